@@ -13,7 +13,6 @@ from measuring import embedded, interleaved, project, show
 
 from tritoncheck import Llm, cache
 from tritoncheck.engines.reference import Reference
-from tritoncheck.redaction import Redactor
 from tritoncheck.serving import streams
 from tritoncheck.serving.evidence import Evidence
 from tritoncheck.serving.server import Server
@@ -41,7 +40,7 @@ def perf_analyzer(libraries: Path) -> Path:
 
 
 def ours(server: Server, concurrency: int) -> float:
-    before = time.thread_time()
+    before = time.process_time()
     step = streams.generate(
         server.instance.ports.http,
         server.text_model("llm"),
@@ -53,7 +52,7 @@ def ours(server: Server, concurrency: int) -> float:
     tokens = sum(reply.tokens for reply in step.replies)
     if tokens != REQUESTS * TOKENS:
         raise AssertionError(f"{tokens} tokens came")
-    return (time.thread_time() - before) / tokens * 1e6
+    return (time.process_time() - before) / tokens * 1e6
 
 
 def theirs(server: Server, program: Path, folder: Path, concurrency: int) -> float:
@@ -81,7 +80,7 @@ def main() -> None:
     with project() as folder, embedded() as subject:
         program = perf_analyzer(Path(subject.installation.home).resolve().parents[1] / "nvidia_pytriton.libs")
         order = Order((Llm(batch_size=8),), (), True, (), (), False, None)
-        engine, evidence = Reference(subject.inventory, subject.settings), Evidence(folder / "server", Redactor())
+        engine, evidence = Reference(subject.inventory, subject.settings), Evidence(folder / "server", subject.settings)
         server = start(order, subject, engine, None, evidence)
         try:
             for concurrency in (64, 512):

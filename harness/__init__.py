@@ -29,7 +29,22 @@ if TYPE_CHECKING:
     from tritoncheck.serving.replies import Reply
     from tritoncheck.serving.server import Server
     from tritoncheck.serving.triton import Triton
-    from tritoncheck.verdicts import NoAnswer, NotApplicable, NotReady, NotRun, Refused, ServerDied
+    from tritoncheck.verdicts import (
+        CrossTalk,
+        CutShort,
+        Looping,
+        Misplaced,
+        NoAnswer,
+        NotApplicable,
+        NotOnGpu,
+        NotReady,
+        NotRun,
+        Refused,
+        Runaway,
+        ServerDied,
+        UcxLeftover,
+        WrongAnswer,
+    )
 
 # pytest imports this package at every start, in any project, so each name is loaded only when it is asked for.
 _HOMES = {
@@ -58,7 +73,22 @@ _HOMES = {
     "serving.replies": ("Reply",),
     "serving.server": ("Server",),
     "serving.triton": ("Triton",),
-    "verdicts": ("NoAnswer", "NotApplicable", "NotReady", "NotRun", "Refused", "ServerDied"),
+    "verdicts": (
+        "CrossTalk",
+        "CutShort",
+        "Looping",
+        "Misplaced",
+        "NoAnswer",
+        "NotApplicable",
+        "NotOnGpu",
+        "NotReady",
+        "NotRun",
+        "Refused",
+        "Runaway",
+        "ServerDied",
+        "UcxLeftover",
+        "WrongAnswer",
+    ),
 }
 __all__ = [name for names in _HOMES.values() for name in names]
 

@@ -1,6 +1,7 @@
 """What a case asserts. Each passes evidence to a pure judgement in `checks/`, and keeps the figures for the record."""
 
 import re
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,14 +15,15 @@ from tritoncheck.checks.load import LoadRun, judge_load
 from tritoncheck.checks.placement import judge_placement
 from tritoncheck.checks.questions import Answer, judge_answers
 from tritoncheck.checks.shutdown import Shutdown, judge_ucx
-from tritoncheck.verdicts import BadInput, NoAnswer, NotReady, NotRun, Refused, ServerDied
+from tritoncheck.observations import Symptom, parts_of
+from tritoncheck.verdicts import BadInput, NoAnswer, NotReady, NotRun, Refused, Runaway, ServerDied
 
 if TYPE_CHECKING:
     from tritoncheck.serving.triton import Triton
 
 MOST_BAD_REPLIES = 5
 # A slip in a case, such as a misspelt name, often ends in one of these.
-_ONLY_IF_NAMED = (ServerDied, NoAnswer, NotReady, Refused)
+_ONLY_IF_NAMED = (ServerDied, NoAnswer, NotReady, Refused, Runaway)
 
 
 @contextmanager
@@ -33,14 +35,22 @@ def symptom(*kinds: type[AssertionError], match: str = "") -> Iterator[None]:
     __tracebackhide__ = True
     if not all(isinstance(kind, type) and issubclass(kind, AssertionError) for kind in kinds):
         raise BadInput("symptom() takes kinds of failure, such as ServerDied or Refused. Give a message as match=.")
+    seen, caller = observations.current(), sys._getframe(2)  # past contextlib's own frame
+    block = f"{Path(caller.f_code.co_filename).name}:{caller.f_lineno}"
+    if isinstance(in_flight := sys.exc_info()[1], AssertionError):  # the block is in a `finally` or an `except`
+        seen.record(in_flight)
     try:
         yield
     except AssertionError as failure:
-        expected = isinstance(failure, kinds) if kinds else not isinstance(failure, _ONLY_IF_NAMED)
-        seen = observations.current()
-        if expected and seen.logs and re.search(match, str(failure)):  # with no server, it is not Triton's bug
-            seen.symptom = failure
+        for part in parts_of(failure):
+            unnamed = isinstance(part, AssertionError) and not isinstance(part, _ONLY_IF_NAMED)
+            expected = isinstance(part, kinds) if kinds else unnamed
+            # With no server, it is not Triton's bug.
+            if expected and seen.logs and re.search(match, str(part)):
+                seen.symptoms.append(Symptom(part, block, after_a_control=seen.judged))
+                seen.record(failure)  # it stands even if the case goes on to catch it
         raise
+    seen.blocks_passed += [block] * (block not in seen.blocks_passed)
 
 
 def expect(what: str, observed: object, wanted: object) -> None:
@@ -48,6 +58,7 @@ def expect(what: str, observed: object, wanted: object) -> None:
     __tracebackhide__ = True
     if observed != wanted:
         raise AssertionError(f"{what}: wanted {wanted!r}, but got {observed!r}.")
+    observations.judgement_held()
 
 
 def require(holds: object, reason: str) -> None:
@@ -74,7 +85,10 @@ def other_bug(triton: "Triton", case: str, kind: type[AssertionError]) -> Iterat
         yield
     except kind as failure:
         files = [file for file in catalog.case_files(settings.load(Path.cwd())) if file.stem == f"test_{case}"]
+        if not files:
+            raise BadInput(f"other_bug: there is no case '{case}'.") from None
         if any(other.declaration.affects.covers(str(triton.version), None) for other in catalog.load(files)):
+            observations.current().excused.append(failure)
             raise NotRun(f"{case}, which this release is known to have, came first: {failure}") from None
         raise
 
@@ -95,9 +109,10 @@ def failed_start(match: str) -> Iterator[FailedStart]:
     except (ServerDied, NotReady) as failure:
         log = observations.current().logs[-1]
         failed.message, failed.exit_code = str(failure), log.exit_code
-        failed.log = log.path.read_text(encoding="utf-8", errors="replace")
+        failed.log = log.text()
         if not re.search(match, f"{failed.message}\n{failed.log}"):
             raise
+        observations.judgement_held()
     else:
         raise AssertionError("wanted the start to fail, but the server became ready.")
 
@@ -136,9 +151,9 @@ def assert_right_under_load(*runs: LoadRun) -> None:
         findings, bad_replies, steps = judge_load(run)
         if not measurements.load or (findings.problems and not together.problems):
             measurements.load, measurements.bad_replies = steps, bad_replies[:MOST_BAD_REPLIES]
-        together.problems += findings.problems
-        together.unknowns += findings.unknowns
-        together.notes += findings.notes
+        if len(runs) > 1:
+            measurements.load_by_model[run.model] = steps
+        together.add(findings)
     _conclude(together)
 
 
@@ -160,3 +175,4 @@ def _conclude(findings: Findings) -> None:
     for text in findings.notes:
         observations.note(text)
     findings.raise_unless_right()
+    observations.judgement_held()

@@ -3,13 +3,17 @@
 No entry refers to the cache's own path, so the folder can be moved or copied to another machine.
 """
 
+import fcntl
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
 from platformdirs import user_cache_path
+
+from tritoncheck.verdicts import BadInput
 
 MARK = ".tritoncheck"  # in each entry, so that clearing the cache spares whatever else is in its folder
 
@@ -23,6 +27,30 @@ def lock(relative: str) -> FileLock:
     path = root() / "locks" / relative.replace("/", "-")
     path.parent.mkdir(parents=True, exist_ok=True)
     return FileLock(path)
+
+
+@contextmanager
+def in_use() -> Iterator[None]:
+    """Held by every run, whatever its user or TMPDIR, so that the cache is not cleared under its servers."""
+    with ExitStack() as held:
+        with suppress(OSError):  # a cache that we cannot write to is not ours to guard
+            fcntl.flock(held.enter_context(_usage_file().open("a+")), fcntl.LOCK_SH)
+        yield
+
+
+@contextmanager
+def unused() -> Iterator[None]:
+    """A server that lost its files would fail, and the target would be blamed."""
+    with _usage_file().open("a+") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise BadInput(f"A run is in progress, and is using {root()}. Clear it afterwards.") from None
+        yield
+
+
+def _usage_file() -> Path:
+    return Path(lock("in-use").lock_file)
 
 
 def entry(relative: str, fill: Callable[[Path], None]) -> Path:
@@ -45,9 +73,9 @@ def entry(relative: str, fill: Callable[[Path], None]) -> Path:
     return folder
 
 
-def make_readable(folder: Path) -> None:
+def make_readable(folder: Path, except_for: Path | None = None) -> None:
     """Lets a server that runs as another user read `folder`, whatever our umask is."""
     for path in (folder, *folder.rglob("*")):
-        if not path.is_symlink():
+        if not path.is_symlink() and except_for not in (path, *path.parents):
             mode = path.stat().st_mode
             path.chmod(mode | (0o555 if mode & 0o100 else 0o444))

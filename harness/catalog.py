@@ -1,21 +1,27 @@
 """The cases that exist: the packaged ones and the user's own."""
 
+import ast
 import importlib.util
 import inspect
 import re
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import pytest
+
 from tritoncheck import cases
 from tritoncheck.declaration import Affects, Case, Fault, Needs
-from tritoncheck.marks import AFFECTS_MARK, CASE_MARK, NEEDS_MARK, is_case_file
-from tritoncheck.settings import Settings
+from tritoncheck.folders import walk
+from tritoncheck.marks import AFFECTS_MARK, CASE_MARK, NEEDS_MARK
+from tritoncheck.settings import Settings, project_folder
 from tritoncheck.verdicts import BadInput
 
 PACKAGED = Path(cases.__file__).parent.resolve()
+_NEVER_CASES = (".git", ".venv", ".ipynb_checkpoints")
 
 
 @dataclass(frozen=True)
@@ -44,10 +50,15 @@ class DeclaredCase:
 
 
 def case_files(settings: Settings) -> list[Path]:
-    """A `cases` folder in the working directory needs no setting."""
-    folders = [PACKAGED, *settings.cases, Path("cases").resolve()]
-    files = dict.fromkeys(file for folder in folders for file in sorted(folder.rglob("test_*.py")))
-    return [file for file in files if is_case_file(file)]
+    """Every test file in the folders of cases. Whether one is a case shows only when it is imported."""
+    # A `cases` folder beside tritoncheck.toml, or in the working directory, needs no setting.
+    unnamed = [folder / "cases" for folder in (project_folder(Path.cwd()), Path.cwd())]
+    files: dict[Path, None] = {}
+    for folder in dict.fromkeys([PACKAGED, *settings.cases, *filter(Path.is_dir, unnamed)]):
+        if not folder.is_dir():
+            raise BadInput(f"The folder of cases {folder} does not exist.")
+        files |= dict.fromkeys(file.resolve() for file in walk(folder, _NEVER_CASES) if _is_a_test_file(file))
+    return list(files)
 
 
 def load(files: Iterable[Path]) -> list[DeclaredCase]:
@@ -66,14 +77,42 @@ def unique(found: Iterable[DeclaredCase]) -> list[DeclaredCase]:
 
 
 def declared_in(module: ModuleType) -> DeclaredCase | None:
-    declaration = _marked(module, CASE_MARK)
-    if not declaration:
-        return None
-    path = Path(module.__file__ or "").resolve()
-    title = _first_line(module)
+    """None for a module of ordinary tests. What is meant as a case, but would not run as one, is refused."""
+    path, declaration = Path(module.__file__ or "").resolve(), _marked(module, CASE_MARK)
     functions = [(name, f) for name, f in vars(module).items() if name.startswith("test") and inspect.isfunction(f)]
+    if not declaration:
+        if any(isinstance(value, pytest.MarkDecorator) and value.name == CASE_MARK for value in vars(module).values()):
+            raise BadInput(f"{path} calls case(...), but has to assign it to `pytestmark`.")
+        if any("triton" in inspect.signature(function).parameters for _, function in functions):
+            raise BadInput(f"{path} uses the `triton` fixture, so it needs `pytestmark = case(...)`.")
+        return None
+    if not functions:
+        raise BadInput(f"The case {path} has no check. A check is a function whose name starts with test_.")
+    defined = [node.name for node in _statements(path) if isinstance(node, ast.FunctionDef)]
+    if twice := [name for name, _ in functions if defined.count(name) > 1]:
+        raise BadInput(f"{path} defines {twice[0]} twice, so the first would never run.")
+    title = _first_line(module)
     checks = [_check(name, function, module, declaration, title) for name, function in functions]
     return DeclaredCase(path.stem.removeprefix("test_"), path.parent.name, title, path, declaration, checks)
+
+
+def _is_a_test_file(file: Path) -> bool:
+    if file.suffix.lower() != ".py" or file.is_dir() or file.name.startswith("."):
+        return False
+    if re.fullmatch(r"test_.*\.py", file.name):
+        return True
+    # A helper may be meant to run inside Triton, so it is read and not imported.
+    assigned = [target for node in _statements(file) if isinstance(node, ast.Assign) for target in node.targets]
+    if file.name != "conftest.py" and "pytestmark" in map(ast.unparse, assigned):
+        raise BadInput(f"{file} looks like a case, but only a file named test_NAME.py is run. Rename it.")
+    return False
+
+
+def _statements(file: Path) -> list[ast.stmt]:
+    try:
+        return ast.parse(file.read_bytes()).body
+    except (SyntaxError, ValueError, OSError):  # importing it says what is wrong
+        return []
 
 
 def _check(name: str, function: Callable[..., Any], module: ModuleType, case: Case, title: str) -> DeclaredCheck:
@@ -100,8 +139,9 @@ def _import(file: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(f"tritoncheck_case_{file.stem}", file)
     assert spec and spec.loader
     module = importlib.util.module_from_spec(spec)
+    sys.modules[spec.name] = module  # a dataclass looks its module up there
     try:
         spec.loader.exec_module(module)
-    except Exception as error:
+    except (Exception, SystemExit, pytest.skip.Exception, pytest.fail.Exception) as error:
         raise BadInput(f"The case {file} cannot be imported: {type(error).__name__}: {error}") from error
     return module

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from tritoncheck import commands
+from tritoncheck.option_list import values_given
 from tritoncheck.verdicts import TritoncheckError
 
 
@@ -24,13 +25,26 @@ class Commands(click.Group):
         command: click.Command = import_module(f"{commands.__name__}.{cmd_name}").command
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """Refuses an option that was given twice, of which click would keep only the last."""
+        name, command, arguments = super().resolve_command(ctx, args)
+        for option in command.params if command else []:
+            single = isinstance(option, click.Option) and not (option.multiple or option.is_flag)
+            if single and len(set(values_given(option.opts[0], arguments))) > 1:
+                raise Problem(f"{option.opts[0]} was given more than once, but takes one value.")
+        return name, command, arguments
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly
         except (TritoncheckError, OSError) as problem:
-            raise Problem(str(problem)) from problem
+            from tritoncheck.redaction import clear
+
+            raise Problem(clear(str(problem))) from problem
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -1,5 +1,6 @@
-"""What the running check has seen so far, for its result."""
+"""All that has happened so far in the running check. Its verdict is made from this, and from nothing else."""
 
+from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,19 +9,40 @@ from typing import Any
 from tritoncheck.record import Gpu, Measurements
 
 
-@dataclass
+@dataclass(eq=False)
 class ServerLog:
     folder: Path  # the server's evidence
     exit_code: int | None = None  # only if it ended without being asked to
     out_of_memory: bool = False
+    # What the server really printed, for checks to read. It is in memory alone, since it may hold secrets.
+    printed: bytearray = field(default_factory=bytearray)
 
     @property
     def path(self) -> Path:
+        """The stored log, which is cleared of secrets."""
         return self.folder / "server.log"
+
+    def text(self) -> str:
+        return bytes(self.printed).decode(errors="replace")
+
+
+@dataclass(frozen=True)
+class Symptom:
+    failure: BaseException
+    block: str  # the file and line of its `with symptom(...)`
+    after_a_control: bool  # some judgement had held before it
 
 
 @dataclass
 class Observations:
+    judged: bool = False  # an assert, an `expect` or the like has held
+    raised: list[BaseException] = field(default_factory=list)  # in any phase, thread or subtest
+    symptoms: list[Symptom] = field(default_factory=list)
+    excused: list[BaseException] = field(default_factory=list)  # by `other_bug`
+    blocks_passed: list[str] = field(default_factory=list)  # the `symptom` blocks that ran to their end
+    asked_the_server: bool = False  # so what the case concludes may rest on the target's behaviour
+    unread: list[Future[Any]] = field(default_factory=list)  # work on other threads whose end the case has not seen
+    must_be_read: list[Future[Any]] = field(default_factory=list)  # from `background`, even if it ended well
     notes: list[str] = field(default_factory=list)
     measurements: Measurements = field(default_factory=Measurements)
     logs: list[ServerLog] = field(default_factory=list)
@@ -28,9 +50,45 @@ class Observations:
     stand_ins: list[str] = field(default_factory=list)
     retries: list[str] = field(default_factory=list)
     attempts: int | None = None
-    symptom: BaseException | None = None
-    unread: list[Future[Any]] = field(default_factory=list)  # from `background`
     waited_seconds: float = 0  # for GPUs and downloads
+
+    def record(self, error: BaseException) -> None:
+        """Takes note of an exception, and of each failure that it replaced on its way up."""
+        self.record_earlier(error)
+        self.raised += [part for part in parts_of(error) if part not in self.raised]
+
+    def record_earlier(self, error: BaseException) -> None:
+        """A failure must not vanish because a `finally` or an `except` raised something milder."""
+        earlier = None if error.__suppress_context__ or isinstance(error, AssertionError) else error.__context__
+        if isinstance(earlier, AssertionError):
+            self.record(earlier)
+        elif earlier:
+            self.record_earlier(earlier)
+
+    def await_result(self, future: Future[Any]) -> None:
+        """Keeps the future among the unread until the case has asked it how its work ended."""
+        result, exception = future.result, future.exception
+
+        def seen_exception(timeout: float | None = None) -> BaseException | None:
+            failure = exception(timeout)  # one that times out stays unread
+            self.unread = [other for other in self.unread if other is not future]
+            return failure
+
+        def seen_result(timeout: float | None = None) -> Any:
+            seen_exception(timeout)
+            return result()
+
+        self.unread.append(future)
+        vars(future).update(result=seen_result, exception=seen_exception)
+
+
+def parts_of(error: BaseException) -> Iterator[BaseException]:
+    """The exception itself, or each one of a group."""
+    if members := getattr(error, "exceptions", None):
+        for member in members:
+            yield from parts_of(member.with_traceback(member.__traceback__ or error.__traceback__))
+    else:
+        yield error
 
 
 _current = Observations()
@@ -44,6 +102,10 @@ def begin() -> Observations:
 
 def current() -> Observations:
     return _current
+
+
+def judgement_held() -> None:
+    _current.judged = True
 
 
 def note(text: str) -> None:

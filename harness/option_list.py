@@ -1,5 +1,8 @@
 """The options of a run, each with its placeholder and its help. pytest and `tritoncheck run` both show them."""
 
+from collections.abc import Sequence
+from itertools import pairwise
+
 OPTIONS: dict[str, tuple[str, str]] = {
     "triton": ("TARGET", "an image, an install's folder, an embedded release such as 2.46, or all (repeatable)"),
     "runtime": ("docker|process", "where servers run (default: docker for an image, otherwise process)"),
@@ -16,3 +19,15 @@ OPTIONS: dict[str, tuple[str, str]] = {
     "keep-server": ("", "at the first failure, keep its server up and say how to reach it"),
 }
 REPEATABLE = ("triton", "engine", "backend")
+
+
+def values_given(option: str, arguments: Sequence[str]) -> list[str]:
+    """Each value that the command line gives the option, in any of the forms that argparse takes."""
+    joined = f"{option}=" if option.startswith("--") else option
+    values = []
+    for argument, following in pairwise([*arguments, ""]):
+        if argument == option:
+            values.append(following)
+        elif argument.startswith(joined):
+            values.append(argument.removeprefix(joined))
+    return values

@@ -1,6 +1,7 @@
 """The pytest plugin's front door. It stays light, and loads the rest only when it meets a case or an option."""
 
 import os
+import re
 import time
 from collections.abc import Generator
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from tritoncheck.marks import AFFECTS_MARK, CASE_MARK, NEEDS_MARK, is_case_file
+from tritoncheck.marks import AFFECTS_MARK, CASE_MARK, NEEDS_MARK
 from tritoncheck.option_list import OPTIONS, REPEATABLE
 
 RUN_ID = pytest.StashKey[str]()
@@ -31,12 +32,14 @@ def given(config: pytest.Config) -> dict[str, Any]:
 def pytest_configure(config: pytest.Config) -> None:
     for mark in (CASE_MARK, NEEDS_MARK, AFFECTS_MARK):
         config.addinivalue_line("markers", f"{mark}: set by tritoncheck")
-    new_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}"
-    config.stash[RUN_ID] = getattr(config, "workerinput", {}).get("tritoncheck_run", new_id)
-    # xdist's controller collects nothing, so it cannot wait until it meets a case.
-    is_controller = getattr(config.option, "numprocesses", None) and not hasattr(config, "workerinput")
-    if not config.option.help and (given(config) or (is_controller and _expects_cases(config))):
+    config.stash[RUN_ID] = getattr(config, "workerinput", {}).get("tritoncheck_run") or new_run_id()
+    # A run that waited until it met a case could end first, and xdist's controller never meets one.
+    if not config.option.help and (given(config) or _expects_cases(config)):
         _activate(config)
+
+
+def new_run_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}"
 
 
 @pytest.hookimpl(optionalhook=True, tryfirst=True)
@@ -90,11 +93,13 @@ def triton(request: pytest.FixtureRequest) -> Any:
 
 
 def _expects_cases(config: pytest.Config) -> bool:
-    """Looks only in files that were named, and in folders called `cases`."""
+    """A quick guess, which only makes the run start sooner. Cases are found by importing them, wherever they are."""
     for path in (Path(argument.partition("::")[0]).absolute() for argument in config.args):
-        folder = path if "cases" in path.parts else path / "cases"
-        if any(map(is_case_file, [path] if path.is_file() else folder.rglob("test_*.py"))):
-            return True
+        # For a mistyped path, the folder that it was meant to be in.
+        folder = next(filter(Path.is_dir, (path, *path.parents))) if "cases" in path.parts else path / "cases"
+        for file in [path] if path.is_file() else filter(Path.is_file, folder.rglob("test_*.py")):
+            if b"tritoncheck" in (source := file.read_bytes()) and re.search(rb"^pytestmark\b", source, re.MULTILINE):
+                return True
     return False
 
 

@@ -13,6 +13,7 @@ from tritoncheck.record import Check, Result, Target
 from tritoncheck.verdicts import Verdict
 
 PLACEHOLDER = "TODO"
+OWN_MODELS = "own_models"  # the topic of cases that are only about the user's repository
 _UNFILLED = re.compile(rf"\W*|({PLACEHOLDER}|TBD|FIXME)\b.*|<[^<>]*>", re.IGNORECASE | re.DOTALL)
 _RANGE_OPERATORS = tuple("<>=!~")
 
@@ -45,6 +46,11 @@ class Policy(Section):
     def requires(self, entry: Check | Result) -> bool:
         wanted = self.require is None or not names_of(entry).isdisjoint(self.require)
         return wanted and names_of(entry).isdisjoint(self.leave_out)
+
+    def requires_of_repositories(self, check: Check) -> bool:
+        """Leaving out a case of the corpus must not also stop the user's own models from being tested."""
+        own_names = names_of(check) - ({check.case.lower()} if check.topic != OWN_MODELS else set())
+        return own_names.isdisjoint(self.leave_out)
 
     def uses(self, engine: str | None) -> bool:
         return engine is None or not self.engines or engine in self.engines
@@ -99,8 +105,11 @@ def waivable(result: Result) -> bool:
 
 def find_waiver(waivers: Iterable[Waiver], result: Result, target: Target, today: date) -> Waiver | None:
     """The waiver in force that covers this result, if there is one."""
-    if not waivable(result):
-        return None
+    return waiver_in_force(waivers, result, target, today) if waivable(result) else None
+
+
+def waiver_in_force(waivers: Iterable[Waiver], result: Result, target: Target, today: date) -> Waiver | None:
+    """The waiver that would cover this check's symptom, whether or not it showed."""
     return next((waiver for waiver in waivers if waiver.concerns(result, target) and not waiver.defect(today)), None)
 
 

@@ -31,8 +31,8 @@ class Target(BaseModel):
     name: str  # as the user gave it
     kind: Literal["embedded", "image", "install"]
     runtime: Literal["docker", "process"]
-    # Equal digests mean the same Triton: an image's digest, an embedded wheel's hash, or for an install inside
-    # an image, the digest of the image that it was built on. None when that cannot be established.
+    # Equal digests mean the same Triton: an image's digest, an embedded wheel's hash, a hash of an install's files,
+    # or for an install inside an image, the digest of the image that it was built on.
     digest: str | None = None
     server_version: str | None = None  # as the server itself reported it
     engines: dict[str, str] = {}  # every engine that the target has, with its version
@@ -67,6 +67,18 @@ class Shard(BaseModel):
     count: int
 
 
+class ServerSetup(BaseModel):
+    """The settings that change what a server does or is asked. It holds no secret."""
+
+    env: dict[str, str] = {}  # by name, a slow hash of the value
+    flags: list[str] = []  # cleared of secrets
+    flags_hash: str | None = None  # a slow hash of them as they were given
+    mounts: list[str] = []  # where the server sees each
+    ranks: int | None = None
+    requests_hash: str | None = None
+    prompts_hash: str | None = None
+
+
 class Run(BaseModel):
     format: int = FORMAT
     id: str
@@ -79,7 +91,13 @@ class Run(BaseModel):
     fault: str | None = None
     model: str | None = None
     model_repository: str | None = None
+    repository_digest: str | None = None  # of the contents of `model_repository`
     backends: dict[str, str] = {}  # laid over the target's
+    setup: ServerSetup | None = None  # None in runs of 0.1.0, which did not record it
+    base_image: str | None = None  # if an embedded release ran in Docker
+    tuning: dict[str, float] = {}  # the timeouts, bounds and retries that are not the default
+    notes: list[str] = []  # such as an option that had no effect
+    problems: list[str] = []  # what went wrong outside any check; with one, the run is red
     driver: str | None = None
     gpus: list[Gpu] = []
     targets: list[Target]
@@ -129,6 +147,7 @@ class Measurements(BaseModel):
     start_seconds: float | None = None  # from launch until every model was ready
     placements: list[Placement] = []
     load: list[LoadStep] = []
+    load_by_model: dict[str, list[LoadStep]] = {}  # if several were put under load; `load` is then one of them
     bad_replies: list[BadReply] = []
     node_idle: bool = False  # nothing else was using this machine's cores or GPUs
 
@@ -143,7 +162,7 @@ class Result(BaseModel):
     repetition: int = 1
     verdict: Verdict
     simulated: bool
-    symptom: bool  # the failure was the case's own
+    symptom: bool  # the case's own failure showed, and nothing else was wrong
     message: str  # the first line stands alone
     seconds: float
     finished: datetime | None = None
@@ -151,6 +170,10 @@ class Result(BaseModel):
     missing_backend: bool = False  # why it was not_applicable; otherwise the feature never existed
     unexpected_pass: bool = False  # why it failed: `affects` says that the release has the bug
     race_missed: bool = False  # why it was not_run: a race known in this release did not fire
+    assertion_held: bool = False  # an assert, an `expect` or the like
+    symptom_blocks_passed: list[str] = []  # the file and line of each `with symptom(...)` that ran to its end
+    symptom_blocks_failed: list[str] = []  # and of each in which the symptom showed
+    after_a_control: bool = False  # a judgement had held before the symptom showed
     attempts: int | None = None  # how many a race took
     retries: list[str] = []  # the infrastructure errors of earlier tries
     gpus: list[Gpu] = []

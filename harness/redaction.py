@@ -1,32 +1,173 @@
-"""Keeping secrets out of everything that a run writes."""
+"""Keeps secrets out of everything that tritoncheck writes or prints.
 
+A process has one set of known secrets, so that any code can clear a text before it cuts or escapes it.
+"""
+
+import base64
+import html
+import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from itertools import takewhile
 from typing import Any
+from urllib.parse import quote, quote_plus
 
-_SECRET_NAME = re.compile(
-    r"(?:^|_)(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|(API|ACCESS|ACCOUNT|PRIVATE)_?KEY)(?:$|_)", re.I
+HIDDEN = "***"
+SHORTEST_SECRET = 8
+_SHORTEST_FRAGMENT, _SHORTEST_BESIDE_AN_ELLIPSIS = 12, 4
+
+_SECRET_VARIABLE = re.compile(
+    r"(?:^|_)(?:SECRET|PASSWORD|PASSWD|CREDENTIALS?|TOKEN)(?:$|_)|(?:PASSWORD|APIKEY|_KEY|_PASS|_PWD|_SAS|_AUTH)$"
+    r"|ACCESS_KEY|CONNECTION_STRING",
+    re.IGNORECASE,
 )
-_SECRET_SHAPES = (r"\bhf_[A-Za-z0-9]{30,}", r"\bnvapi-[\w-]{30,}", r"(?<=://)[^/\s:@]{1,200}:[^/\s@]{1,2000}(?=@)")
-_SHORTEST_SECRET = 8
+_PASSWORD_NAME = r"password|passwd|passphrase|secret"
+# A tokenizer's `eos_token` is no secret, and neither is a map's `key`.
+_KEY_NAME = r"(?<!os_)(?<!pad_)(?<!unk_)token|credentials?|signature|(?<=[?&])sig|apikey|(?<=\w[_-])key|accountkey"
+_QUOTE = r"""\\{0,3}["']"""
+_EQUALS = rf"(?:{_QUOTE})?(?:\s?[=:]\s{{0,3}}|\s+value\s*:?\s*\{{\s*string_value\s*:\s*)"
+_NOT_YET_HIDDEN = r"(?!\$\{|\*\*\*)"
 
 
-class Redactor:
-    """Hides the values of secret-looking variables, tokens of a known shape, and passwords in URLs."""
+def _assignment(names: str, shortest: int) -> str:
+    quoted = rf"""(?<=["']){_NOT_YET_HIDDEN}[^"'\n]{{{shortest},2000}}?(?={_QUOTE})"""
+    bare = rf"""{_NOT_YET_HIDDEN}[^\s"'\\,;&{{\[<][^\s"'\\,;&]{{{shortest - 1},2000}}"""
+    return rf"(?i)(?:{names}){_EQUALS}(?:{_QUOTE})?({quoted}|{bare})"
 
-    def __init__(self, more_variables: Mapping[str, str] | None = None) -> None:
-        variables = [*os.environ.items(), *(more_variables or {}).items()]
-        secrets = {value for name, value in variables if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET}
-        self._pattern = re.compile("|".join([*map(re.escape, sorted(secrets, key=len, reverse=True)), *_SECRET_SHAPES]))
 
-    def __call__(self, text: str) -> str:
-        return self._pattern.sub("***", text)
+# Each has the secret as its only group, after words of which a text must hold one for the search to be worth making.
+_SHAPES = [
+    (words, re.compile(pattern))
+    for words, pattern in [
+        (["hf_"], r"\b(hf_[A-Za-z0-9]{30,})"),
+        (["nvapi-"], r"\b(nvapi-[\w-]{30,})"),
+        (["eyj"], r"\b(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,})"),
+        (["://"], rf"://[^/\s:@]{{0,200}}:{_NOT_YET_HIDDEN}([^/\s]{{1,2000}})@"),
+        (["://"], r"://([\w-]{20,2000})@"),
+        (["bearer ", "basic "], r"(?i)(?:bearer|authorization\W{1,6}basic) ([\w.~+/=-]{8,})"),
+        (["-restricted-"], rf"--(?:http|grpc)-restricted-\w+[= ][\w,-]+:[\w-]+={_NOT_YET_HIDDEN}([^\s'\"]+)"),
+        (["pass", "secret"], _assignment(_PASSWORD_NAME, 4)),
+        (["token", "credential", "sig", "key"], _assignment(_KEY_NAME, SHORTEST_SECRET)),
+    ]
+]
+# Such as --backend-config=python,NAME=VALUE, where any NAME may stand for a password. Paths and numbers are spared.
+_SETTING_IN_A_FLAG = re.compile(r"[\w.-]+,[\w.-]+=(?!/|[\d.]+$)(.+)", re.DOTALL)
 
-    def everywhere(self, data: Any) -> Any:
-        """In every string of nested lists and dicts. Lone surrogates, which JSON cannot hold, go too."""
-        if isinstance(data, dict):
-            return {key: self.everywhere(value) for key, value in data.items()}
-        if isinstance(data, list):
-            return [self.everywhere(value) for value in data]
-        return self(data).encode(errors="replace").decode() if type(data) is str else data
+_ESCAPES: list[Callable[[str], str]] = [
+    lambda text: repr(text)[1:-1],
+    lambda text: repr(f"{text}\"'")[1:-4],  # within a longer string, where an apostrophe is escaped
+    lambda text: repr(text.encode(errors="replace"))[2:-1],
+    lambda text: json.dumps(text)[1:-1],
+    lambda text: json.dumps(text, ensure_ascii=False)[1:-1],
+]
+_ENCODINGS: list[Callable[[str], str]] = [
+    html.escape,
+    lambda text: text.replace("'", "'\"'\"'"),  # as a shell quotes it
+    lambda text: quote(text, errors="replace"),
+    lambda text: quote(text, safe="", errors="replace"),
+    lambda text: quote_plus(text, errors="replace"),
+    lambda text: base64.b64encode(text.encode(errors="replace")).decode().rstrip("="),
+]
+
+
+def hide_variables(variables: Mapping[str, str]) -> None:
+    """From now on each value is shown by its variable's name, whatever that name is."""
+    for name, value in variables.items():
+        _remember(value, f"${{{name}}}")
+        hide_secrets_in(value)
+
+
+def hide_secret_variables(variables: Mapping[str, str]) -> None:
+    """Hides the values of those variables that are named like a secret, and the secrets inside the others."""
+    for name, value in variables.items():
+        if _SECRET_VARIABLE.search(name):
+            _remember(value, HIDDEN)
+        hide_secrets_in(value)
+
+
+def hide_settings_in(flags: Iterable[str]) -> None:
+    """Hides what the user's flags hand to a backend or a cache."""
+    for flag in flags:
+        if setting := _SETTING_IN_A_FLAG.search(flag):
+            _remember(setting[1], HIDDEN)
+        hide_secrets_in(flag)
+
+
+def hide_secrets_in(text: str) -> None:
+    """Learns the secrets in a config or a flag, so that they stay hidden where they later appear alone."""
+    for _, shape in _SHAPES:
+        for secret in shape.findall(text):
+            _remember(secret, HIDDEN)
+
+
+def clear(text: str) -> str:
+    _hide_own_environment()
+    for form, label in _known:
+        text = text.replace(form, label)
+    lowered = text.lower()
+    for words, shape in _SHAPES:
+        if any(word in lowered for word in words):
+            text = shape.sub(_without_its_group, text)
+    return text
+
+
+def shorten(text: str, length: int) -> str:
+    """Clears the text first, since half a secret can no longer be recognised."""
+    text = clear(text[: length + 10_000])
+    return text if len(text) <= length else f"{text[:length]}…"
+
+
+def clear_message(text: str) -> str:
+    """Also clears what is left of a secret that someone else has cut, as pytest does with long values."""
+    text = clear(text).encode(errors="replace").decode()  # JSON cannot hold a lone surrogate
+    for form, label in _known:
+        if not form.startswith("/"):  # other paths begin as this one does
+            text = _without_beginnings(text, form, label)
+            text = _without_beginnings(text[::-1], form[::-1], label[::-1])[::-1]
+    return text
+
+
+def clear_everywhere(data: Any) -> Any:
+    """Applies `clear_message` to every string of nested lists and dicts."""
+    if isinstance(data, dict):
+        return {key: clear_everywhere(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return [clear_everywhere(value) for value in data]
+    return clear_message(data) if type(data) is str else data
+
+
+_known: list[tuple[str, str]] = []  # each form of each secret with what is shown instead, longest first
+
+
+@cache
+def _hide_own_environment() -> None:
+    hide_secret_variables(os.environ)
+
+
+def _remember(secret: str, label: str) -> None:
+    global _known
+    # A log has a secret of several lines as several entries.
+    forms = {part for part in (secret, *map(str.strip, secret.splitlines())) if len(part) >= SHORTEST_SECRET}
+    forms |= {encode(form) for form in forms for encode in _ENCODINGS}
+    for _ in range(3):  # by the model, by Triton's log, and by the JSON that quotes either
+        forms |= {escape(form) for form in forms for escape in _ESCAPES}
+    labels = dict(_known)
+    labels |= {form: label for form in forms if labels.get(form, HIDDEN) == HIDDEN}
+    _known = sorted(labels.items(), key=lambda entry: -len(entry[0]))
+
+
+def _without_its_group(found: re.Match[str]) -> str:
+    return found.string[found.start() : found.start(1)] + HIDDEN + found.string[found.end(1) : found.end()]
+
+
+def _without_beginnings(text: str, secret: str, label: str) -> str:
+    start = 0
+    while (start := text.find(secret[:_SHORTEST_BESIDE_AN_ELLIPSIS], start)) >= 0:
+        pairs = zip(secret, text[start : start + len(secret)], strict=False)
+        end = start + sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+        if end - start >= _SHORTEST_FRAGMENT or text.startswith(("...", "…"), end):
+            text, end = text[:start] + label + text[end:], start + len(label)
+        start = end
+    return text

@@ -13,12 +13,12 @@ from pydantic import (
     BeforeValidator,
     Field,
     NonNegativeInt,
-    PositiveFloat,
     PositiveInt,
     ValidationError,
     ValidationInfo,
 )
 
+from tritoncheck import redaction
 from tritoncheck.policy import Policy, Section, Waiver
 from tritoncheck.verdicts import BadInput
 
@@ -40,6 +40,7 @@ def _anchored_if_there(name: str, info: ValidationInfo) -> str:
 
 UserPath = Annotated[Path, AfterValidator(_anchored)]
 NameOrFolder = Annotated[str, Field(min_length=1), AfterValidator(_anchored_if_there)]
+Seconds = Annotated[float, Field(gt=0, le=10**7)]
 OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 
 
@@ -68,17 +69,24 @@ class ServerSettings(Section):
 class Timeouts(Section):
     """In seconds. None leaves the choice to the engine."""
 
-    start: PositiveFloat | None = None  # without progress, while a server loads
-    request: PositiveFloat = 30
-    stall: PositiveFloat | None = None  # without a token on any stream
-    stop: PositiveFloat = 40
-    gpu_wait: PositiveFloat = 600  # for a GPU that is busy with someone else's work
-    check: PositiveFloat = 3600  # a check's own steps, without waiting for GPUs or loading
+    start: Seconds | None = None  # without progress, while a server loads
+    request: Seconds = 30
+    stall: Seconds | None = None  # without a token on any stream
+    stop: Seconds = 40
+    gpu_wait: Seconds = 600  # for a GPU that is busy with someone else's work
+    check: Seconds = 3600  # a check's own steps, without waiting for GPUs or loading
+
+
+class Bounds(Section):
+    """In MiB. A check fails when its server goes past one."""
+
+    reply_mib: PositiveInt = Field(default=256, lt=2048)  # one reply, or all the replies on one stream
+    log_mib: PositiveInt = 128  # one server's log
 
 
 class Prompt(Section):
     prompt: str = Field(min_length=1)
-    answer: str | None = Field(None, min_length=1)
+    answer: str | None = Field(None, pattern=r"\S")  # white space is ignored, so any reply would begin with it
 
 
 class Settings(Section):
@@ -94,8 +102,9 @@ class Settings(Section):
     retries: NonNegativeInt = 1
     server: ServerSettings = ServerSettings()
     timeouts: Timeouts = Timeouts()
+    bounds: Bounds = Bounds()
     prompts: list[Prompt] = []
-    requests: dict[str, dict[str, Any]] = {}  # by model: input tensors by name
+    requests: dict[str, Annotated[dict[str, Any], Field(min_length=1)]] = {}  # by model: input tensors by name
     signoff: Policy = Policy()
     waivers: list[Waiver] = []
 
@@ -110,13 +119,21 @@ class Settings(Section):
 
 
 def find_file(start: Path) -> Path | None:
-    return next((folder / FILE_NAME for folder in (start, *start.parents) if (folder / FILE_NAME).is_file()), None)
+    """A link whose file is gone is found too, and then refused."""
+    return next((folder / FILE_NAME for folder in (start, *start.parents) if os.path.lexists(folder / FILE_NAME)), None)
+
+
+def project_folder(start: Path) -> Path:
+    """The folder of `tritoncheck.toml`, or `start` if there is no such file."""
+    return (find_file(start) or start / FILE_NAME).parent
 
 
 def load(start: Path, **options: Any) -> Settings:
     """The settings in force in the folder `start`. Options that are None or empty were not given."""
     path = find_file(start)
     stored = _validated(_read(path), path.parent, str(path)) if path else Settings()
+    redaction.hide_variables(stored.server.env)
+    redaction.hide_settings_in(stored.server.flags)
     given = _validated(
         {name: value for name, value in options.items() if value not in (None, [], {})}, start, "options"
     )

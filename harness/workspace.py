@@ -4,12 +4,13 @@ import fcntl
 import itertools
 import os
 import secrets
-import shutil
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
-from tritoncheck import cleanup
+from tritoncheck import cache, cleanup
+from tritoncheck.folders import remove_tree
 
 # It costs nothing until the pipe closes without a goodbye. Its own session keeps it out of a group kill.
 _GUARDIAN = 'read -r word; [ "$word" = goodbye ] || exec "$0" -m tritoncheck.cleanup "$1"'
@@ -28,9 +29,9 @@ class Workspace:
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
-        self.folder.mkdir()
-        # Other users' servers may pass through it, but nobody can list it.
-        self.folder.chmod(0o711)
+        self.folder.mkdir(0o700)  # it will hold copies of the user's files, at paths that `ps` shows
+        self._using_the_cache = ExitStack()
+        self._using_the_cache.enter_context(cache.in_use())
         cleanup.note_shared_memory(self.folder)
         # A sweep takes an unlocked `alive` for a dead owner, so it gets that name only once it is locked.
         self._alive = os.open(self.folder / "starting", os.O_CREAT | os.O_RDWR, 0o600)
@@ -47,6 +48,7 @@ class Workspace:
     def close(self, *, jobs_are_gone: bool) -> None:
         if not jobs_are_gone:
             cleanup.clean_up(self.folder)
-        shutil.rmtree(self.folder, ignore_errors=True)
+        remove_tree(self.folder)
+        self._using_the_cache.close()
         self._guardian.communicate(b"goodbye\n")
         os.close(self._alive)

@@ -2,7 +2,6 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tritoncheck.redaction import Redactor
 from tritoncheck.settings import load
 from tritoncheck.verdicts import BadInput
 
@@ -56,9 +55,3 @@ def test_any_file_is_read_or_refused_by_name(tmp_path, keys, value):
         assert read(tmp_path, f"{'.'.join(keys)} = {value}").retries == 1
     except BadInput as refusal:
         assert "tritoncheck.toml" in str(refusal)
-
-
-def test_redaction_hides_secrets_and_nothing_else():
-    redact = Redactor({"AWS_SECRET_ACCESS_KEY": "abcd/efgh+ij", "MAX_TOKENS": "123456789", "A_TOKEN": "true"})
-    text = f"abcd/efgh+ij 123456789 true https://me:pass@host/x hf_{'a' * 34}"
-    assert redact(text) == "*** 123456789 true https://***@host/x ***"

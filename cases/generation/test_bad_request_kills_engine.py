@@ -1,6 +1,6 @@
 """A bad request fails alone: those beside it and after it are still answered."""
 
-from tritoncheck import Fault, Llm, assert_right, case, expect, require, symptom
+from tritoncheck import Fault, Llm, NoAnswer, Refused, assert_right, case, require, symptom
 
 pytestmark = case(
     reports=[
@@ -17,9 +17,10 @@ def assert_fails_alone(server, prompt, **sampling):
     canary = llm.start(llm.longest_reply // 3)
     canary.wait_for_chunks()
     require(not canary.ended, "the canary ended before the bad request could be sent")
-    with symptom(AssertionError):
+    with symptom(Refused, NoAnswer):
         bad = llm.complete(prompt, 8, **sampling)
-        expect("the error of the request beside it", canary.finish().error, None)
+        if error := canary.finish().error:
+            raise Refused(f"wanted the request beside it to be answered, but got the error: {error}")
         assert_right(server.ask())
     require(bad.error, "the engine did not refuse the bad request")
 

@@ -1,10 +1,10 @@
 """Under load, no reply loops, is cut short or belongs to another request, and the server never stalls."""
 
-from tritoncheck import Fault, Llm, assert_placed, assert_right_under_load, case, needs, symptom
+from tritoncheck import Fault, Llm, Looping, assert_placed, assert_right_under_load, case, needs, symptom
 
 pytestmark = case(
     reports=["https://github.com/NVIDIA/TensorRT-LLM/issues/65"],
-    proof=Fault("repeat_token", "cross_talk", "stall", "garbage"),
+    proof=Fault("repeat_token", "cross_talk", "stall", "garbage", "cut_short", "weights_on_cpu"),
 )
 
 
@@ -12,7 +12,7 @@ pytestmark = case(
 def test_replies_stay_right_under_load(triton):
     server = triton.serve(Llm(batch_size=8))
     runs = [server.ramp_load(model, peak=64) for model in server.text_models]
-    with symptom():
+    with symptom(Looping):
         assert_right_under_load(*runs)
 
 

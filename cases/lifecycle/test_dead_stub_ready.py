@@ -2,7 +2,7 @@
 
 import signal
 
-from tritoncheck import Echo, case, expect, symptom
+from tritoncheck import Echo, ServerDied, case, expect, symptom
 
 pytestmark = case(
     reports=[
@@ -21,7 +21,7 @@ def test_model_recovers_or_says_so(triton):
     server.signal(signal.SIGKILL, stub)
     server.wait_until(lambda: not server.stubs("echo"), "the stub to die")
     # To 2.46 the server crashes. Later releases stay ready while every request fails or hangs.
-    with symptom(AssertionError, match="SIGSEGV|still ready"):
+    with symptom(ServerDied, match="SIGSEGV"), symptom(match="still ready"):
         for _ in range(3):
             request = server.send("echo", {"x": 1})
             if (request.answered(within=3) and request.reply().ok) or not server.is_ready("echo"):

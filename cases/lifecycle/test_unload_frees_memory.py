@@ -7,7 +7,7 @@ pytestmark = case(
         "https://github.com/triton-inference-server/tensorrtllm_backend/issues/48",
         "https://github.com/triton-inference-server/server/issues/7020",
     ],
-    proof=Fault("orphan_worker"),
+    proof=Fault("orphan_worker", "leak_on_unload"),
 )
 
 

@@ -9,12 +9,11 @@ PENDING = "nv_inference_pending_request_count"
 
 @needs(since="2.39")
 def test_nothing_is_pending_afterwards(triton):
-    queue = {"default_queue_policy": {"max_queue_size": 1}}
-    server = triton.serve(Echo(gated=True, max_batch_size=1, dynamic_batching=queue))
+    # The first request stays in the queue while it waits for a batch, so the others find the queue full.
+    queue = {"default_queue_policy": {"max_queue_size": 1}, "max_queue_delay_microseconds": 500_000}
+    server = triton.serve(Echo(max_batch_size=8, dynamic_batching=queue))
     expect("pending at first", server.metrics().value(PENDING, model="echo"), 0)
-    requests = [server.send("echo", {"x": 1}) for _ in range(30)]
-    server.wait_until(lambda: any(request.answered() for request in requests), "a refusal")
-    server.gate().open()
+    requests = [server.send("echo", {"x": 1}) for _ in range(6)]
     refused = sum("maximum queue size" in str(request.reply().error) for request in requests)
     require(refused, "the queue refused no request")
     pending = server.settled(lambda: server.metrics().value(PENDING, model="echo"), 0)

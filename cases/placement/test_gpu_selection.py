@@ -1,6 +1,6 @@
 """A model that is pinned to a GPU keeps its weights there."""
 
-from tritoncheck import Fault, Llm, NotRun, assert_as_configured, assert_placed, assert_right, case, needs, symptom
+from tritoncheck import Fault, Llm, Misplaced, assert_as_configured, assert_placed, assert_right, case, needs, symptom
 
 pytestmark = case(
     reports=[
@@ -16,7 +16,7 @@ pytestmark = case(
 def test_one_model_lands_on_gpu_1(triton):
     server = triton.serve(Llm("a", gpu=1))
     assert_right(server.ask("a"))
-    with symptom():
+    with symptom(Misplaced):
         assert_placed(server.gpu_memory(), a=1)
 
 
@@ -24,7 +24,7 @@ def test_one_model_lands_on_gpu_1(triton):
 def test_two_models_land_on_their_own_gpus(triton):
     server = triton.serve(Llm("a", gpu=0), Llm("b", gpu=1))
     assert_right(server.ask("a"), server.ask("b"))
-    with symptom():
+    with symptom(Misplaced):
         assert_placed(server.gpu_memory(), a=0, b=1)
 
 
@@ -34,9 +34,7 @@ def test_models_are_where_their_configs_say(triton):
     server = triton.serve()
     answers = server.ask_all()
     try:
-        with symptom():
+        with symptom(Misplaced):
             assert_as_configured(server.gpu_memory())
-    except NotRun:  # a wrong answer outweighs a placement that cannot be measured
+    finally:  # a misplaced model must not hide a wrong answer
         assert_right(*answers)
-        raise
-    assert_right(*answers)

@@ -5,6 +5,7 @@ from tritoncheck import (
     Fault,
     Llm,
     ServerDied,
+    UcxLeftover,
     assert_no_ucx_leftovers,
     assert_placed,
     assert_right,
@@ -13,7 +14,10 @@ from tritoncheck import (
     symptom,
 )
 
-pytestmark = case(reports=["Mpool Failure on H100 DGX node"], proof=Fault("stale_backend"))
+pytestmark = case(
+    reports=["Mpool Failure on H100 DGX node"],
+    proof=Fault("stale_backend", "wrong_gpu", "leak_at_shutdown", "crash_at_shutdown"),
+)
 
 
 def serve(triton, ranks):
@@ -37,7 +41,7 @@ def test_two_ranks_load_and_answer(triton):
 @needs(gpus=2, features=["ranks", "ucx", "graceful_exit"])
 def test_ranks_stop_without_ucx_warnings(triton):
     server = serve(triton, 2)
-    with symptom(AssertionError):
+    with symptom(UcxLeftover):
         assert_no_ucx_leftovers(server.stop())
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tritoncheck import NoAnswer, Python, case, expect, needs, np, pb, symptom
+from tritoncheck import Echo, NoAnswer, Python, case, expect, needs, np, pb, symptom
 
 pytestmark = case(reports=["https://github.com/triton-inference-server/core/issues/337"], affects=">=2.41,<2.45")
 
@@ -17,6 +17,8 @@ class ThreeTokens:
         for request in requests:
             self.sent[request.request_id()] += 1
             token = self.sent[request.request_id()]
+            if (request.request_id(), token) == ("first", 1):
+                pb.InferenceRequest(model_name="hold", requested_output_names=["y"], inputs=request.inputs()).exec()
             response = pb.InferenceResponse([pb.Tensor("y", np.array([[token]], np.int32))])
             request.get_response_sender().send(response, pb.TRITONSERVER_RESPONSE_COMPLETE_FINAL * (token == 3))
             if token < 3:
@@ -26,11 +28,16 @@ class ThreeTokens:
 @needs(since="2.41")
 def test_both_requests_get_every_token(triton):
     one_slot = {"iterative_sequence": True, "oldest": {"max_candidate_sequences": 1}}
-    server = triton.serve(Python("model", ThreeTokens, decoupled=True, max_batch_size=1, sequence_batching=one_slot))
+    model = Python("model", ThreeTokens, decoupled=True, max_batch_size=1, sequence_batching=one_slot)
+    server = triton.serve(model, Echo("hold", gated=True, max_batch_size=1), Echo("marker"))
     stream = server.grpc.stream()
     stream.send("model", {"x": 0}, request_id="alone")
     expect("tokens of one request", [reply["y"][0] for reply in stream.take(3)], [1, 2, 3])
     stream.send("model", {"x": 0}, request_id="first")
     stream.send("model", {"x": 0}, request_id="second")
+    # A stream's requests are taken in order, so this reply shows that the second is waiting for the first one's slot.
+    stream.send("marker", {"x": 7})
+    expect("the marker", stream.take(1)[0]["y"], [7])
+    server.gate().open()
     with symptom(NoAnswer, match="after 4 of 6 replies"):
         expect("tokens of two", sorted(reply["y"][0] for reply in stream.take(6, seconds=3)), [1, 1, 2, 2, 3, 3])

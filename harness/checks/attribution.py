@@ -90,7 +90,9 @@ def stubs(processes: Sequence[Process], triton_models: Iterable[str]) -> list[Pr
     return [
         process
         for process in processes
-        if process.parent in parents and STUB in "".join(process.command[:1]) and folder.search(process.command[1])
+        if (process.parent in parents or not parents)  # once the server is gone, they are orphans
+        and STUB in "".join(process.command[:1])
+        and folder.search(process.command[1])
     ]
 
 

@@ -9,10 +9,12 @@ from tritoncheck.checks.degeneration import degeneration
 from tritoncheck.checks.findings import Findings, quoted
 from tritoncheck.checks.questions import Question
 from tritoncheck.record import BadReply, LoadStep
+from tritoncheck.verdicts import CrossTalk, CutShort, Looping, NoAnswer, Refused, WrongAnswer
 
 RECURS = 3  # a soft sign has to show on this many different prompts
 CLIENT_BOUND = 0.85  # of one core
 _SAME_OPENING = 8
+_KINDS = {"empty": WrongAnswer, "loop": Looping, "cut_short": CutShort, "cross_talk": CrossTalk}
 
 
 @dataclass
@@ -52,6 +54,7 @@ class LoadRun:
 class _Flaw:
     reply: Reply
     when: str
+    kind: type[AssertionError]
     hard: bool
     problem: str
     span: tuple[int, int]
@@ -74,10 +77,12 @@ def judge_baseline(run: LoadRun) -> tuple[Findings, list[BadReply]]:
     for reply in run.alone.replies:
         question = questions[reply.prompt]
         if reply.error:
-            flaws.append(_Flaw(reply, "alone", True, f"got the error: {reply.error}", (0, 0)))
+            flaws.append(_Flaw(reply, "alone", Refused, True, f"got the error: {reply.error}", (0, 0)))
         elif reply.ended and question.answer is not None and not question.is_right(reply.text):
-            hard = not question.starts_right(reply.text) or _loops(reply.text)
-            flaws.append(_wrong(reply, question, "alone", hard))
+            flaws.append(_wrong(reply, question, "alone", hard=True))  # with no batch, nothing can have drifted
+        elif reply.ended and question.is_cut_short(reply.text):
+            problem = f"is cut short: wanted {question.reply_tokens} tokens, but got only {quoted(reply.text)}"
+            flaws.append(_Flaw(reply, "alone", CutShort, True, problem, (0, len(reply.text))))
     findings = _weigh(run, [("alone", run.alone)], flaws, RECURS)
     answers = {prompt: (question.answer or "")[:80] for prompt, question in questions.items()}
     return findings, _examples(flaws, answers) if findings.problems else []
@@ -106,8 +111,8 @@ def _qualify(run: LoadRun, findings: Findings, measured: Sequence[LoadStep], kno
     """What limits the meaning of a pass."""
     peak = max(step.peak_in_flight for step in measured)
     if not usable:
-        findings.unknowns.append(f"{run.model}: every prompt's reply loops or is empty even alone. Give [[prompts]].")
-    elif not run.afterwards or peak <= (run.batch_size or 1):
+        findings.unasked.append(f"{run.model}: every prompt's reply loops or is empty even alone. Give [[prompts]].")
+    elif not findings.problems and (not run.afterwards or peak <= (run.batch_size or 1)):
         findings.unknowns.append(f"{run.model}: the load never filled the batch: at most {peak} were in flight.")
     if not known:
         findings.notes.append(f"{run.model}: no right answers are known, so only consistency was checked.")
@@ -120,28 +125,29 @@ def _qualify(run: LoadRun, findings: Findings, measured: Sequence[LoadStep], kno
 def _flaw(reply: Reply, when: str, question: Question, baselines: Mapping[str, str]) -> _Flaw | None:
     text, baseline = reply.text, baselines[reply.prompt]
     if reply.error:
-        return _Flaw(reply, when, True, f"got the error: {reply.error}", (0, 0))
+        return _Flaw(reply, when, Refused, True, f"got the error: {reply.error}", (0, 0))
     if reply.ended is None or text == baseline:
         return None
     others = [other for prompt, other in baselines.items() if prompt != reply.prompt and other != baseline]
     if found := degeneration(text, baseline, others):
         # Without a fixed length, drift may reach an end of text sooner.
         hard = found.kind != "cut_short" or question.endless
-        return _Flaw(reply, when, hard, str(found), (found.start, found.end))
+        return _Flaw(reply, when, _KINDS[found.kind], hard, str(found), (found.start, found.end))
     if question.endless and baseline.startswith(text):
-        return _Flaw(reply, when, True, f"is cut short after {len(text)} of {len(baseline)} characters", (0, len(text)))
+        problem = f"is cut short after {len(text)} of {len(baseline)} characters"
+        return _Flaw(reply, when, CutShort, True, problem, (0, len(text)))
     if question.answer is not None:
-        return (
-            _wrong(reply, question, when, hard=False) if question.is_right(baseline) > question.is_right(text) else None
-        )
+        # A batch may change a late number, but not how a known answer begins.
+        return None if question.is_right(text) else _wrong(reply, question, when, not question.starts_right(text))
     if text[:_SAME_OPENING] != baseline[:_SAME_OPENING]:
-        return _Flaw(reply, when, False, f"begins {quoted(text, 20)}, but {quoted(baseline, 20)} alone", (0, len(text)))
+        problem = f"begins {quoted(text, 20)}, but {quoted(baseline, 20)} alone"
+        return _Flaw(reply, when, WrongAnswer, False, problem, (0, len(text)))
     return None
 
 
 def _wrong(reply: Reply, question: Question, when: str, hard: bool) -> _Flaw:
     problem = f"is wrong: wanted {quoted(question.answer or '', 30)}, but got {quoted(reply.text)}"
-    return _Flaw(reply, when, hard, problem, (0, len(reply.text)))
+    return _Flaw(reply, when, WrongAnswer, hard, problem, (0, len(reply.text)))
 
 
 def _weigh(
@@ -151,19 +157,19 @@ def _weigh(
     for when, step in steps:
         if step.stalled_for is not None:
             waiting = sum(reply.sent is not None and reply.ended is None for reply in step.replies)
-            findings.problems.append(
-                f"{run.model}: the server stalled {when}: no token for {step.stalled_for:g} s, with {waiting} waiting."
-            )
-    hard = [flaw for flaw in flaws if flaw.hard]
+            stall = f"stalled {when}: no token for {step.stalled_for:g} s, with {waiting} waiting"
+            findings.problems.append(NoAnswer(f"{run.model}: the server {stall}."))
+    soft = [flaw for flaw in flaws if not flaw.hard]
     # With fewer prompts than that, a sign that shows on all of them is as much as can recur.
-    recurring = len({flaw.reply.prompt for flaw in flaws}) >= max(min(recurs, enough or len(run.questions)), 1)
-    if hard or recurring:
-        first, total = (hard or flaws)[0], sum(len(step.replies) for _, step in steps)
-        findings.problems.append(
-            f"{run.model}: {first.when}, a reply {first.problem} ({len(flaws)} of {total} are bad)."
-        )
-    elif flaws:
-        findings.notes.append(f"{run.model}: {len(flaws)} replies drifted, on too few prompts to be a fault.")
+    recurring = len({flaw.reply.prompt for flaw in soft}) >= max(min(recurs, enough or len(run.questions)), 1)
+    counted = [flaw for flaw in flaws if flaw.hard] + soft * recurring
+    total = sum(len(step.replies) for _, step in steps)
+    for kind in dict.fromkeys(flaw.kind for flaw in counted):
+        alike = [flaw for flaw in counted if flaw.kind is kind]
+        how_many = f"{len(alike)} of {total} are bad"
+        findings.problems.append(kind(f"{run.model}: {alike[0].when}, a reply {alike[0].problem} ({how_many})."))
+    if soft and not recurring:
+        findings.notes.append(f"{run.model}: {len(soft)} replies drifted, on too few prompts to be a fault.")
     return findings
 
 

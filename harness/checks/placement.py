@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from tritoncheck.checks.attribution import GpuMemory, Holding, ModelMemory
 from tritoncheck.checks.findings import Findings, size
 from tritoncheck.record import Placement
+from tritoncheck.verdicts import Misplaced, NotOnGpu
 
 LEAST_SHARE_AT_HOME = 0.75
 LEAST_PART_OF_A_FAIR_SHARE = 0.6
@@ -30,7 +31,9 @@ def judge_placement(memory: GpuMemory, wanted: Mapping[str, Sequence[int]]) -> t
             _judge_holding(holding.owner, net, home, model, names, findings)
         if len(findings.problems) == problems_before and model.total >= model.smallest_measurable:
             _judge_spread(name, nets, gpus, names, findings)
-        findings.problems += model.advice if len(findings.problems) > problems_before else []
+        if len(findings.problems) > problems_before:
+            last = findings.problems.pop()
+            findings.problems.append(type(last)("\n".join([str(last), *model.advice])))
     return findings, placements
 
 
@@ -66,7 +69,7 @@ def _judge_holding(
     away = {gpu: amount for gpu, amount in net.items() if gpu not in home and amount}
     if model.least_bytes and total < max(model.least_bytes // len(model.holdings), 1):
         findings.problems.append(
-            f"{owner}: wanted its weights on {wanted}, but it holds only {size(total)} of GPU memory."
+            NotOnGpu(f"{owner}: wanted its weights on {wanted}, but it holds only {size(total)} of GPU memory.")
         )
     elif total < model.smallest_measurable:
         findings.unknowns.append(
@@ -75,7 +78,7 @@ def _judge_holding(
     elif sum(away.values()) > total * (1 - LEAST_SHARE_AT_HOME):
         worst = max(away, key=away.__getitem__)
         findings.problems.append(
-            f"{owner}: wanted {wanted}, but {size(away[worst])} of {size(total)} is on {names[worst]}."
+            Misplaced(f"{owner}: wanted {wanted}, but {size(away[worst])} of {size(total)} is on {names[worst]}.")
         )
     else:
         findings.notes += [
@@ -93,6 +96,5 @@ def _judge_spread(
     for gpu, count in Counter(gpus).items():
         held, fair = sum(net.get(gpu, 0) for net in nets), total * count / len(gpus)
         if held < fair * LEAST_PART_OF_A_FAIR_SHARE:
-            findings.problems.append(
-                f"{model}: wanted about {size(fair)} of {size(total)} on {names[gpu]}, but {size(held)} is there."
-            )
+            wanted = f"about {size(fair)} of {size(total)} on {names[gpu]}"
+            findings.problems.append(Misplaced(f"{model}: wanted {wanted}, but {size(held)} is there."))

@@ -4,12 +4,15 @@ A model that is shown `412, 413, 414,` goes on ` 415, 416,`, at any length and w
 prompt has its own range of numbers, so a reply shows whose it is.
 """
 
+import json
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tritoncheck.checks.degeneration import degeneration
 from tritoncheck.checks.findings import Findings, quoted
+from tritoncheck.verdicts import CutShort, Refused, WrongAnswer
 
 SHORT_NUMBERS = 12
 LONG_TOKENS = 1120  # TensorRT-LLM's multi-block attention engaged only past 1,024
@@ -23,6 +26,11 @@ class Question:
     prompt: str
     answer: str | None = None  # None if only consistency can be checked
     endless: bool = False  # the answer goes on for longer than any reply
+    reply_tokens: int = 0  # how many are asked for
+
+    def is_cut_short(self, reply: str) -> bool:
+        """Whether a count has fewer numbers than its tokens must hold, in any tokenizer. One may be missing."""
+        return self.endless and reply.count(",") < self.reply_tokens // MOST_TOKENS_PER_NUMBER - 1
 
     def starts_right(self, reply: str) -> bool:
         answer = _bare(self.answer or "")
@@ -41,18 +49,19 @@ class Answer:
     made_up: bool = False  # its input was only a guess from its config
 
 
-def counting(index: int, numbers: int = SHORT_NUMBERS, *, known: bool = True) -> Question:
+def counting(index: int, numbers: int = SHORT_NUMBERS, *, known: bool = True, reply_tokens: int = 0) -> Question:
     first = _FIRST_ANSWER + _RANGE * (index % 16)
     prompt = ", ".join(map(str, range(max(first - numbers, 100), first))) + ","
     answer = "".join(f" {number}," for number in range(first, first + 200))
-    return Question(prompt, answer if known else None, endless=known)
+    return Question(prompt, answer if known else None, known, reply_tokens)
 
 
 def for_load(tokens_per_number: int, context_tokens: int | None, reply_tokens: int, *, known: bool) -> list[Question]:
     """Sixteen prompts. Every fourth is long, or as long as the context allows."""
     long = math.ceil(LONG_TOKENS / tokens_per_number)
     room = (context_tokens - reply_tokens - 8) // MOST_TOKENS_PER_NUMBER if context_tokens else long
-    return [counting(i, max(min(long if i % 4 == 3 else SHORT_NUMBERS, room), 2), known=known) for i in range(16)]
+    lengths = [max(min(long if index % 4 == 3 else SHORT_NUMBERS, room), 2) for index in range(16)]
+    return [counting(i, numbers, known=known, reply_tokens=reply_tokens) for i, numbers in enumerate(lengths)]
 
 
 def judge_answers(answers: Sequence[Answer]) -> Findings:
@@ -60,21 +69,29 @@ def judge_answers(answers: Sequence[Answer]) -> Findings:
     for answer in answers:
         model, question, text = answer.model, answer.question, answer.text
         if answer.made_up and (answer.error or not text):
-            findings.unknowns.append(
-                f"{model}: it did not take made-up input ({answer.error or 'no output'}). "
-                f"Give it a request under [requests.{model}] in tritoncheck.toml."
+            findings.unasked.append(
+                f"{model}: it did not take made-up input ({answer.error or 'no output'}). {request_advice(model)}"
             )
         elif answer.error:
-            findings.problems.append(f"{model}: wanted an answer, but got the error: {answer.error}")
+            findings.problems.append(Refused(f"{model}: wanted an answer, but got the error: {answer.error}"))
         elif question and question.answer is not None and not question.is_right(text):
-            findings.problems.append(f"{model}: wanted {quoted(question.answer, 20)}, but it answered {quoted(text)}.")
+            wanted = quoted(question.answer, 20)
+            findings.problems.append(WrongAnswer(f"{model}: wanted {wanted}, but it answered {quoted(text)}."))
+        elif question and question.is_cut_short(text):
+            wanted = f"{question.reply_tokens} tokens"
+            findings.problems.append(CutShort(f"{model}: wanted {wanted}, but it answered only {quoted(text)}."))
         elif question and question.answer is None and (flaw := degeneration(text, "")) and flaw.kind == "loop":
-            findings.unknowns.append(f"{model}: its reply {flaw}, and no right answer is known. Give [[prompts]].")
+            findings.unasked.append(f"{model}: its reply {flaw}, and no right answer is known. Give [[prompts]].")
         elif not text.strip():
-            findings.problems.append(f"{model}: wanted an answer, but its reply was empty.")
+            findings.problems.append(WrongAnswer(f"{model}: wanted an answer, but its reply was empty."))
         elif question and question.answer is None:
             findings.notes.append(f"{model}: it answered, but no right answer is known for this model.")
     return findings
+
+
+def request_advice(model: str) -> str:
+    key = model if re.fullmatch(r"[\w-]+", model, re.ASCII) else json.dumps(model, ensure_ascii=False)
+    return f"Give it a request under [requests.{key}] in tritoncheck.toml."
 
 
 def _bare(text: str) -> str:

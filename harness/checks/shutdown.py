@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from tritoncheck.checks.findings import Findings
+from tritoncheck.verdicts import ServerDied, UcxLeftover
 
 UCX_LEFTOVER = r"was not returned to mpool|descriptor \S+ was not matched"
 # At log level "info", a process prints this for each kind of connection that it makes through UCX.
@@ -24,9 +25,10 @@ def judge_ucx(shutdown: Shutdown) -> Findings:
     warnings = [line.strip() for line in shutdown.log.splitlines() if re.search(UCX_LEFTOVER, line)]
     using_ucx = len(set(_UCX_IN_USE.findall(shutdown.log)))
     if warnings:
-        findings.problems.append(f"wanted no UCX warning at shutdown, but got {len(warnings)}: {warnings[0]}")
-    elif using_ucx < shutdown.ranks:
+        leftover = UcxLeftover(f"wanted no UCX warning at shutdown, but got {len(warnings)}: {warnings[0]}")
+        findings.problems.append(leftover)
+    if shutdown.exit_code != 0:
+        findings.problems.append(ServerDied(f"wanted a clean stop, but mpirun exited with {shutdown.exit_code}."))
+    if not findings.problems and using_ucx < shutdown.ranks:
         findings.unknowns.append(f"only {using_ucx} of {shutdown.ranks} ranks showed that they use UCX.")
-    elif shutdown.exit_code != 0:
-        findings.unknowns.append(f"mpirun exited with {shutdown.exit_code}, so a rank may have been killed unheard.")
     return findings

@@ -59,7 +59,7 @@ def clear(parts: tuple[str, ...]) -> None:
     for part in parts:
         if part not in known:
             raise BadInput(f"The cache has no part '{part}'. {nearest(part, known)}")
-    storage.require_no_run()
+    click.get_current_context().with_resource(cache.unused())
 
     entries = [entry for part in storage.PARTS if part in (parts or known) for entry in storage.entries(part)]
     size = storage.size_of(entries)

@@ -1,6 +1,7 @@
 """`tritoncheck diagnose`: the root cause in any Triton log."""
 
 import json
+from pathlib import Path
 from typing import BinaryIO
 
 import click
@@ -27,8 +28,10 @@ def command(file: BinaryIO, as_json: bool, exit_code: int | None, out_of_memory:
       tritoncheck diagnose server.log
       docker logs triton 2>&1 | tritoncheck diagnose - --json
     """
+    from tritoncheck import settings
     from tritoncheck.diagnosis import describe, diagnose, is_infrastructure
 
+    settings.load(Path.cwd())  # so that its secrets are known
     diagnosis = diagnose(file, exit_code=exit_code, out_of_memory=out_of_memory)
     if as_json:
         click.echo(json.dumps(diagnosis.model_dump() | {"infrastructure": is_infrastructure(diagnosis)}, indent=2))

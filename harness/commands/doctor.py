@@ -20,7 +20,7 @@ def command(**given: Any) -> None:
     """
     from contextlib import closing
 
-    from tritoncheck import catalog
+    from tritoncheck import catalog, redaction
     from tritoncheck.reporting.text import counted
     from tritoncheck.setup.doctor import Doctor
     from tritoncheck.setup.findings import indented, show
@@ -30,14 +30,14 @@ def command(**given: Any) -> None:
     options = options_from(given)
     cases = catalog.load(catalog.case_files(options.settings))
     doctor = Doctor(options)
-    with closing(doctor.bench) as bench:
-        problems = show(doctor.examine(), bench.redact)
+    with closing(doctor.bench):
+        problems = show(doctor.examine())
         some_cannot_run = False
         for forecast in doctor.forecasts:
             outlooks = forecast.of(cases)
             click.secho(f"\nCases on {forecast.target.name}", bold=True)
             for outlook, names in outlooks.items():
-                click.echo(f"{indented(bench.redact(str(outlook)), 2)}\n{indented(', '.join(names), 6)}")
+                click.echo(f"{indented(redaction.clear(str(outlook)), 2)}\n{indented(', '.join(names), 6)}")
             some_cannot_run |= any(outlook.kind == Verdict.ERROR for outlook in outlooks)
             some_cannot_run |= not any(outlook.may_run for outlook in outlooks)
 

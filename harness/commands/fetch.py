@@ -38,7 +38,7 @@ def command(pythons: tuple[str, ...], **given: Any) -> None:
     fetching.require_supported(pythons)
     options = options_from({**given, "gpus": "none"})  # the GPUs that were named may be another machine's
     with closing(Bench(options.settings)) as bench:
-        if show(fetching.fetch(options, bench, pythons), bench.redact):
+        if show(fetching.fetch(options, bench, pythons)):
             raise Infrastructure("Not everything was fetched. What was is kept for the next try.")
         images = fetching.images_of(options.targets, bench)
     click.echo(f"\nFor a node with no network, copy {cache.root()} there, and name the copy in TRITONCHECK_CACHE.")

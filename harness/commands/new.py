@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shlex
 from pathlib import Path
@@ -35,7 +36,7 @@ def test_{name}(triton):
 def command(name: str, reports: tuple[str, ...], topic: str | None) -> None:
     """Start a case, which fails until it is filled in.
 
-    It goes in the first folder that `cases` in tritoncheck.toml names, or else in ./cases.
+    It goes in the first folder that `cases` in tritoncheck.toml names, or else in `cases` beside that file.
 
     \b
     Example:
@@ -48,7 +49,9 @@ def command(name: str, reports: tuple[str, ...], topic: str | None) -> None:
     if not all(report.strip() for report in reports):
         raise BadInput("--report was given an empty value.")
     in_force = settings.load(Path.cwd())
-    folder = in_force.cases[0] if in_force.cases else Path("cases")
+    folder = (
+        in_force.cases[0] if in_force.cases else Path(os.path.relpath(settings.project_folder(Path.cwd()) / "cases"))
+    )
     path = folder / (_identifier("--topic", topic) if topic else "") / f"test_{name}.py"
     if taken := next((file for file in catalog.case_files(in_force) if file.name == path.name), None):
         raise BadInput(f"There is already a case named {name}: {taken}")

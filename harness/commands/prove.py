@@ -17,15 +17,15 @@ if TYPE_CHECKING:
 def command(names: tuple[str, ...], report_dir: Path | None, allow_missed_races: bool, **options: Any) -> None:
     """Show that each case fails where its bug is, and passes where it is not.
 
-    The red side is an embedded release that `affects` covers, or each of the case's faults, and only the case's
-    own symptom counts. Exits 1 unless every proof holds.
+    Each check has to show its symptom at both ends of `affects`, or under one of the case's faults, and to pass on
+    the neighbouring releases and the newest. Exits 1 unless every proof holds.
 
     \b
     Example:
       tritoncheck prove float_parameter gpu_selection
     """
-    from tritoncheck.proving.claims import claims_of, fewest_releases
-    from tritoncheck.proving.proof import gather
+    from tritoncheck.proving.claims import claims_of, provable
+    from tritoncheck.proving.gathering import gather
     from tritoncheck.proving.trials import cases_named, settings_for, trials_in
     from tritoncheck.targets.releases import RELEASES
 
@@ -33,12 +33,14 @@ def command(names: tuple[str, ...], report_dir: Path | None, allow_missed_races:
     cases = cases_named(names, settings)
     races = [case for case in cases_named((), settings) if case.declaration.race]
     claims = [claim for case in cases for claim in claims_of(case, list(RELEASES), races)]
-    releases = fewest_releases(claims, list(RELEASES))
+    releases = [release for release in RELEASES if any(claim.release == release for claim in claims)]
     with trials_in(report_dir, "prove", given(options)) as trials:
         click.echo(f"Proving on Triton {', '.join(releases)}. The runs go in {trials.folder}.")
         show = partial(_show, width=max(len(case.name) for case in cases))
-        proofs = gather(cases, claims, releases, trials, show)
+        proofs = gather(cases, claims, trials, show)
 
+    if left_out := [f"{c.name}.{check.name}" for c in cases for check in c.checks if check not in provable(c)]:
+        click.echo(f"Left out, since they run only on a --model-repository: {', '.join(left_out)}")
     held = [proof for proof in proofs if not proof.problems()]
     broken = [proof for proof in proofs if proof.problems(allow_missed_races=allow_missed_races)]
     for heading, listed in {
@@ -47,7 +49,7 @@ def command(names: tuple[str, ...], report_dir: Path | None, allow_missed_races:
         "Not proved": broken,
     }.items():
         if listed:
-            click.echo(f"{heading}: {', '.join(proof.case for proof in listed)}")
+            click.echo(f"{heading}: {', '.join(proof.case.name for proof in listed)}")
     one_sided, by_fault = sum(proof.one_sided for proof in held), sum(proof.by_fault for proof in held)
     click.echo(
         f"{len(held)} of {len(proofs)} proved: {len(held) - one_sided - by_fault} red and green on real releases, "
@@ -60,10 +62,10 @@ def _show(proof: "Proof", width: int) -> None:
     sides = [
         f"{colour}: {', '.join(dict.fromkeys(places))}"
         for colour, red in (("red", True), ("green", False))
-        if (places := [finding.where for finding in proof.findings if finding.holds and finding.claim.red == red])
+        if (places := [seen.where for seen in proof.sightings if seen.holds and seen.claim.red == red])
     ]
     word, colour = ("NOT PROVED", "red") if proof.problems() else ("one-sided" if proof.one_sided else "proved", None)
-    simulated = " (simulated)" * any(finding.result.simulated for finding in proof.findings)
-    click.echo(f"{proof.case:<{width}}  {click.style(f'{word:<10}', fg=colour)}  {'; '.join(sides)}{simulated}")
+    simulated = " (simulated)" * any(seen.result.simulated for seen in proof.sightings)
+    click.echo(f"{proof.case.name:<{width}}  {click.style(f'{word:<10}', fg=colour)}  {'; '.join(sides)}{simulated}")
     for problem in proof.problems():
         click.echo(f"    {problem}")

@@ -24,17 +24,27 @@ def command(runs: tuple[Path, ...], report_dir: Path | None, table: bool) -> Non
     Example:
       tritoncheck report shards/* --report-dir reports/nightly
     """
+    from tritoncheck import own_files
     from tritoncheck.reporting import write_reports
     from tritoncheck.reporting.files import write_files
+    from tritoncheck.reporting.finding_runs import has_record, run_folders
     from tritoncheck.reporting.matrix import cases_by_target, failure_rates
     from tritoncheck.reporting.nights import read_nights
     from tritoncheck.reporting.outcome import outcome
-    from tritoncheck.reporting.runs import read_plan, run_folders
+    from tritoncheck.reporting.runs import read_plan
     from tritoncheck.reporting.summary import attention_lines, trends_table
     from tritoncheck.reporting.text import printable
+    from tritoncheck.verdicts import BadInput
 
-    folders = run_folders(runs)
+    # A merged report of an earlier version may lie among the runs, where it would look like one without its record.
+    folders = [run for run in run_folders(runs) if run in runs or run != report_dir or has_record(run)]
     folder = report_dir or MERGED
+    if report_dir and not table:
+        if has_record(report_dir) and [run.resolve() for run in folders] != [report_dir.resolve()]:
+            raise BadInput(f"{report_dir} is a run's folder, and its own reports would be lost. Choose another.")
+        own_files.require_replaceable(report_dir, own_files.REPORTS)
+        for name in own_files.REPORTS:
+            (report_dir / name).unlink(missing_ok=True)  # an old green must not outlive a merge that fails
     if len(folders) == 1 and not (report_dir or table):
         if read_plan(folders[0])[0].shard:
             write_reports(folders[0])  # its own, without the other shards' checks

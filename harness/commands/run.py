@@ -1,8 +1,11 @@
+import hashlib
 import os
 import sys
 from pathlib import Path
 
 import click
+
+_ONLY_LOOKING = {"--co", "--collect-only", "-V", "--version", "--fixtures", "--markers"}
 
 
 @click.command(context_settings={"ignore_unknown_options": True}, add_help_option=False)
@@ -33,12 +36,46 @@ def command(context: click.Context, arguments: tuple[str, ...]) -> None:
 def run_cases(arguments: tuple[str, ...]) -> int:
     import pytest
 
-    from tritoncheck import catalog, settings
+    from tritoncheck.verdicts import TritoncheckError
+
+    class Witness:
+        """Notices whether pytest got far enough for the plugin to record the run."""
+
+        configured = False
+
+        @pytest.hookimpl(tryfirst=True)
+        def pytest_configure(self) -> None:
+            self.configured = True
+
+    witness, problem = Witness(), "pytest refused its arguments, or was stopped."
+    try:
+        return pytest.main([*_own_arguments(), *arguments], plugins=[witness])
+    except (TritoncheckError, OSError) as refusal:
+        problem = str(refusal)
+        raise
+    finally:
+        if not witness.configured and _ONLY_LOOKING.isdisjoint(arguments):
+            _record_early_end(arguments, problem)
+
+
+def _own_arguments() -> list[str]:
+    from tritoncheck import cache, catalog, settings
 
     own = [file for file in catalog.case_files(settings.load(Path.cwd())) if not file.is_relative_to(catalog.PACKAGED)]
-    root = (settings.find_file(Path.cwd()) or Path.cwd() / settings.FILE_NAME).parent
+    root = settings.project_folder(Path.cwd())
     # The user's own pytest settings have no place here, and -k must not match the folders above the package.
-    isolation = ["-c", os.devnull, f"--rootdir={root}", f"--confcutdir={catalog.PACKAGED}", "-p", "no:cacheprovider"]
+    isolation = ["-c", os.devnull, f"--rootdir={root}", f"--confcutdir={catalog.PACKAGED}"]
+    # What --lf remembers stays out of the user's project.
+    isolation += ["-o", f"cache_dir={cache.root()}/pytest/{hashlib.sha256(os.fsencode(root)).hexdigest()[:16]}"]
     # pytest would rather have imported this package itself.
     isolation += ["--import-mode=importlib", "-W", "ignore::pytest.PytestAssertRewriteWarning"]
-    return pytest.main([*isolation, str(catalog.PACKAGED), *map(str, own), *arguments])
+    return [*isolation, "-W", "ignore::pytest.PytestCacheWarning", str(catalog.PACKAGED), *map(str, own)]
+
+
+def _record_early_end(arguments: tuple[str, ...], problem: str) -> None:
+    from tritoncheck.option_list import values_given
+    from tritoncheck.plugin import new_run_id
+    from tritoncheck.session.folder import record_early_end
+
+    folders = [Path(value).expanduser().absolute() for value in values_given("--report-dir", arguments) if value]
+    record_early_end(folders[-1] if folders else None, new_run_id(), ["tritoncheck", "run", *arguments], problem)

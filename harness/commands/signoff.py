@@ -23,28 +23,31 @@ def command(runs: tuple[Path, ...], baseline: tuple[Path, ...], triton: str | No
     """
     from datetime import datetime, timezone
 
-    from tritoncheck import settings
-    from tritoncheck.reporting.runs import read_run, run_folders
+    from tritoncheck import own_files, settings, setups
+    from tritoncheck.reporting.finding_runs import run_folders
+    from tritoncheck.reporting.runs import read_run
     from tritoncheck.signoff import render
     from tritoncheck.signoff.answer import EXIT_CODES
     from tritoncheck.signoff.decision import decide
     from tritoncheck.signoff.evidence import gather
+    from tritoncheck.signoff.repositories import RequiredRepositories
+    from tritoncheck.verdicts import BadInput
 
     folder = report_dir or runs[0]
-    as_json, as_markdown = folder / "signoff.json", folder / "signoff.md"
-    for earlier in (as_json, as_markdown):
-        if earlier.is_file():
-            earlier.unlink()  # an old GO must not outlive a sign-off that fails
+    own_files.require_replaceable(folder, own_files.SIGNOFF)
+    as_json, as_markdown = (folder / name for name in own_files.SIGNOFF)
+    for earlier in filter(Path.is_file, (as_json, as_markdown)):
+        earlier.unlink()  # an old GO must not outlive a sign-off that fails
 
     stored = settings.load(Path.cwd())
-    answer = decide(
-        gather([read_run(run) for run in run_folders(runs)], triton),
-        gather([read_run(run) for run in run_folders(baseline)]) if baseline else None,
-        stored.signoff,
-        stored.waivers,
-        settings.find_file(Path.cwd()),
-        datetime.now(timezone.utc),
-    )
+    candidate, production = ([read_run(run) for run in run_folders(given)] for given in (runs, baseline))
+    repositories = RequiredRepositories.of(stored.signoff, settings.project_folder(Path.cwd()))
+    evidence = gather(candidate, triton, repositories, setups.setup_of(stored))
+    before = gather(production, None, repositories, in_baseline=True) if baseline else None
+    if before and (shared := {run.id for run in before.runs} & {run.id for run in evidence.runs}):
+        raise BadInput(f"The run {min(shared)} is also the baseline, so it would be compared with itself.")
+    policy_file, now = settings.find_file(Path.cwd()), datetime.now(timezone.utc)
+    answer = decide(evidence, before, stored.signoff, stored.waivers, policy_file, now)
     folder.mkdir(parents=True, exist_ok=True)
     as_json.write_text(answer.model_dump_json(indent=1), encoding="utf-8")
     as_markdown.write_text(render.as_markdown(answer), encoding="utf-8")

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from itertools import compress, count
 from typing import BinaryIO
 
+from tritoncheck import redaction
+
 BLOCK_BYTES = 512 * 1024
 LINE_BYTES = 64 * 1024  # of a longer line, the two ends are kept
 HEAD_LINES = 5000
@@ -55,9 +57,9 @@ def _end_of_line(log: BinaryIO) -> bytes:
 
 
 def _text(line: bytes) -> str:
-    if len(line) > LINE_BYTES:
-        line = line[: LINE_BYTES // 2] + b"\r" + line[-LINE_BYTES // 2 :]
-    return line.decode("utf-8-sig", "replace")
+    """Every later step quotes and cuts these lines, so this is where they are cleared of secrets."""
+    text = redaction.clear(line.decode("utf-8-sig", "replace"))
+    return text if len(text) <= LINE_BYTES else f"{text[: LINE_BYTES // 2]}\r{text[-LINE_BYTES // 2 :]}"
 
 
 class Sieve:

@@ -3,7 +3,7 @@
 import re
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
@@ -15,6 +15,8 @@ from tritoncheck.settings import Settings
 Feature = Literal[
     "pinning", "ranks", "ucx", "graceful_exit", "cancellation", "unloading", "in_flight_metric", "kv_cache_metric"
 ]
+
+STALLS_IN_A_REPLY = 5  # a reply for text may take this many times `timeouts.stall` in all
 
 
 def release_of(version: str) -> tuple[int, ...]:
@@ -69,6 +71,7 @@ class Site:
     gpus: Sequence[Gpu]  # in the server's order; empty on a CPU
     confined: bool  # overwriting CUDA_VISIBLE_DEVICES with a number cannot reach a GPU outside `gpus`
     run: Tool
+    can_overlay: Callable[[Path], bool] = lambda _: False  # whether the server can be given an overlay of a folder
     own_network: bool = True  # if not, a server that opens ports can be reached only at the loopback address
 
 
@@ -136,6 +139,8 @@ class Deployed:
     opens_ports: bool = False  # it listens on all interfaces, so it has to be fenced in
     start_seconds: float = 600  # this long without progress is a hang
     notes: Sequence[str] = ()
+    overlays: Mapping[Path, Path] = field(default_factory=dict)  # by folder in the repository, the one under it
+    cannot_be_prompted: str | None = None  # why not, if it is a text model all the same
 
 
 class Engine(ABC):

@@ -57,20 +57,34 @@ TENSOR_NAMES = {
 }
 
 
+@dataclass(frozen=True)
+class WithInputs:
+    """Another dialect, with the further inputs that one of the user's models needs."""
+
+    dialect: Dialect
+    further: Mapping[str, Any]
+
+    def inputs(self, prompt: str, max_tokens: int, *, stream: bool, **sampling: float) -> dict[str, Any]:
+        return {**self.further, **self.dialect.inputs(prompt, max_tokens, stream=stream, **sampling)}
+
+    def text(self, prompt: str, chunks: Sequence[str]) -> str:
+        return self.dialect.text(prompt, chunks)
+
+
 def recognise(config: Any, inventory: Inventory) -> Dialect | None:
-    """The dialect of a `ModelConfig`, by its tensors alone. None if it is not a text model that we can prompt."""
+    """The dialect of a `ModelConfig`, by its tensors alone. None if it is not a text model."""
     inputs = {tensor.name for tensor in config.input}
-    required = {tensor.name for tensor in config.input if not tensor.optional}
     if "text_input" not in inputs or all(tensor.name != "text_output" for tensor in config.output):
         return None
-    dialect: Dialect
     if {"sampling_parameters", "stream"} <= inputs:
-        dialect = VllmDialect(cumulative=None)
-    elif inputs.intersection(TENSOR_NAMES["max_tokens"]):
-        dialect = tensor_dialect(config, inventory)
-    else:
-        return None
-    return dialect if required <= dialect.inputs("", 1, stream=False).keys() else None
+        return VllmDialect(cumulative=None)
+    return tensor_dialect(config, inventory) if inputs.intersection(TENSOR_NAMES["max_tokens"]) else None
+
+
+def missing_inputs(config: Any, dialect: Dialect) -> list[str]:
+    """Those that the model requires, and the dialect does not send."""
+    sent = dialect.inputs("", 1, stream=False)
+    return [tensor.name for tensor in config.input if not tensor.optional and tensor.name not in sent]
 
 
 def tensor_dialect(config: Any, inventory: Inventory, cumulative: bool | None = None) -> TensorDialect:

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,13 @@ UCX_OVER_SHARED_MEMORY = {
     "OMPI_MCA_pml_ucx_devices": "any",
     "OMPI_MCA_pml_ucx_request_leak_check": "true",
 }
+
+
+class _Accumulating(VllmDialect):
+    """Stands for TensorRT-LLM's BLS model with `accumulate_tokens`."""
+
+    def inputs(self, prompt: str, max_tokens: int, *, stream: bool, **sampling: float) -> dict[str, Any]:
+        return super().inputs(prompt, max_tokens, stream=stream, accumulate_tokens=True, **sampling)
 
 
 class Reference(Engine):
@@ -52,21 +60,22 @@ class Reference(Engine):
         shutil.copytree(SOURCE, folder / "1" / SOURCE.name, ignore=shutil.ignore_patterns("__pycache__"))
         (folder / "1" / "model.py").write_text(f"from {SOURCE.name}.model import TritonPythonModel\n")
         labels = {"model": llm.name}
+        text = TextModel(
+            llm.name,
+            VllmDialect(),
+            batch_size=llm.batch_size,
+            context_tokens=engine.CONTEXT_TOKENS,
+            counts=True,
+            stall_seconds=10,
+            series={
+                "in_flight_metric": Series(engine.IN_FLIGHT_GAUGE, labels),
+                "kv_cache_metric": Series(engine.KV_CACHE_GAUGE, labels),
+            },
+        )
         return Deployed(
             name=llm.name,
             triton_models=[llm.name],
-            text=TextModel(
-                llm.name,
-                VllmDialect(),
-                batch_size=llm.batch_size,
-                context_tokens=engine.CONTEXT_TOKENS,
-                counts=True,
-                stall_seconds=10,
-                series={
-                    "in_flight_metric": Series(engine.IN_FLIGHT_GAUGE, labels),
-                    "kv_cache_metric": Series(engine.KV_CACHE_GAUGE, labels),
-                },
-            ),
+            text=replace(text, other_routes={"bls": replace(text, dialect=_Accumulating(cumulative=True))}),
             gpus=[llm.gpu] if llm.gpu is not None else range(llm.ranks if site.gpus else 0),
             least_gpu_bytes=engine.WEIGHT_BYTES // 2,
             mpi=Mpi(llm.ranks, ["--bind-to", "none"]) if llm.ranks > 1 else None,

@@ -1,7 +1,6 @@
 """The user's own model repository, in the place of an engine."""
 
 import os
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -9,14 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from tritoncheck.engines import weights
-from tritoncheck.engines.base import Deployed, Engine, Feature, Llm, Mpi, Site, TextModel
-from tritoncheck.engines.dialects import recognise
+from tritoncheck.engines.base import Deployed, Dialect, Engine, Feature, Llm, Mpi, Site, TextModel
+from tritoncheck.engines.dialects import WithInputs, missing_inputs, recognise
+from tritoncheck.engines.private_copy import copy_models
 from tritoncheck.engines.real import ON_LOOPBACK
 from tritoncheck.engines.repository_configs import UserModel, read_repository
 from tritoncheck.engines.trtllm_build import BuiltEngine, read_engine
-from tritoncheck.verdicts import BadInput, NotReady, NotRun
+from tritoncheck.verdicts import BadInput, CouldNotAsk, NotReady, NotRun
 
-LARGEST_COPIED = 1 << 20
+NO_USAGE_REPORTS = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
 VLLM_DEFAULT_BATCH = 256
 
 
@@ -61,16 +61,38 @@ class Repository(Engine):
 
     def deploy(self, llms: Sequence[Llm], site: Site) -> list[Deployed]:
         mounts = [mount for model in self.models for mount in self._mounts(model, site)]
-        for model in self.models:
-            mounts += _mirror(model.folder, site.repository / model.name, ())
-        return [self._deployed(model, site, mounts) for model in self.models]
+        copy = copy_models([model.folder for model in self.models], site.repository, site.can_overlay)
+        deployed = [self._deployed(model, site, [*mounts, *copy.read_only]) for model in self.models]
+        return [replace(model, overlays=copy.overlays) for model in deployed]
 
     def settle(self, deployed: Sequence[Deployed], configs: Mapping[str, Any]) -> list[Deployed]:
         """Finds the text models in the configs that the running server has completed."""
         for model in self.models:
             if model.unreadable:
-                raise NotRun(f"Triton loaded {model.name}, but tritoncheck cannot read its config: {model.unreadable}")
-        return [replace(model, text=self._text(model.name, configs)) for model in deployed]
+                why = f"Triton loaded {model.name}, but tritoncheck cannot read its config: {model.unreadable}"
+                raise CouldNotAsk(why)
+        return [self._with_text(model, configs) for model in deployed]
+
+    def _with_text(self, model: Deployed, configs: Mapping[str, Any]) -> Deployed:
+        config, given = configs[model.name], self.settings.requests.get(model.name, {})
+        declared = [tensor.name for tensor in config.input]
+        if unknown := [tensor for tensor in given if tensor not in declared]:
+            raise BadInput(f"[requests]: {model.name} has no input '{unknown[0]}'. It has: {', '.join(declared)}.")
+        if not (dialect := recognise(config, self.inventory)):
+            return model
+        if taken := given.keys() & dialect.inputs("", 1, stream=False).keys():
+            raise BadInput(
+                f"[requests]: {model.name} is a text model, so tritoncheck fills in {min(taken)} itself. "
+                "Give its prompts as [[prompts]]."
+            )
+        dialect = WithInputs(dialect, given)
+        is_a_step = any(model.name in other.steps for other in self.models)
+        if (missing := missing_inputs(config, dialect)) and is_a_step:
+            return model  # it is asked through the model that uses it
+        if missing:
+            why = f"{model.name} takes a prompt, but also requires {missing[0]}. Give that input under [requests]."
+            return replace(model, cannot_be_prompted=why)
+        return replace(model, text=self._text(model.name, dialect, configs))
 
     def _deployed(self, model: UserModel, site: Site, mounts: Sequence[Path]) -> Deployed:
         gpus, notes = self._gpus(model, len(site.gpus)), []
@@ -92,7 +114,8 @@ class Repository(Engine):
             weights_in="stub" if model.runs_in_a_stub else "server",
             mpi=Mpi(self.ranks, ["--bind-to", "none"], worker_flags) if self.ranks > 1 or engines else None,
             flags=["--load-model=*"] if loads_nothing and model is self.models[0] else [],
-            env={name: os.environ[name] for name in ("HF_TOKEN",) if name in os.environ}
+            env=NO_USAGE_REPORTS
+            | {name: os.environ[name] for name in ("HF_TOKEN",) if name in os.environ}
             | (ON_LOOPBACK if opens_ports and not site.own_network else {}),
             mounts=mounts,
             # As upstream launches TensorRT-LLM: auto-complete starts a second stub, and a rank joins MPI only once.
@@ -130,10 +153,8 @@ class Repository(Engine):
                 return mount.source / path.relative_to(mount.inside)
         return path
 
-    def _text(self, name: str, configs: Mapping[str, Any]) -> TextModel | None:
+    def _text(self, name: str, dialect: Dialect, configs: Mapping[str, Any]) -> TextModel:
         config = configs[name]
-        if not (dialect := recognise(config, self.inventory)):
-            return None
         parts = [model for model in self.models if model.name in (name, *self._steps(name))]
         sizes = [engine.batch_size for engine in self.built]
         sizes += [size for part in parts if (size := part.number("max_num_seqs") or part.number("max_batch_size"))]
@@ -154,23 +175,3 @@ class Repository(Engine):
 
 
 _EXISTS = '[ ! -e "$1" ] || echo yes'
-
-
-def _mirror(source: Path, copy: Path, above: tuple[Path, ...]) -> list[Path]:
-    """Triton's stub writes beside a model, so it gets a copy with links to the large files. Returns their folders."""
-    real = source.resolve()
-    if real in above:
-        raise BadInput(f"{source} is a link to a folder that holds it.")
-    copy.mkdir()
-    linked = []
-    for entry in source.iterdir():
-        if entry.is_dir():
-            linked += _mirror(entry, copy / entry.name, (*above, real)) if entry.name != "__pycache__" else []
-        elif not entry.is_file():
-            continue  # a dangling link, a socket
-        elif entry.stat().st_size <= LARGEST_COPIED:
-            shutil.copy(entry, copy / entry.name)
-        else:
-            (copy / entry.name).symlink_to(entry.resolve())
-            linked.append(entry.resolve().parent)
-    return list(dict.fromkeys(linked))

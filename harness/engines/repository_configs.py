@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from tritoncheck import redaction
 from tritoncheck.model_config import parse_config, steps_of
 from tritoncheck.verdicts import BadInput
 
@@ -122,6 +123,9 @@ def read_repository(repository: Path) -> list[UserModel]:
 def _read_model(folder: Path) -> UserModel:
     """Whether a faulty file is fatal is for Triton to say."""
     arguments = {}
+    for file in (*folder.glob("config.pbtxt"), *folder.glob("*/model.json"), *folder.glob("*/model.yaml")):
+        with suppress(OSError, ValueError):
+            redaction.hide_secrets_in(_text(file))
     versions = sorted((path for path in folder.glob("[0-9]*") if path.name.isdecimal()), key=lambda v: int(v.name))
     for file in (version / name for version in versions[-1:] for name in ("model.json", "model.yaml")):
         with suppress(OSError, ValueError, yaml.YAMLError):

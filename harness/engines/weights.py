@@ -8,9 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tritoncheck import cache
+from tritoncheck import cache, redaction
 from tritoncheck.progress import say
-from tritoncheck.redaction import Redactor
 from tritoncheck.verdicts import BadInput, Infrastructure
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -157,7 +156,8 @@ def _download(name: str, folder: Path) -> None:
         if name == DEFAULT_MODEL:
             untie(folder)
     except Exception as error:  # the hub's client, its HTTP library and the disk share no base class
-        cause = Redactor({"HF_TOKEN": get_token() or ""})(" ".join(str(error).split()))
+        redaction.hide_secret_variables({"HF_TOKEN": get_token() or ""})
+        cause = redaction.clear(" ".join(str(error).split()))
         hint = "A gated model needs HF_TOKEN; --model also takes a folder."
         raise Infrastructure(f"Could not download the model {name}: {cause} {hint}") from None
     shutil.rmtree(folder / ".cache", ignore_errors=True)

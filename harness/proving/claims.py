@@ -1,8 +1,7 @@
-"""What has to be seen for a case to count as proved, and the fewest releases on which to see it."""
+"""What has to be seen for a case to count as proved, and on which releases."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
 
 from packaging.version import Version
 
@@ -12,37 +11,45 @@ from tritoncheck.engines.reference import Reference
 
 @dataclass(frozen=True)
 class Claim:
-    """That these checks show the case's symptom, or else that they pass, on any one of `releases`."""
+    """That on this release the check shows its symptom, or else that it passes.
+
+    Under a fault a single check need not fail, so those claims are judged together, for the whole case.
+    """
 
     case: str
-    checks: tuple[str, ...]
+    check: str
+    release: str
     red: bool
-    releases: tuple[str, ...]  # empty if no embedded release is known to be on this side
     fault: str | None = None
     race: bool = False
 
 
+def provable(case: DeclaredCase) -> list[DeclaredCheck]:
+    """A check that runs only on the user's repository has no release and no fault to fail on."""
+    return [check for check in case.checks if check.needs.repository != "only"]
+
+
 def claims_of(case: DeclaredCase, releases: Sequence[str], races: Sequence[DeclaredCase]) -> list[Claim]:
     """`races` are all the cases that are races, since one may set off another."""
-    checks = [check for check in case.checks if check.needs.repository != "only"]
-    if checks and (fault := case.declaration.proof):
-        names, newest = tuple(check.name for check in checks), (releases[-1],)
-        return [Claim(case.name, names, name is not None, newest, name) for name in (*fault.names, None)]
-    claims = []
-    for check in checks:
-        for red in (True, False):
-            suitable = [release for release in releases if _applies(check, release) and _has(check, release) == red]
-            if case.declaration.race:
-                suitable = _with_fewest_races(suitable, races)
-            claims.append(Claim(case.name, (check.name,), red, tuple(suitable), race=case.declaration.race))
+    claims, newest = [], releases[-1]
+    faults = case.declaration.proof.names if case.declaration.proof else ()
+    for check in provable(case):
+        suitable = [release for release in releases if _applies(check, release)]
+        affected = [release for release in suitable if _has(check, release)]
+        claims += [Claim(case.name, check.name, newest, red=True, fault=fault) for fault in faults]
+        chosen = list(_at_the_edges(suitable, affected)) if affected or faults else []
+        if case.declaration.race and affected:  # it takes long to fire, so it has to only once
+            chosen = [release for release in chosen if release not in affected] + [_calmest(affected, races)]
+        claims += [Claim(case.name, check.name, at, at in affected, race=case.declaration.race) for at in chosen]
     return claims
 
 
-def fewest_releases(claims: Iterable[Claim], releases: Sequence[str]) -> list[str]:
-    """The smallest set that has a release for every claim. Of equal ones, that with the newest releases."""
-    choices = {frozenset(claim.releases) for claim in claims if claim.releases}
-    subsets = (subset for size in range(len(releases) + 1) for subset in combinations(reversed(releases), size))
-    return list(reversed(next(s for s in subsets if all(not choice.isdisjoint(s) for choice in choices))))
+def _at_the_edges(releases: Sequence[str], affected: Sequence[str]) -> Iterator[str]:
+    """Both ends of the range, the neighbour beyond each, and the newest. A range that is off by one then fails."""
+    for place, release in enumerate(releases):
+        beside = [other in affected for other in releases[max(place - 1, 0) : place + 2]]
+        if len(set(beside)) > 1 or release == releases[-1] or (place == 0 and release in affected):
+            yield release
 
 
 def _applies(check: DeclaredCheck, release: str) -> bool:
@@ -53,6 +60,6 @@ def _has(check: DeclaredCheck, release: str) -> bool:
     return check.affects.covers(release, Reference.name if check.needs.engine else None)
 
 
-def _with_fewest_races(releases: Sequence[str], races: Sequence[DeclaredCase]) -> list[str]:
-    counts = {release: sum(race.declaration.affects.covers(release, None) for race in races) for release in releases}
-    return [release for release in releases if counts[release] == min(counts.values())]
+def _calmest(releases: Sequence[str], races: Sequence[DeclaredCase]) -> str:
+    """The newest of those that have the fewest races."""
+    return min(reversed(releases), key=lambda at: sum(race.declaration.affects.covers(at, None) for race in races))

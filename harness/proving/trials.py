@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime, timezone
 from enum import Enum
 from pathlib import Path
 
@@ -84,7 +85,7 @@ class Trials:
         """`checks` are names of a case and of one of its checks."""
         folder = self.folder / label
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / RUN_FILE).unlink(missing_ok=True)  # an earlier run's results must not pass for this one's
+        started = datetime.now(timezone.utc)
         selection = " or ".join(f"(test_{case}.py and test_{check}[)" for case, check in checks)
         command = [sys.executable, "-m", "tritoncheck", "run", "-k", selection, f"--report-dir={folder}"]
         for name, values in {**self.given, **more}.items():
@@ -94,10 +95,11 @@ class Trials:
             self._running.add(process)
             if self._stopped:
                 process.terminate()
-        if not (folder / RUN_FILE).exists():
+        recorded = read_run(folder) if (folder / RUN_FILE).exists() else None
+        if not recorded or not recorded.run.targets or recorded.run.started < started:
             problem = BadInput if process.returncode == pytest.ExitCode.USAGE_ERROR else Infrastructure
             raise problem(f"The run in {folder} did not start: {output.read_text(errors='replace').strip()[-600:]}")
-        results = [result for result in read_run(folder).results if (result.case, bare_check(result)) in checks]
+        results = [result for result in recorded.results if (result.case, bare_check(result)) in checks]
         if left_out := set(checks) - {(result.case, bare_check(result)) for result in results}:
             raise Infrastructure(f"The run in {folder} left out {'.'.join(min(left_out))}. See {output}.")
         return results

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from tritoncheck import own_files
+from tritoncheck.reporting.finding_runs import has_record
 from tritoncheck.reporting.history import History
 from tritoncheck.reporting.junit import junit_xml
 from tritoncheck.reporting.page import page_html
@@ -12,6 +14,8 @@ from tritoncheck.reporting.summary import summary_markdown
 
 def write_files(recorded: RecordedRun, history: History | None = None) -> list[Path]:
     """JUnit comes first: it is what a CI server needs if the job is killed meanwhile."""
+    if not has_record(recorded.folder):  # in a run's own folder, these names are the run's
+        own_files.require_replaceable(recorded.folder, own_files.REPORTS)
     recorded.folder.mkdir(parents=True, exist_ok=True)
     return [
         _write(recorded.folder / "junit.xml", junit_xml(recorded)),

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from tritoncheck import setups
 from tritoncheck.record import Check, Result
+from tritoncheck.reporting.finding_runs import MERGED_PROPERTY, has_record
 from tritoncheck.reporting.outcome import MISBEHAVED, RED, outcome
 from tritoncheck.reporting.runs import RecordedRun
 from tritoncheck.reporting.text import (
@@ -39,10 +41,13 @@ def junit_xml(recorded: RecordedRun) -> str:
     explained = sum(result.verdict in _EXPLAINED for result in recorded.results)
     limit = max(_SHORTEST_QUOTE, min(_LONGEST_QUOTE, _QUOTE_BUDGET // (explained or 1)))
     suite.extend(_test_case(recorded, result, limit) for result in recorded.results)
-    if recorded.merge_problems and not any(result.verdict in RED for result in recorded.results):
+    has_a_red_result = any(result.verdict in RED for result in recorded.results)
+    if recorded.run.problems or not (has_a_red_result or outcome(recorded).green):
         # A CI server that reads only this file must not show green.
-        SubElement(suite, "testcase", classname="tritoncheck", name="merge", time="0").append(
-            _element("error", "\n".join(recorded.merge_problems), message=f"error: {recorded.merge_problems[0]}")
+        problems = recorded.problems or ["Nothing was tested: no check could judge the target."]
+        name = "merge" if recorded.merge_problems else "run"
+        SubElement(suite, "testcase", classname="tritoncheck", name=name, time="0").append(
+            _element("error", "\n".join(problems), message=f"error: {first_line(problems[0])}")
         )
 
     totals = {
@@ -62,12 +67,15 @@ def _properties(recorded: RecordedRun) -> Iterator[tuple[str, str | None]]:
     run = recorded.run
     yield "outcome", str(outcome(recorded))
     yield "run", run.id
+    yield MERGED_PROPERTY, None if has_record(recorded.folder) else " ".join(source.run for source in recorded.sources)
     yield "harness_version", run.harness_version
     yield "gpus", describe_gpus(run.gpus)
     yield "driver", run.driver
     yield "fault", run.fault
     yield "backends_laid_over", ", ".join(run.backends)
     yield "model_repository", run.model_repository
+    yield "repository_digest", run.repository_digest
+    yield "settings", setups.describe(run)
     yield "record_problems", " ".join(recorded.problems)
     # Jenkins keeps one value for each name.
     for place, target in enumerate(run.targets, start=1):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from tritoncheck import setups
 from tritoncheck.record import Check, Result, Shard, Target
 from tritoncheck.reporting.outcome import grouped
 from tritoncheck.reporting.runs import RecordedRun, lost_result, severity
@@ -28,9 +29,10 @@ class Stub:
     def of(cls, recorded: RecordedRun) -> "Stub":
         run = recorded.run
         tested = sorted(target.digest or target.name for target in run.targets if target.digest or not target.problem)
-        options = {"--backend": run.backends, "--fault": run.fault, "--model-repository": run.model_repository}
+        options: dict[str, object] = {"--backend": run.backends, "--fault": run.fault, "--model": run.model}
+        options |= {"--model-repository": run.repository_digest or run.model_repository, **setups.conditions(run)}
         tested += [f"{option} {value}" for option, value in options.items() if value and tested]
-        plan = hash(frozenset((check.id, check.shard) for check in run.checks if check.shard))
+        plan = hash((run.harness_version, frozenset((check.id, check.shard) for check in run.checks if check.shard)))
         return cls(recorded.folder, run.started, run.shard, tuple(tested), plan)
 
 
@@ -88,7 +90,10 @@ def shard_problems(night: Sequence[Stub]) -> list[str]:
             if stub.tested != usual
         ]
     elif len({stub.plan for stub in prepared}) > 1:
-        problems.append("The shards selected different checks, so some may have run nowhere. Give each the same -k.")
+        problems.append(
+            "The shards selected different checks, so some may have run nowhere. "
+            "Give each the same -k, and the same version of tritoncheck."
+        )
     return problems
 
 
@@ -139,6 +144,9 @@ def _add_facts(merged: RecordedRun, recorded: RecordedRun) -> None:
     total.started = min(total.started, run.started)
     total.finished = max(total.finished, run.finished) if total.finished and run.finished else None
     total.gpus = list({gpu.uuid: gpu for gpu in total.gpus + run.gpus}.values())
+    total.problems = list(dict.fromkeys(total.problems + run.problems))
+    total.notes = list(dict.fromkeys(total.notes + run.notes))
+    total.setup = total.setup if setups.describe(total) else run.setup
     total.backends = total.backends | run.backends
     total.shard = total.shard if total.shard == run.shard else None
     for name in ("fault", "model", "model_repository", "driver"):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
+from tritoncheck import setups
 from tritoncheck.record import Result
 from tritoncheck.reporting.runs import WORST_FIRST, RecordedRun, severity
 from tritoncheck.reporting.text import check_on_engine, counted
@@ -47,7 +48,7 @@ def outcome(recorded: RecordedRun) -> Outcome:
     green = False
     if counts[Verdict.FAILED]:
         headline = "Failed"
-    elif counts[Verdict.ERROR] or recorded.merge_problems:
+    elif counts[Verdict.ERROR] or recorded.problems:
         headline = "Incomplete"
     elif not observed:
         headline = "Nothing was tested"
@@ -114,6 +115,11 @@ def caveats(recorded: RecordedRun) -> list[str]:
         notes.append(f"The fault {run.fault} was injected on purpose.")
     if run.backends:
         notes.append(f"A backend was laid over the target's own: {', '.join(run.backends)}.")
+    if settings := setups.describe(run):
+        notes.append(f"The servers ran with {settings}.")
+    if retried := sum(bool(result.retries) for result in recorded.results):
+        notes.append(f"A server's start was retried in {counted(retried, 'check')}.")
+    notes += run.notes
     if run.shard:
         notes.append(f"This is shard {run.shard.index}/{run.shard.count} alone.")
     if not run.finished:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from codecs import BOM_UTF8
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from tritoncheck.record import FORMAT, RESULTS_FILE, RUN_FILE, Check, Result, Run
+from tritoncheck.reporting.finding_runs import has_record, is_archive
 from tritoncheck.verdicts import BadInput, Verdict
 
 STAND_IN_ENGINE = "reference"
@@ -39,7 +39,7 @@ class RecordedRun:
 
     @property
     def problems(self) -> list[str]:
-        return self.merge_problems + self.damage
+        return self.run.problems + self.merge_problems + self.damage
 
     @property
     def target_names(self) -> list[str]:
@@ -65,16 +65,6 @@ def lost_result(check: Check, why: str) -> Result:
         message=f"This check was planned but has no result: {why}.",
         seconds=0,
     )
-
-
-def run_folders(paths: Iterable[Path]) -> list[Path]:
-    """Each path is a run's folder, or a folder of runs."""
-    folders = []
-    for path in paths:
-        inside = sorted(path.iterdir()) if path.is_dir() and not _has_record(path) else []
-        # `latest` is a link to one of the others.
-        folders += [run for run in inside if _has_record(run) and not _links_to_sibling(run)] or [path]
-    return folders
 
 
 def read_run(folder: Path) -> RecordedRun:
@@ -127,8 +117,10 @@ def read_plan(folder: Path) -> tuple[Run, str]:
     path = folder / RUN_FILE
     if not folder.exists():
         raise BadInput(f"{folder} does not exist. Give a run's folder, such as reports/latest.")
+    if is_archive(folder):
+        raise BadInput(f"{folder} is an archive, which may hold a run. Unpack it, or move it away.")
     if not path.is_file():
-        merged = (folder / "junit.xml").exists() and not _has_record(folder)
+        merged = (folder / "junit.xml").exists() and not has_record(folder)
         hint = " For a merged report, give the runs that it was made from." if merged else ""
         raise BadInput(f"{folder} is not a run's folder: it has no {RUN_FILE}.{hint}")
     content = path.read_bytes()
@@ -153,18 +145,12 @@ def read_plan(folder: Path) -> tuple[Run, str]:
 def _contradiction(run: Run) -> str | None:
     if len({check.id for check in run.checks}) < len(run.checks):
         return "it lists a check twice"
-    if not run.targets or {check.target for check in run.checks} - {target.name for target in run.targets}:
+    if not (run.targets or run.problems) or {check.target for check in run.checks} - {
+        target.name for target in run.targets
+    }:
         return "it does not describe every target of its checks"
     if any(moment and not moment.tzinfo for moment in (run.started, run.finished)):
         return "its times have no time zone"
     if run.shard and not 1 <= run.shard.index <= run.shard.count:
         return f"there is no shard {run.shard.index}/{run.shard.count}"
     return None
-
-
-def _has_record(folder: Path) -> bool:
-    return (folder / RUN_FILE).exists() or (folder / RESULTS_FILE).exists()
-
-
-def _links_to_sibling(path: Path) -> bool:
-    return path.is_symlink() and path.resolve().parent == path.parent.resolve()

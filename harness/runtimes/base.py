@@ -1,8 +1,10 @@
 """What both runtimes offer."""
 
 import signal
+import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +17,24 @@ from tritoncheck.settings import Mount
 from tritoncheck.waiting import poll
 
 NON_ROOT_ID = 1000
+_MOST_OUTPUT_CHUNKS = 4096  # of a program that is run to its end; each is up to 64 KiB, and the last ones are kept
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """At `folder` the program also sees the files of another folder, and whatever it writes stays in `folder`."""
+
+    folder: Path
+    options: str  # for `mount -t overlay`
+
+    @classmethod
+    def prepared(cls, lower: Path, folder: Path, scratch: Path) -> "Overlay":
+        """The options name links, since they cannot hold a path with a comma or a colon."""
+        own = Path(tempfile.mkdtemp(prefix="overlay", dir=scratch))
+        (own / "lower").symlink_to(lower)
+        (own / "upper").symlink_to(folder)
+        (own / "work").mkdir()
+        return cls(folder, f"lowerdir={own}/lower,upperdir={own}/upper,workdir={own}/work")
 
 
 @dataclass(frozen=True)
@@ -33,6 +53,8 @@ class Launch:
     ports: Sequence[int] = ()
     opens_ports: bool = False  # it may listen on all interfaces, so it has to be fenced in
     user: Literal["default", "current", "non-root"] = "default"
+    scratch_repository: Path | None = None  # a copy of the user's repository, in which models may write
+    overlays: Sequence[Overlay] = ()
 
 
 @dataclass(frozen=True)
@@ -48,6 +70,7 @@ class Job(ABC):
 
     pid: int
     out_of_memory = False
+    leaves_processes: ClassVar[bool]  # what it started can outlive it
 
     @abstractmethod
     def exit_code(self) -> int | None:
@@ -59,20 +82,25 @@ class Job(ABC):
 
     @abstractmethod
     def finish_output(self) -> None:
-        """After it has exited, waits until all its output has been handed over."""
+        """After it has exited, waits until all its output has been handed over. What it left behind stays."""
 
     @abstractmethod
     def destroy(self) -> None:
         """Kills it and removes what it made."""
 
     def processes(self) -> list[Process]:
-        found = []
         with suppress(psutil.NoSuchProcess):
             root = psutil.Process(self.pid)
-            for process in (root, *root.children(recursive=True)):
-                with suppress(psutil.NoSuchProcess), process.oneshot():
-                    found.append(Process(process.pid, process.ppid(), process.cmdline(), process.memory_info().rss))
-        return found
+            return describe_processes(process.pid for process in (root, *root.children(recursive=True)))
+        return []
+
+
+def describe_processes(pids: Iterable[int]) -> list[Process]:
+    found = []
+    for pid in pids:
+        with suppress(psutil.NoSuchProcess), (process := psutil.Process(pid)).oneshot():
+            found.append(Process(pid, process.ppid(), process.cmdline(), process.memory_info().rss))
+    return found
 
 
 class Runtime(ABC):
@@ -93,12 +121,12 @@ class Runtime(ABC):
 
     def run(self, launch: Launch, seconds: float) -> tuple[int | None, str]:
         """Runs a program to its end. The exit code is None if the time ran out."""
-        chunks: list[bytes] = []
+        chunks: deque[bytes] = deque(maxlen=_MOST_OUTPUT_CHUNKS)
         job = self.start(launch, chunks.append)
         try:
             if poll(lambda: job.exit_code() is not None, seconds):
                 job.finish_output()
-            return job.exit_code(), b"".join(chunks).decode(errors="replace")
+            return job.exit_code(), b"".join(chunks.copy()).decode(errors="replace")
         finally:
             job.destroy()
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import docker
-from docker.types import DeviceRequest, LogConfig, Mount, Ulimit
+from docker.types import DeviceRequest, DriverConfig, LogConfig, Mount, Ulimit
 from docker.utils.socket import frames_iter
 
 from tritoncheck import cleanup
@@ -23,12 +23,16 @@ from tritoncheck.verdicts import Infrastructure
 
 # The container's standard input is its lifeline: when we die, however we die, the daemon closes it and the
 # container stops and removes itself. It also carries signals, which a user who is not root could not send directly.
+# At the end it opens up the folders that models have made, or such a user could not remove them.
 _SUPERVISOR = """
 exec 3<&0
 "$@" </dev/null 3<&- &
 server=$!
 (while read -r signal pid <&3; do kill -"$signal" "$pid"; done; kill -KILL $server) 2>/dev/null &
 wait $server 2>/dev/null
+code=$?
+[ -z "$TRITONCHECK_SCRATCH" ] || find "$TRITONCHECK_SCRATCH" -type d -exec chmod a+rwx {} + 2>/dev/null
+exit $code
 """
 _STACK = Ulimit(name="stack", soft=64 << 20, hard=64 << 20)
 _MEMLOCK = Ulimit(name="memlock", soft=-1, hard=-1)
@@ -93,6 +97,9 @@ class DockerRuntime(Runtime):
     def _options(self, launch: Launch) -> dict[str, Any]:
         env = {**self.env, **launch.env, "CUDA_DEVICE_ORDER": "PCI_BUS_ID", "NVIDIA_VISIBLE_DEVICES": "void"}
         read_only, writable = [launch.folder, *launch.read_only], list(launch.writable)
+        if launch.scratch_repository:
+            writable.append(launch.scratch_repository)
+            env["TRITONCHECK_SCRATCH"] = str(launch.scratch_repository)
         uuids = [gpu.uuid for gpu in launch.gpus]
         requests = []
         if launch.machine and (simulation := launch.machine.simulation):
@@ -143,6 +150,8 @@ class DockerRuntime(Runtime):
 
 
 class Container(Job):
+    leaves_processes = False
+
     def __init__(self, options: dict[str, Any], output: Callable[[bytes], None]) -> None:
         self._exit_code: int | None = None
         self._removed = self._stopped_from_outside = False
@@ -233,10 +242,16 @@ def _in_background(work: Callable[[], None]) -> threading.Thread:
 
 def _mounts(launch: Launch, read_only: Iterable[Path], writable: Sequence[Path]) -> list[Mount]:
     sources = {path: path for path in (*read_only, *writable)} | {m.inside: m.source for m in launch.user_mounts}
-    return [
+    binds = [
         Mount(str(inside), str(source), type="bind", read_only=inside not in writable)
         for inside, source in sorted(sources.items())
     ]
+    # The daemon mounts each as a volume with no name, which goes with the container.
+    drivers = {
+        overlay.folder: DriverConfig("local", {"type": "overlay", "device": "overlay", "o": overlay.options})
+        for overlay in launch.overlays
+    }
+    return binds + [Mount(str(at), None, no_copy=True, driver_config=driver) for at, driver in drivers.items()]
 
 
 def _remove_abandoned(api: docker.APIClient) -> None:

@@ -1,6 +1,7 @@
 """Running a server as a process on this machine."""
 
 import os
+import select
 import shutil
 import signal
 import subprocess
@@ -11,12 +12,25 @@ from functools import cache
 
 from tritoncheck import cleanup, native
 from tritoncheck.gpus.machine import Device, Machine
-from tritoncheck.runtimes.base import NON_ROOT_ID, Job, Launch, Runtime, add_simulated_driver, preload
+from tritoncheck.runtimes.base import (
+    NON_ROOT_ID,
+    Job,
+    Launch,
+    Overlay,
+    Process,
+    Runtime,
+    add_simulated_driver,
+    describe_processes,
+    preload,
+)
 from tritoncheck.verdicts import Infrastructure, NotRun
+from tritoncheck.waiting import poll
 
 # Inside a user namespace the server is not root, yet can still read root's private Python and folders.
 _NAMESPACE = ("unshare", "--user", f"--map-user={NON_ROOT_ID}", f"--map-group={NON_ROOT_ID}")
 _OTHER_USER = ("setpriv", f"--reuid={NON_ROOT_ID}", f"--regid={NON_ROOT_ID}", "--clear-groups")
+# Arguments: the options and the folder of each overlay, then --, then the command.
+_MOUNT = 'while [ "$1" != -- ]; do mount -t overlay overlay -o "$1" "$2" || exit; shift 2; done; shift; exec "$@"'
 
 
 class ProcessRuntime(Runtime):
@@ -49,10 +63,15 @@ class ProcessRuntime(Runtime):
         if launch.user == "non-root" and os.geteuid() == 0:
             env.update(USER="tritoncheck", HOME=str(scratch))
             command[:0] = _drop_root(shutil.which("python3", path=env.get("PATH")) or "true", command[0])
-        return ProcessJob(launch, command, env, output)
+            if command[0] == _OTHER_USER[0]:  # that user alone may pass through the private workspace
+                os.chown(launch.folder.parent, -1, NON_ROOT_ID)
+                launch.folder.parent.chmod(0o710)
+        return ProcessJob(launch, [*_mounting(launch.overlays), *command], env, output)
 
 
 class ProcessJob(Job):
+    leaves_processes = True
+
     def __init__(
         self, launch: Launch, command: Sequence[str], env: Mapping[str, str], output: Callable[[bytes], None]
     ) -> None:
@@ -71,6 +90,7 @@ class ProcessJob(Job):
         except OSError as error:
             raise Infrastructure(f"Could not run {command[0]}: {error.strerror}.") from error
         self.pid = self._process.pid
+        self._reading = threading.Lock()
         self._pump = threading.Thread(target=self._hand_over, args=[output], daemon=True)
         self._pump.start()
 
@@ -82,21 +102,54 @@ class ProcessJob(Job):
         with suppress(ProcessLookupError):
             os.kill(pid, number)
 
+    def processes(self) -> list[Process]:
+        if self.exit_code() is None:
+            return super().processes()
+        return describe_processes(cleanup.processes_of(self._launch.name, {self.pid}))
+
     def finish_output(self) -> None:
-        # Orphaned stubs and ranks would hold the pipe open.
+        """Orphaned stubs and ranks may hold the pipe open, so this waits until it is empty, not for its end."""
+
+        def is_drained() -> bool:
+            with self._reading:
+                return not self._has_output(within=0)
+
+        poll(is_drained, 5)
+
+    def destroy(self) -> None:
         cleanup.kill(self._launch.name, self._launch.folder.parent)
         self._process.kill()
         self._process.wait()
         self._pump.join(5)
 
-    def destroy(self) -> None:
-        self.finish_output()
+    def _has_output(self, within: float | None) -> bool:
+        assert self._process.stdout
+        if self._process.stdout.closed:
+            return False
+        watcher = select.poll()
+        watcher.register(self._process.stdout, select.POLLIN)
+        return bool(watcher.poll(within))
 
     def _hand_over(self, output: Callable[[bytes], None]) -> None:
         assert self._process.stdout
-        with self._process.stdout as pipe:
-            while chunk := pipe.read(1 << 16):
-                output(chunk)
+        while self._has_output(within=None):
+            with self._reading:
+                if chunk := self._process.stdout.read(1 << 16):
+                    output(chunk)
+                else:
+                    self._process.stdout.close()
+
+
+def _mounting(overlays: Sequence[Overlay]) -> list[str]:
+    """A command prefix that mounts the overlays where only this job sees them."""
+    if not overlays:
+        return []
+    is_root = os.geteuid() == 0
+    mounts = [word for each in overlays for word in (each.options + ",userxattr" * (not is_root), str(each.folder))]
+    if is_root:
+        return ["unshare", "--mount", "sh", "-c", _MOUNT, "sh", *mounts, "--"]
+    as_before = ["unshare", "--user", f"--map-user={os.geteuid()}", f"--map-group={os.getegid()}"]
+    return ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", _MOUNT, "sh", *mounts, "--", *as_before]
 
 
 def _show_only(gpus: Sequence[Device], machine: Machine | None, env: dict[str, str]) -> None:

@@ -8,7 +8,6 @@ from functools import cached_property
 from tritoncheck.gpus.lease import Lease
 from tritoncheck.gpus.pool import GpuPool
 from tritoncheck.observations import ServerLog
-from tritoncheck.redaction import Redactor
 from tritoncheck.runtimes.base import Runtime
 from tritoncheck.serving.server import Server
 from tritoncheck.serving.subject import Subject
@@ -46,7 +45,6 @@ class Bench:
     def __init__(self, settings: Settings, *, parallel: bool = False) -> None:
         self.parallel = parallel
         self.settings = settings
-        self.redact = Redactor(settings.server.env)
         self.held = Holdings()  # handed from check to check within a group
         self.failed_starts: dict[Hashable, tuple[AssertionError, ServerLog]] = {}
         self.tidy = True  # false once something could not be removed

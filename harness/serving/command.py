@@ -2,10 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 from tritoncheck.engines.base import Mpi
+from tritoncheck.runtimes.base import Overlay
 from tritoncheck.settings import Mount
+from tritoncheck.verdicts import BadInput
+
+# The harness chooses these itself, so that servers can run side by side and on loopback alone.
+CHOSEN_BY_THE_HARNESS = ("--http-address", "--http-port", "--grpc-address", "--grpc-port", "--metrics-port")
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,8 @@ class Recipe:
     auto_complete: bool = False
     opens_ports: bool = False
     non_root: bool = False
+    users_repository: Path | None = None  # the one of `repositories` that is a private copy of the user's
+    overlays: Sequence[Overlay] = ()
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,27 @@ class Ports:
     http: int
     grpc: int
     metrics: int
+
+
+def values_of(name: str, flags: Sequence[str]) -> list[str]:
+    """What the flags give one option, as `--name=value` or as `--name value`."""
+    joined = [flag.partition("=")[2] for flag in flags if flag.startswith(f"{name}=")]
+    return joined + [value for flag, value in pairwise(flags) if flag == name]
+
+
+def require_http(flags: Sequence[str]) -> None:
+    if any(value.lower() in ("false", "off", "0") for value in values_of("--allow-http", flags)):
+        raise BadInput("--allow-http=false cannot be tested: tritoncheck asks a server about its models over HTTP.")
+
+
+def access_headers(flags: Sequence[str]) -> dict[str, str]:
+    """The headers with which the harness's own requests get past --http-restricted-api=GROUPS:KEY=VALUE."""
+    headers: dict[str, str] = {}
+    for restriction in values_of("--http-restricted-api", flags):
+        key, _, value = restriction.partition(":")[2].partition("=")
+        if key and headers.setdefault(key, value) != value:
+            raise BadInput(f"--http-restricted-api gives the header {key} two values. Use two headers.")
+    return headers
 
 
 def server_command(home: str, name: str, recipe: Recipe, address: str, ports: Ports) -> list[str]:

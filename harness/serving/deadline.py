@@ -4,7 +4,13 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tritoncheck.verdicts import Infrastructure
+from tritoncheck import observations
+
+_SECONDS_BEFORE_TRYING_AGAIN = 5
+
+
+class OutOfTime(BaseException):
+    """It is no `Exception`, so that a case's own loop of retries does not swallow it."""
 
 
 class Deadline:
@@ -16,20 +22,24 @@ class Deadline:
     @contextmanager
     def running(self) -> Iterator[None]:
         handler = signal.signal(signal.SIGALRM, self._expire)
-        signal.setitimer(signal.ITIMER_REAL, self._seconds)
+        signal.setitimer(signal.ITIMER_REAL, self._seconds, _SECONDS_BEFORE_TRYING_AGAIN)
         try:
             yield
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
             signal.signal(signal.SIGALRM, handler)
 
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        left, _ = signal.setitimer(signal.ITIMER_REAL, 0)
-        try:
-            yield
-        finally:
-            signal.setitimer(signal.ITIMER_REAL, left)
-
     def _expire(self, *_: object) -> None:
-        raise Infrastructure(f"The check did not end in {self._seconds:g} s (timeouts.check).")
+        expired = OutOfTime(f"The check did not end in {self._seconds:g} s (timeouts.check).")
+        observations.current().record(expired)
+        raise expired
+
+
+@contextmanager
+def deadline_paused() -> Iterator[None]:
+    """Waiting for GPUs and starting a server have limits of their own."""
+    timer = signal.setitimer(signal.ITIMER_REAL, 0)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, *timer)

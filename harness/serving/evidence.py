@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import signal
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -10,56 +11,75 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from tritoncheck import diagnosis
+from tritoncheck import diagnosis, redaction
 from tritoncheck.observations import ServerLog
 from tritoncheck.record import Diagnosis
-from tritoncheck.redaction import Redactor
-from tritoncheck.verdicts import BadInput, Infrastructure
+from tritoncheck.settings import Settings
+from tritoncheck.verdicts import BadInput, Infrastructure, Runaway
 
 _LONGEST_PENDING = 1 << 20
+_LONGEST_SECRET = 1 << 14
+_CRASH = re.compile(r"Signal \((6|11)\) received\.")
 
 
 class Evidence:
-    def __init__(self, folder: Path, redact: Redactor) -> None:
+    def __init__(self, folder: Path, settings: Settings) -> None:
         folder.mkdir(parents=True)
         self.log = ServerLog(folder)
         self.log.path.touch()
         self.log_bytes = 0
-        self._redact = redact
+        self.crash: signal.Signals | None = None  # as Triton's own handler has announced it
+        self.bounds = settings.bounds
+        self._users_env = settings.server.env
         self._pending = b""
         self._failure: OSError | None = None
 
     def add_output(self, chunk: bytes) -> None:
-        """Whole lines are written at once, so that no secret is split in two."""
+        """Whole lines are written at once, so that no secret is split in two. What is past the bound is dropped."""
         self.log_bytes += len(chunk)
+        if self._is_past_its_bound():
+            self._pending = b""
+            return
+        self.log.printed += chunk
         lines, newline, self._pending = (self._pending + chunk).rpartition(b"\n")
         if lines or newline:
-            self._write_log(lines + newline)
+            self._write_log(_cleared(lines + newline))
         if len(self._pending) > _LONGEST_PENDING:
-            self.flush()
+            cleared = _cleared(self._pending)
+            self._write_log(cleared[:-_LONGEST_SECRET])
+            self._pending = cleared[-_LONGEST_SECRET:]
+        if b"Signal (" in lines and (crash := _CRASH.search(lines.decode(errors="replace"))):
+            self.crash = signal.Signals(int(crash[1]))
 
     def flush(self) -> None:
         pending, self._pending = self._pending, b""
-        self._write_log(pending)
+        self._write_log(_cleared(pending))
 
     def require_whole(self) -> None:
         """A check may rest on what the log lacks, so a log with holes is no evidence."""
+        if self._is_past_its_bound():
+            raise Runaway(f"the server wrote more than {self.bounds.log_mib} MiB of log (bounds.log_mib).")
         if self._failure:
             raise Infrastructure(f"Could not write {self.log.path}: {self._failure.strerror}.")
 
     def read_log(self) -> str:
         self.require_whole()
-        return self.log.path.read_text(encoding="utf-8", errors="replace")
+        return self.log.text()
 
     def keep_command(self, command: Sequence[str], env: Mapping[str, str]) -> None:
-        words = [*(f"{name}={value}" for name, value in env.items()), *command]
-        self.keep("command.txt", shlex.join(map(self._redact, words)) + "\n")
+        """The user's variables are given by name, however short their values are."""
+        users = self._users_env
+        values = {name: f"${{{name}}}" if users.get(name) == value else value for name, value in env.items()}
+        words = [*(f"{name}={value}" for name, value in values.items()), *command]
+        self.keep("command.txt", shlex.join(map(redaction.clear, words)) + "\n")
 
     def keep_configs(self, repositories: Iterable[Path]) -> None:
         for repository in repositories:
             for pattern in ("*/config.pbtxt", "*/*/model.json", "*/*/model.yaml"):
                 for config in repository.glob(pattern):
-                    self.keep(f"models/{config.relative_to(repository)}", config.read_text("utf-8", "replace"))
+                    text = config.read_text("utf-8", "replace")
+                    redaction.hide_secrets_in(text)
+                    self.keep(f"models/{config.relative_to(repository)}", text)
 
     def keep_json(self, name: str, entry: Any) -> None:
         self.keep(name, json.dumps(entry, default=vars) + "\n")
@@ -68,14 +88,21 @@ class Evidence:
         path = self.log.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("a", encoding="utf-8", errors="replace") as file:
-            file.write(self._redact(text))
+            file.write(redaction.clear(text))
+
+    def _is_past_its_bound(self) -> bool:
+        return self.log_bytes > self.bounds.log_mib << 20
 
     def _write_log(self, data: bytes) -> None:
         try:
-            with self.log.path.open("a", encoding="utf-8", errors="surrogateescape", newline="") as file:
-                file.write(self._redact(data.decode(errors="surrogateescape")))
+            with self.log.path.open("ab") as file:
+                file.write(data)
         except OSError as error:
             self._failure = error  # and keep reading, or the server would block on its output
+
+
+def _cleared(data: bytes) -> bytes:
+    return redaction.clear(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 
 def diagnose(log: ServerLog) -> Diagnosis:

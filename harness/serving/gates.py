@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+EVERY_GATE = "every-gate-is-open"
+
 
 class Gate:
     """The other side is `wait_at_gate` in `fixtures/model_kit.py`. A gate starts shut."""

@@ -3,27 +3,28 @@
 import queue
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import cached_property
 from typing import Any
 
 from tritonclient import grpc as triton
 
+from tritoncheck import observations
 from tritoncheck.serving.background import on_a_thread
 from tritoncheck.serving.instance import DYING_SECONDS, LOOPBACK, Instance
 from tritoncheck.serving.replies import Reply
-from tritoncheck.serving.tensors import Signatures, plain
-from tritoncheck.verdicts import NoAnswer
+from tritoncheck.serving.tensors import Outputs, Signatures, plain, requested
+from tritoncheck.verdicts import BadInput, NoAnswer, Runaway
 from tritoncheck.waiting import poll
 
 _CHANNEL = [
     ("grpc.enable_http_proxy", 0),
     ("grpc.use_local_subchannel_pool", 1),  # so that a new client really is a new connection
-    ("grpc.max_receive_message_length", -1),
     ("grpc.max_send_message_length", -1),
 ]
 _CLOSING_SECONDS = 1
+_BYTES_TO_KEEP_A_REPLY = 2048  # beyond its own, so that tiny replies without end meet the bound too
 _LOST = re.compile(r"socket|connect|recvmsg|sendmsg|pipe|stream removed|end of", re.IGNORECASE)
 
 
@@ -110,6 +111,9 @@ class Stream:
         self._signatures = signatures
         self._seconds = seconds
         self._unread: queue.SimpleQueue[Reply] = queue.SimpleQueue()
+        self._bytes = 0
+        self._overflow: Runaway | None = None
+        self._seen = observations.current()
         self._client = _connect(instance)
         self._client.start_stream(self._receive, headers=dict(headers or {}))
 
@@ -124,19 +128,29 @@ class Stream:
     def take(self, count: int, seconds: float | None = None) -> list[Reply]:
         """The next replies that have outputs or an error. `seconds` is the longest silence before each."""
         replies: list[Reply] = []
+        seconds = seconds or self._seconds
+        moved = time.monotonic()
         while len(replies) < count:
-            reply = self._next(f"on a gRPC stream, after {len(replies)} of {count} replies", seconds)
-            replies += [reply] * _says_something(reply)
+            when = f"on a gRPC stream, after {len(replies)} of {count} replies"
+            if _says_something(reply := self._next(when, seconds)):
+                replies.append(reply)
+                moved = time.monotonic()
+            elif time.monotonic() - moved > seconds:
+                raise self._given_up(self._instance.unending(when, seconds))
         return replies
 
-    def until_final(self, seconds: float | None = None) -> list[Reply]:
-        """The replies up to the end of one request, or to an error."""
+    def until_final(self, seconds: float | None = None, *, in_all: float | None = None) -> list[Reply]:
+        """The replies up to the end of one request, or to an error. `in_all` is how long they may take together."""
         replies: list[Reply] = []
+        seconds, started = seconds or self._seconds, time.monotonic()
         while True:
-            reply = self._next(f"on a gRPC stream, after {len(replies)} replies", seconds)
+            when = f"on a gRPC stream, after {len(replies)} replies"
+            reply = self._next(when, seconds)
             replies += [reply] * _says_something(reply)
             if is_final(reply):
                 return replies
+            if time.monotonic() - started > (in_all or seconds):
+                raise self._given_up(self._instance.unending(when, in_all or seconds))
 
     def wait_for_more(self) -> None:
         """Until `received` grows, or has ended with a final reply. Nothing is taken."""
@@ -163,11 +177,26 @@ class Stream:
             if not poll(condition, self._seconds):
                 raise TimeoutError
 
-    def _next(self, when: str, seconds: float | None) -> Reply:
-        return _await(self._unread, self._instance, when, seconds or self._seconds)
+    def _next(self, when: str, seconds: float) -> Reply:
+        reply = _await(self._unread, self._instance, when, seconds)
+        if self._overflow:
+            raise self._given_up(self._overflow)
+        return reply
+
+    def _given_up(self, failure: Runaway) -> Runaway:
+        on_a_thread(self.cancel)
+        return failure
 
     def _receive(self, result: Any, error: Any) -> None:
+        if self._overflow:
+            return
         reply = _reply(result, error)
+        self._bytes += _BYTES_TO_KEEP_A_REPLY + (reply.raw.ByteSize() if reply.raw else 0)
+        if self._bytes > self._instance.most_reply_bytes:
+            # Recorded here, since the case may never read this stream.
+            self._overflow = self._given_up(self._instance.reply_too_large("on a gRPC stream"))
+            self._seen.record(self._overflow)
+            reply = Reply("RESOURCE_EXHAUSTED", error=str(self._overflow))
         self.received.append((time.monotonic(), reply))
         self._unread.put(reply)
 
@@ -177,11 +206,12 @@ def is_final(reply: Reply) -> bool:
 
 
 def _says_something(reply: Reply) -> bool:
-    return bool(reply.outputs) or not reply.ok
+    return bool(reply.shapes) or not reply.ok
 
 
 def _connect(instance: Instance) -> Any:
-    return triton.InferenceServerClient(f"{LOOPBACK}:{instance.ports.grpc}", channel_args=_CHANNEL)
+    bound = ("grpc.max_receive_message_length", instance.most_reply_bytes)
+    return triton.InferenceServerClient(f"{LOOPBACK}:{instance.ports.grpc}", channel_args=[*_CHANNEL, bound])
 
 
 def _request(
@@ -189,7 +219,7 @@ def _request(
     model: str,
     inputs: Mapping[str, Any],
     *,
-    outputs: Sequence[str] = (),
+    outputs: Outputs = (),
     version: int | str = "",
     **options: Any,
 ) -> dict[str, Any]:
@@ -197,8 +227,14 @@ def _request(
         triton.InferInput(tensor.name, list(tensor.array.shape), tensor.datatype).set_data_from_numpy(tensor.array)
         for tensor in signatures.inputs(model, inputs, str(version))
     ]
-    wanted = [triton.InferRequestedOutput(name) for name in outputs] or None
+    wanted = [_output(name, parameters) for name, parameters in requested(outputs).items()] or None
     return {"model_name": model, "model_version": str(version), "inputs": tensors, "outputs": wanted, **options}
+
+
+def _output(name: str, parameters: Mapping[str, Any]) -> Any:
+    if unknown := parameters.keys() - {"classification"}:
+        raise BadInput(f"Over gRPC an output takes only `classification`, not {min(unknown)}. Use grpc.client().")
+    return triton.InferRequestedOutput(name, parameters.get("classification", 0))
 
 
 def _reply(result: Any, error: Any) -> Reply:
@@ -207,7 +243,7 @@ def _reply(result: Any, error: Any) -> Reply:
     message = result.get_response()
     return Reply(
         "OK",
-        {tensor.name: plain(result.as_numpy(tensor.name)) for tensor in message.outputs},
+        lambda: {tensor.name: plain(result.as_numpy(tensor.name)) for tensor in message.outputs},
         shapes={tensor.name: list(tensor.shape) for tensor in message.outputs},
         parameters={name: getattr(p, p.WhichOneof("parameter_choice")) for name, p in message.parameters.items()},
         id=message.id,
@@ -222,6 +258,8 @@ def _await(arrived: "queue.SimpleQueue[Reply]", instance: Instance, when: str, s
             reply = arrived.get(timeout=seconds)
         except queue.Empty:
             raise TimeoutError from None
+    if reply.status == "RESOURCE_EXHAUSTED" and "Received message larger than max" in (reply.error or ""):
+        raise instance.reply_too_large(when)
     # Triton's own refusals have this code too, so only a lost connection is worth the wait.
     if reply.status == "UNAVAILABLE" and _LOST.search(reply.error or ""):
         instance.require_alive(when, grace=DYING_SECONDS)

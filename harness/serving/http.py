@@ -3,14 +3,17 @@
 import json
 import select
 import socket
+import time
 from email.message import Message
-from http.client import HTTPResponse
+from http.client import HTTPResponse, IncompleteRead
 from typing import Any
 
 from tritoncheck.serving.http_requests import JSON_LENGTH
 from tritoncheck.serving.instance import LOOPBACK, Instance, Response
 from tritoncheck.serving.replies import Reply
 from tritoncheck.serving.tensors import plain
+
+_BYTES_TO_KEEP_AN_EVENT = 1024  # beyond its own, so that tiny events without end meet the bound too
 
 
 class Connection:
@@ -24,6 +27,7 @@ class Connection:
             self.socket = socket.create_connection((LOOPBACK, instance.ports.http), seconds)
         self._incoming = HTTPResponse(self.socket)
         self._whole: Response | None = None
+        self._bytes = 0
 
     def send(self, data: bytes) -> "Connection":
         with self._instance.expecting_an_answer(self._when, self._seconds):
@@ -32,7 +36,11 @@ class Connection:
 
     def answered(self, within: float = 0) -> bool:
         """Whether the server has begun to answer, or has hung up."""
-        return self._incoming.headers is not None or bool(select.select([self.socket], [], [], within)[0])
+        if self._incoming.headers is not None:
+            return True
+        watcher = select.poll()
+        watcher.register(self.socket, select.POLLIN)
+        return bool(watcher.poll(within * 1000))
 
     @property
     def status(self) -> int:
@@ -44,8 +52,14 @@ class Connection:
 
     def response(self) -> Response:
         if self._whole is None:
+            head, started, body = self._head, time.monotonic(), bytearray()
             with self._instance.expecting_an_answer(self._when, self._seconds):
-                self._whole = Response(self.status, self.headers, self._head.read())
+                while piece := head.read1(1 << 20):
+                    body += piece
+                    self._require_within_bounds(len(piece), started, self._seconds)
+                if head.length:
+                    raise IncompleteRead(b"", head.length)
+            self._whole = Response(self.status, self.headers, bytes(body))
             self.close()  # an idle connection would hold up the server's shutdown
         return self._whole
 
@@ -60,20 +74,33 @@ class Connection:
     def event(self) -> Reply | None:
         """The next event of `generate_stream`, or None at its end."""
         with self._instance.expecting_an_answer(self._when, self._seconds):
-            while line := self._head.readline():
+            while line := self._head.readline(self._instance.most_reply_bytes + 1):
+                self._require_within_bounds(len(line) + _BYTES_TO_KEEP_AN_EVENT)
                 if data := line.removeprefix(b"data: ").strip():
                     response = Response(self.status, self.headers, data)
                     return _reply(response.json(), response)
         self.close()
         return None
 
-    def events(self) -> list[Reply]:
-        """All that are left."""
-        return list(iter(self.event, None))
+    def events(self, *, in_all: float | None = None) -> list[Reply]:
+        """All that are left. `in_all` is how long they may take together."""
+        events, started = [], time.monotonic()
+        while (event := self.event()) is not None:
+            events.append(event)
+            self._require_within_bounds(0, started, in_all or self._seconds)
+        return events
 
     def close(self) -> None:
         self._incoming.close()
         self.socket.close()
+
+    def _require_within_bounds(self, more_bytes: int, started: float = 0, seconds: float = float("inf")) -> None:
+        self._bytes += more_bytes
+        too_large = self._bytes > self._instance.most_reply_bytes
+        if too_large or time.monotonic() - started > seconds:
+            self.close()
+            instance = self._instance
+            raise instance.reply_too_large(self._when) if too_large else instance.unending(self._when, seconds)
 
     @property
     def _head(self) -> HTTPResponse:

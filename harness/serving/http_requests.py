@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tritoncheck.serving.tensors import Input, plain
+from tritoncheck.serving.tensors import Input, Outputs, plain, requested
 from tritoncheck.verdicts import BadInput
 
 JSON_LENGTH = "Inference-Header-Content-Length"
@@ -19,7 +19,7 @@ def http_request(method: str, path: str, body: Any = None, headers: Mapping[str,
 
 
 def infer_body(
-    inputs: Sequence[Input], outputs: Sequence[str], parameters: Mapping[str, Any], request_id: str, binary: bool
+    inputs: Sequence[Input], outputs: Outputs, parameters: Mapping[str, Any], request_id: str, binary: bool
 ) -> tuple[bytes, dict[str, str]]:
     """With the headers that it needs."""
     from tritonclient.utils import serialize_byte_tensor
@@ -36,9 +36,10 @@ def infer_body(
             if tensor.datatype == "BYTES" and any(isinstance(value, bytes) for value in entry["data"]):
                 raise BadInput(f"The input {tensor.name} is not UTF-8, so JSON cannot hold it. Pass binary=True.")
         tensors.append(entry)
+    wanted = {name: {"binary_data": True, **own} if binary else own for name, own in requested(outputs).items()}
     optional = {
         "id": request_id,
-        "outputs": [{"name": name, **({"parameters": {"binary_data": True}} if binary else {})} for name in outputs],
+        "outputs": [{"name": name, **({"parameters": own} if own else {})} for name, own in wanted.items()],
         "parameters": {**({"binary_data_output": True} if binary else {}), **parameters},
     }
     head = json.dumps({"inputs": tensors, **{name: value for name, value in optional.items() if value}}).encode()

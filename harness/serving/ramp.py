@@ -23,6 +23,7 @@ def own_questions(model: TextModel, settings: Settings) -> list[Question]:
 
 
 def ramp(instance: Instance, name: str, model: TextModel, settings: Settings, peak: int) -> LoadRun:
+    observations.current().asked_the_server = True
     stall_seconds = settings.timeouts.stall or model.stall_seconds
 
     def send(prompts: Sequence[str], concurrency: int) -> Step:

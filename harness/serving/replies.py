@@ -1,16 +1,19 @@
 """What a model answered, by any protocol."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+from tritoncheck.redaction import shorten
 from tritoncheck.verdicts import BadInput, Refused
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Reply:
     status: int | str  # HTTP's number, or the name of gRPC's code
-    outputs: Mapping[str, Any] = field(default_factory=dict)  # each tensor's values, flat
+    # A tensor as a list takes many times its bytes, so it may be a function that is called only if it is read.
+    values: Mapping[str, Any] | Callable[[], Mapping[str, Any]] = field(default_factory=dict)
     error: str | None = None
     shapes: Mapping[str, list[int]] = field(default_factory=dict)
     parameters: Mapping[str, Any] = field(default_factory=dict)
@@ -18,9 +21,21 @@ class Reply:
     version: str = ""
     raw: Any = None  # the HTTP `Response`, or gRPC's message
 
+    @cached_property
+    def outputs(self) -> Mapping[str, Any]:
+        """Each tensor's values, flat."""
+        return self.values() if callable(self.values) else self.values
+
     @property
     def ok(self) -> bool:
         return self.error is None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Reply) and self._content == other._content
+
+    @property
+    def _content(self) -> tuple[Any, ...]:
+        return self.status, self.outputs, self.error, self.shapes, self.parameters, self.id, self.version
 
     def __getitem__(self, name: str) -> Any:
         if name not in self.outputs:
@@ -35,4 +50,4 @@ class Reply:
         raise BadInput("A reply is neither true nor false. Look at its `.ok`, or at one of its outputs.")
 
     def __repr__(self) -> str:
-        return f"{self.status} {self.error or self.outputs}"[:400]
+        return shorten(f"{self.status} {self.error or self.outputs}", 400)

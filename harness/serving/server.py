@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import psutil
 
+from tritoncheck import observations
 from tritoncheck.checks import attribution
 from tritoncheck.checks.attribution import GpuMemory
 from tritoncheck.checks.load import LoadRun
@@ -18,6 +19,7 @@ from tritoncheck.checks.shutdown import Shutdown
 from tritoncheck.engines.base import Deployed, TextModel
 from tritoncheck.model_config import config_from_json
 from tritoncheck.runtimes.base import Process
+from tritoncheck.serving.command import values_of
 from tritoncheck.serving.control import ModelRepository
 from tritoncheck.serving.gates import Gate
 from tritoncheck.serving.gpu_watch import GpuWatch
@@ -25,10 +27,11 @@ from tritoncheck.serving.http import Connection
 from tritoncheck.serving.http_requests import http_request, infer_body
 from tritoncheck.serving.inside import Region, reaching
 from tritoncheck.serving.instance import Instance, Response
+from tritoncheck.serving.model_states import by_name, state_of
 from tritoncheck.serving.replies import Reply
-from tritoncheck.serving.tensors import Signatures, model_path
+from tritoncheck.serving.tensors import Outputs, Signatures, model_path
 from tritoncheck.settings import Settings
-from tritoncheck.verdicts import BadInput, NotApplicable, NotReady, NotRun
+from tritoncheck.verdicts import BadInput, CouldNotAsk, LacksFeature, NotReady, NotRun
 from tritoncheck.waiting import poll
 
 if TYPE_CHECKING:  # these are slow to import
@@ -52,7 +55,9 @@ class Server:
         self._settings = settings
         self._seconds = settings.timeouts.request
         self._signatures = Signatures(instance, self._seconds)
-        self._resources = instance.resources
+        self._resources = instance.clients
+        namespacing = values_of("--model-namespacing", instance.recipe.flags)
+        self._namespaced = any(value.lower() in ("true", "on", "1") for value in namespacing)
 
     @property
     def unharmed(self) -> bool:
@@ -63,18 +68,16 @@ class Server:
 
     @property
     def log(self) -> str:
+        observations.current().asked_the_server = True
         return self.instance.evidence.read_log()
 
     def model_states(self) -> dict[str, str]:
-        """A model is READY if any of its versions is."""
-        entries = sorted(self._index(), key=lambda entry: entry.get("state") == "READY")
-        return {entry["name"]: entry.get("state", "NOT_LOADED") for entry in entries}
+        return {name: state_of(found, namespaced=self._namespaced) for name, found in by_name(self._index()).items()}
 
     def state(self, model: str, version: int | None = None) -> str:
-        if version is None:
-            return self.model_states().get(model, "ABSENT")
-        states = {(entry["name"], entry.get("version")): entry.get("state") for entry in self._index()}
-        return states.get((model, str(version))) or "ABSENT"
+        entries = by_name(self._index()).get(model, [])
+        wanted = [entry for entry in entries if version is None or entry.get("version") == str(version)]
+        return state_of(wanted, namespaced=self._namespaced)
 
     def is_ready(self, model: str | None = None) -> bool:
         return self._look("GET", f"{model_path(model) if model else '/v2/health'}/ready").status == 200
@@ -111,11 +114,13 @@ class Server:
         return None
 
     def processes(self) -> list[Process]:
-        """The server, and all that it started."""
+        """The server, and all that it started. After its exit, those that it left behind."""
+        self._require_leftovers_to_show()
         return self.instance.job.processes()
 
     def is_running(self, process: Process) -> bool:
         """Even if it is no longer the server's child."""
+        self._require_leftovers_to_show()
         with suppress(psutil.NoSuchProcess):
             return psutil.Process(process.pid).status() != psutil.STATUS_ZOMBIE
         return False
@@ -130,6 +135,7 @@ class Server:
 
     def gpu_bytes_used(self) -> int:
         """On all of the check's GPUs, by anyone: memory that an orphan holds counts too."""
+        self._require_leftovers_to_show()
         sample = self._watch.sample("measuring use")
         used = [sample[gpu].used for gpu in self._watch.gpus]
         if not used or None in used:
@@ -140,7 +146,11 @@ class Server:
 
     def wait_until(self, condition: Callable[[], T], wanted: str, seconds: float | None = None) -> T:
         """The first true value of `condition`. It fails as soon as the server dies."""
+        value = self._wait_until(condition, wanted, seconds)
+        observations.judgement_held()
+        return value
 
+    def _wait_until(self, condition: Callable[[], T], wanted: str, seconds: float | None) -> T:
         def holds() -> T:
             if callable(value := condition()):
                 raise BadInput(f"The condition for {wanted} gives a function, which is always true. Call it.")
@@ -160,21 +170,34 @@ class Server:
 
     def wait_for_log(self, pattern: str, count: int = 1, seconds: float | None = None) -> list[Any]:
         """What `re.findall` gives, once it has that many matches."""
+        matches = self._wait_for_log(pattern, count, seconds)
+        observations.judgement_held()
+        return matches
+
+    def _wait_for_log(self, pattern: str, count: int, seconds: float | None = None) -> list[Any]:
+        if count < 1:
+            raise BadInput(f"Waiting for {count} of '{pattern}' in the log would wait for nothing.")
         wanted = f"{count} of '{pattern}' in the log"
-        self.wait_until(lambda: len(re.findall(pattern, self.log)) >= count, wanted, seconds)
+        self._wait_until(lambda: len(re.findall(pattern, self.log)) >= count, wanted, seconds)
         return re.findall(pattern, self.log)
 
     def gate(self, name: str = "gate") -> Gate:
-        return Gate(name, self.instance.folder, self.wait_for_log)
+        return Gate(name, self.instance.folder, self._wait_for_log)
 
     # Text
 
     @property
     def text_models(self) -> list[str]:
         """The models that a client would send a prompt to."""
+        if reasons := [model.cannot_be_prompted for model in self.models.values() if model.cannot_be_prompted]:
+            observations.current().record(CouldNotAsk("\n".join(reasons)))  # the other models are still tested
         if names := [name for name, model in self.models.items() if model.text]:
             return names
-        raise NotApplicable("there is no text model: none has the tensors of vLLM or TensorRT-LLM")
+        if not self._settings.model_repository:
+            raise BadInput("This server has no text model. Serve an Llm().")
+        if self._settings.prompts and len(self._settings.signoff.repositories) < 2:
+            raise BadInput("tritoncheck.toml has [[prompts]], but no model here has the tensors of a text model.")
+        raise LacksFeature("there is no text model: none has the tensors of vLLM or TensorRT-LLM")
 
     def text_model(self, name: str) -> TextModel:
         model = self.models.get(name)
@@ -224,7 +247,7 @@ class Server:
         model: str,
         inputs: Values,
         *,
-        outputs: Sequence[str] = (),
+        outputs: Outputs = (),
         parameters: Values | None = None,
         request_id: str = "",
         binary: bool = False,
@@ -286,6 +309,14 @@ class Server:
         from tritoncheck.serving.grpc import Grpc
 
         return Grpc(self.instance, self._signatures, self._resources, self._seconds)
+
+    def _require_leftovers_to_show(self) -> None:
+        observations.current().asked_the_server = True
+        job = self.instance.job
+        if not job.leaves_processes and job.exit_code() is not None:
+            if not self.instance.asked_to_end:
+                self.instance.require_alive("before its processes were looked at")
+            raise NotRun("a container takes its processes with it, so look for leftovers with --runtime process")
 
     def _begin(self, method: str, path: str, body: Any, headers: Headers, seconds: float | None) -> Connection:
         return self.connect(f"{method} {path}", seconds).send(http_request(method, path, body, headers))

@@ -3,15 +3,16 @@
 import os
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from tritoncheck import diagnosis
+from tritoncheck import diagnosis, observations
 from tritoncheck.engines.base import Deployed, Engine, Llm, Site
 from tritoncheck.engines.repository import Repository
 from tritoncheck.gpus.lease import Lease
-from tritoncheck.runtimes.base import Launch
-from tritoncheck.serving.command import Recipe, overlay_backends
+from tritoncheck.runtimes.base import Launch, Overlay
+from tritoncheck.serving.command import CHOSEN_BY_THE_HARNESS, Recipe, overlay_backends, values_of
 from tritoncheck.serving.evidence import Evidence, diagnose
 from tritoncheck.serving.gpu_watch import GpuWatch
 from tritoncheck.serving.instance import Instance
@@ -49,6 +50,8 @@ def start(order: Order, subject: Subject, engine: Engine | None, lease: Lease | 
 
     flags = [*(flag for model in deployed for flag in model.flags), *order.flags]
     flags += subject.settings.server.flags if order.by_engine else []
+    for option in filter(lambda option: values_of(option, flags), CHOSEN_BY_THE_HARNESS):
+        observations.note(f"{option} in server.flags was not used: tritoncheck chooses addresses and ports itself.")
     controlled = any(flag.startswith("--model-control-mode") for flag in flags)
     # Engines size their caches by what is free, and a device's growth tells models apart, so they load in turn.
     spans_ranks = any(model.mpi and model.mpi.ranks > 1 for model in deployed)
@@ -102,6 +105,7 @@ def _recipe(
     for more in (*(model.env for model in deployed), settings.server.env, dict(order.env)):
         env.update(more)
     patches = settings.backend
+    overlays = {upper: lower for model in deployed for upper, lower in model.overlays.items()}
     return Recipe(
         repositories,
         flags,
@@ -115,6 +119,8 @@ def _recipe(
         auto_complete=any(model.auto_complete for model in deployed),
         opens_ports=any(model.opens_ports for model in deployed),
         non_root=order.non_root,
+        users_repository=repositories[0] if settings.model_repository else None,
+        overlays=[Overlay.prepared(lower, upper, folder) for upper, lower in overlays.items()],
     )
 
 
@@ -123,7 +129,8 @@ def _forbid_bytecode(repositories: Sequence[Path]) -> None:
     for repository in repositories:
         for folder, _, files in os.walk(repository):
             if any(file.endswith(".py") for file in files):
-                Path(folder, "__pycache__").touch()
+                with suppress(PermissionError):  # then the stub cannot write there either
+                    Path(folder, "__pycache__").touch()
 
 
 def _site(repository: Path, subject: Subject, lease: Lease | None, evidence: Evidence) -> Site:
@@ -170,5 +177,16 @@ def _site(repository: Path, subject: Subject, lease: Lease | None, evidence: Evi
         gpus,
         not lease or runtime.confines(lease.machine, lease.devices),
         run,
+        can_overlay=lambda folder: _can_overlay(folder, subject),
         own_network=runtime.name == "docker",
     )
+
+
+def _can_overlay(lower: Path, subject: Subject) -> bool:
+    """Only trying shows whether this user may mount one, on these file systems."""
+    name, folder = subject.workspace.new_job()
+    (folder / "trial").mkdir()
+    launch = Launch(name, folder, ["true"], overlays=[Overlay.prepared(lower, folder / "trial", folder)])
+    with suppress(Infrastructure):
+        return subject.installation.runtime.run(launch, 60)[0] == 0
+    return False

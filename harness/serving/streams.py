@@ -1,8 +1,11 @@
 """Text over Triton's `generate` routes, many requests at once."""
 
 import asyncio
+import errno
 import json
+import resource
 import socket
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -13,10 +16,14 @@ from urllib.parse import quote
 import aiohttp
 
 from tritoncheck.checks.load import Reply, Step
-from tritoncheck.engines.base import TextModel
+from tritoncheck.engines.base import STALLS_IN_A_REPLY, TextModel
+from tritoncheck.redaction import shorten
+from tritoncheck.serving.background import on_a_thread
+from tritoncheck.verdicts import Infrastructure
 
 # A stream that sends this much for each token that it was asked for will never end.
 _MOST_BYTES_PER_TOKEN = 1 << 16
+_OTHER_DESCRIPTORS = 64  # that this process or the server may have open besides the load's
 # Waking for each token is most of a client's work. After a stream's first token, the kernel is asked to wake us only
 # for this many bytes or for the end of the connection, which keeps both of those times exact.
 _BYTES_WORTH_WAKING_FOR = 4096
@@ -42,16 +49,34 @@ def generate(
         _Exchange(Reply(prompt), json.dumps(model.dialect.inputs(prompt, max_tokens, stream=model.streams)).encode())
         for prompt in prompts
     ]
-    started, cpu = time.monotonic(), time.thread_time()
-    stalled = asyncio.run(_Traffic(url, max_tokens * _MOST_BYTES_PER_TOKEN).run(exchanges, concurrency, stall_seconds))
-    seconds, cpu = time.monotonic() - started, time.thread_time() - cpu
+    traffic = _Traffic(url, max_tokens * _MOST_BYTES_PER_TOKEN, stall_seconds * STALLS_IN_A_REPLY)
+
+    def run() -> tuple[bool, float, float]:
+        sys.settrace(None)  # the harness's own tracing would slow the load down
+        started, cpu = time.monotonic(), time.thread_time()
+        stalled = asyncio.run(traffic.run(exchanges, concurrency, stall_seconds))
+        return stalled, time.monotonic() - started, time.thread_time() - cpu
+
+    _require_descriptors(concurrency)
+    # On a thread of its own, so that a signal never lands inside the event loop.
+    stalled, seconds, cpu = on_a_thread(run).result()
     for exchange in exchanges:
         _parse(exchange, model, max_tokens)
     return Step(concurrency, [e.reply for e in exchanges], seconds, cpu, stall_seconds if stalled else None)
 
 
+def _require_descriptors(concurrency: int) -> None:
+    """A client that cannot open its connections must not pass for a server that drops them."""
+    needed, (soft, hard) = concurrency + _OTHER_DESCRIPTORS, resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= hard < needed:
+        raise Infrastructure(f"A load of {concurrency} at once needs {needed} open files, but `ulimit -n` is {hard}.")
+    if 0 <= soft < needed:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
+
+
 class _Traffic:
-    def __init__(self, url: str, most_bytes: int) -> None:
+    def __init__(self, url: str, most_bytes: int, longest_seconds: float) -> None:
+        self._longest_seconds = longest_seconds  # from a reply's first token
         self._url = url
         self._most_bytes = most_bytes
         self._moved = time.monotonic()
@@ -80,6 +105,8 @@ class _Traffic:
             try:
                 await self._exchange(session, exchange)
             except (aiohttp.ClientError, ConnectionError) as error:
+                if getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE):
+                    raise Infrastructure("The load ran out of open files. Raise `ulimit -n`.") from None
                 exchange.reply.error = f"the connection broke ({error or type(error).__name__})"
             exchange.reply.ended = self._moved = time.monotonic()
 
@@ -87,7 +114,8 @@ class _Traffic:
         reply, received = exchange.reply, exchange.received
         async with session.post(self._url, data=exchange.body, trace_request_ctx={"reply": reply}) as response:
             if response.status != 200:
-                reply.error = f"{response.status} {(await response.text(errors='replace'))[:300]}"
+                said = (await response.content.read(self._most_bytes)).decode(errors="replace")
+                reply.error = f"{response.status} {shorten(said, 300)}"
                 return
             while chunk := await response.content.readany():
                 self._moved = time.monotonic()
@@ -96,7 +124,8 @@ class _Traffic:
                     self._holding_back.add(response)
                     _wake_for(_BYTES_WORTH_WAKING_FOR, response)
                 received.append(chunk)
-                if response.content.total_bytes > self._most_bytes:
+                too_long = self._moved - reply.first_token > self._longest_seconds
+                if too_long or response.content.total_bytes > self._most_bytes:
                     reply.error = "the reply does not end"
                     return
 
@@ -120,7 +149,7 @@ def _parse(exchange: _Exchange, model: TextModel, max_tokens: int) -> None:
         reply.error = reply.error or next((str(event["error"]) for event in events if "error" in event), None)
         outputs = [event["text_output"] for event in events if "text_output" in event]
     except (ValueError, TypeError):
-        reply.error = reply.error or f"the reply is not JSON: {body[:200]!r}"
+        reply.error = reply.error or f"the reply is not JSON: {shorten(body.decode(errors='replace'), 200)!r}"
         return
     reply.chunks = [output if isinstance(output, str) else "".join(map(str, output[:1])) for output in outputs]
     reply.text = model.dialect.text(reply.prompt, reply.chunks)

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from tritoncheck import diagnosis
+from tritoncheck import diagnosis, redaction
 from tritoncheck.engines import ENGINES
 from tritoncheck.engines.base import Inventory
 from tritoncheck.gpus.lease import Lease
-from tritoncheck.redaction import Redactor
 from tritoncheck.runtimes.base import Launch
 from tritoncheck.serving.command import Recipe
 from tritoncheck.serving.evidence import Evidence, diagnose
@@ -55,6 +54,12 @@ class Subject:
         for backend, _, file in (entry.partition("/") for entry in found["backend"]):
             backends.setdefault(backend, []).append(file)
         for backend, patch in self.settings.backend.items():
+            is_whole = (patch / "model.py").exists() or (patch / f"libtriton_{backend}.so").exists()
+            if backend not in backends and not is_whole:
+                raise Infrastructure(
+                    f"--backend: {self.target.name} has no backend '{backend}' to lay {patch} over. "
+                    f"It has: {', '.join(backends) or 'none'}."
+                )
             backends[backend] = [*backends.get(backend, []), *(file.name for file in patch.iterdir())]
         with self._idle_server(None) as server:
             version = server.request("GET", "/v2", seconds=30).json()["version"]
@@ -102,7 +107,9 @@ class Subject:
         for kind, what in re.findall(r"^found (backend|path|package|end) (.+)$", output, re.MULTILINE):
             found[kind].append(what)
         if not found["end"]:
-            raise Infrastructure(f"Could not run a shell in {self.target.name}: {output.strip()[-300:]}")
+            raise Infrastructure(
+                f"Could not run a shell in {self.target.name}: {redaction.clear(output).strip()[-300:]}"
+            )
         return found
 
     @contextmanager
@@ -111,13 +118,14 @@ class Subject:
         (folder / "empty").mkdir()
         extras = self.settings.server
         recipe = Recipe([folder / "empty"], env=extras.env, user_mounts=extras.mounts)
-        evidence = Evidence(self.workspace.new_job()[1] / "idle", Redactor(extras.env))
+        evidence = Evidence(self.workspace.new_job()[1] / "idle", self.settings)
         server = Instance(self.installation, (name, folder), recipe, lease, evidence)
         try:
             server.await_live(IDLE_START_SECONDS)
             yield server
         except AssertionError as failure:
-            said = "" if diagnose(evidence.log).line else f" It printed: {evidence.read_log().strip()[-300:]}"
+            printed = redaction.clear(evidence.log.text()).strip()[-300:]
+            said = "" if diagnose(evidence.log).line else f" It printed: {printed}"
             raise Infrastructure(f"{self.target.name} does not start even with no model: {failure}{said}") from None
         finally:
             server.destroy()
@@ -128,5 +136,5 @@ class Subject:
         trouble = trouble or next(iter(_CUDA_TROUBLE.findall(server.evidence.read_log())), "It logged no reason.")
         return (
             f"{self.target.name} started but did not get {uuid}. The driver may be too old for it, or the NVIDIA "
-            f"Container Toolkit may not be set up. {trouble.strip()[:300]}"
+            f"Container Toolkit may not be set up. {redaction.shorten(trouble.strip(), 300)}"
         )

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from tritoncheck.checks import questions
-from tritoncheck.engines.base import Feature, TextModel
+from tritoncheck.engines.base import STALLS_IN_A_REPLY, Feature, TextModel
 from tritoncheck.serving.grpc import Grpc, Stream, is_final
 from tritoncheck.serving.replies import Reply
-from tritoncheck.verdicts import NotApplicable, NotRun
+from tritoncheck.verdicts import LacksFeature, NotRun
 
 if TYPE_CHECKING:
     from tritoncheck.serving.server import Server
@@ -29,6 +29,7 @@ class Text:
     def __init__(self, server: "Server", grpc: Grpc, model: TextModel, seconds: float) -> None:
         self.model = model
         self.seconds = seconds  # this long without a token is a stall
+        self.seconds_in_all = seconds * STALLS_IN_A_REPLY
         self.server = server
         self._grpc = grpc
         self._started = 0
@@ -41,7 +42,7 @@ class Text:
     def route(self, kind: str) -> "Text":
         """The same engine through another of Triton's models."""
         if kind not in self.model.other_routes:
-            raise NotApplicable(f"this engine has no {kind} model")
+            raise LacksFeature(f"this engine has no {kind} model")
         return Text(self.server, self._grpc, self.model.other_routes[kind], self.seconds)
 
     def gauge(self, feature: Feature) -> float:
@@ -61,9 +62,12 @@ class Text:
         name, inputs = self.model.triton_model, self.model.dialect.inputs(prompt, tokens, stream=stream, **sampling)
         harmed = self.server.harmed
         if via == "grpc":
-            replies = self._grpc.replies(name, inputs, seconds=self.seconds)
+            channel = self._grpc.stream(seconds=self.seconds)
+            channel.send(name, inputs)
+            replies = channel.until_final(in_all=self.seconds_in_all)
+            channel.leave()
         else:
-            replies = self.server.generate_stream(name, inputs, seconds=self.seconds).events()
+            replies = self.server.generate_stream(name, inputs, seconds=self.seconds).events(in_all=self.seconds_in_all)
         completion = self.put_together(prompt, replies)
         self.server.harmed = harmed or completion.error is not None
         return completion
@@ -101,7 +105,7 @@ class Generation:
     @property
     def times(self) -> list[float]:
         """When each chunk so far arrived."""
-        return [when for when, reply in list(self._stream.received) if reply.outputs]
+        return [when for when, reply in list(self._stream.received) if reply.shapes]
 
     @property
     def ended(self) -> bool:
@@ -117,7 +121,8 @@ class Generation:
 
     def finish(self) -> Completion:
         if not self._completion:
-            self._completion = self._text.put_together(self._prompt, self._stream.until_final())
+            replies = self._stream.until_final(in_all=self._text.seconds_in_all)
+            self._completion = self._text.put_together(self._prompt, replies)
             self._stream.leave()
             if not self._completion.error:
                 self._text.server.unfinished.discard(self)

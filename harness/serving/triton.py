@@ -9,20 +9,21 @@ from pathlib import Path
 import psutil
 from packaging.version import Version
 
-from tritoncheck import observations
+from tritoncheck import observations, plain_asserts, redaction
 from tritoncheck.declaration import Needs
 from tritoncheck.engines.base import Engine, Llm
 from tritoncheck.gpus.lease import Lease, is_busy
 from tritoncheck.gpus.pool import Offer
-from tritoncheck.serving.background import require_all_read
 from tritoncheck.serving.bench import Bench
-from tritoncheck.serving.deadline import Deadline
+from tritoncheck.serving.command import CHOSEN_BY_THE_HARNESS, require_http, values_of
+from tritoncheck.serving.deadline import deadline_paused
+from tritoncheck.serving.endings import require_a_good_end
 from tritoncheck.serving.evidence import Evidence
 from tritoncheck.serving.models import Model
 from tritoncheck.serving.server import Server
 from tritoncheck.serving.starting import Order, start
 from tritoncheck.serving.subject import Subject
-from tritoncheck.verdicts import BadInput, Infrastructure, MissingBackend, NotApplicable
+from tritoncheck.verdicts import BadInput, Infrastructure, LacksFeature, MissingBackend
 
 IDLE_CPU_PERCENT = 10
 
@@ -32,7 +33,6 @@ class Triton:
         self, bench: Bench, subject: Subject, engine: Engine | None, needs: Needs, evidence: Path, repetition: int
     ) -> None:
         self.version = Version(subject.inventory.server_version)
-        self.deadline = Deadline(bench.settings.timeouts.check)
         self._held = bench.held
         self._has_served = False
         self._bench = bench
@@ -62,6 +62,7 @@ class Triton:
         llms = tuple(model for model in models if isinstance(model, Llm))
         own = tuple(model for model in models if not isinstance(model, Llm))
         self._require_backends(llms, own)
+        _require_usable(models, flags, env or {})
         by_engine = bool(llms or self._bench.settings.model_repository)
         if self._bench.settings.model_repository:
             llms = ()  # the user's models take their place
@@ -70,11 +71,12 @@ class Triton:
         # A model that the case wrote has state and counters of its own, so its server is never shared.
         shareable = by_engine and not own and not self._has_served
         key = (self._subject.target, self._engine, order, self._gpu_count, self._repetition) if shareable else None
-        with self.deadline.paused():
+        had_asked = self._seen.asked_the_server
+        with deadline_paused(), plain_asserts.not_watching():
             server = None if self._has_served else self._take_over(key)
             self._has_served, self._held.key = True, None
             server = server or self._start(order, key)
-        self._held.key = key
+        self._held.key, self._seen.asked_the_server = key, had_asked
         self._record_gpus()
         self._seen.measurements.start_seconds = server.start_seconds
         for model in server.models.values():
@@ -82,20 +84,19 @@ class Triton:
                 observations.note(text)
         return server
 
-    def require_survivors(self) -> None:
-        """The final checks, which no case can forget."""
-        if not self._seen.logs:
-            raise BadInput("The check started no server, so it observed nothing. Call triton.serve().")
-        for server in self._held.servers:
-            server.instance.evidence.require_whole()
-            if not server.instance.signalled and server.instance.evidence.log.exit_code is None:
-                server.instance.require_alive("during the check")
-        require_all_read()
+    def judge_endings(self) -> None:
+        """Records how each of the check's servers has ended, or that it is no longer well."""
+        symptoms = [str(symptom.failure) for symptom in self._seen.symptoms]
+        for server in self._held.servers if self._has_served else []:
+            try:
+                require_a_good_end(server.instance, self._bench.settings.timeouts, symptoms)
+            except (AssertionError, Infrastructure, OSError) as failure:
+                self._seen.record(failure)
 
     def _take_over(self, key: object) -> Server | None:
         """The server that the last check left, if it is the one that is wanted. Any other has to go."""
         held = self._held
-        if key and held.key == key and held.servers[0].instance.job.exit_code() is None:
+        if key and held.key == key:  # even if it has died since, which is then this check's failure
             self._seen.logs.append(held.servers[0].instance.evidence.log)
             self._seen.measurements.node_idle = held.node_was_idle
             return held.servers[0]
@@ -118,11 +119,13 @@ class Triton:
                 seconds = bench.settings.timeouts.gpu_wait
                 self._held.lease = Lease(self._offer.machine, self._offer.candidates, self._gpu_count, seconds)
         self._record_gpus()
-        if self._engine and not self._engine.stand_in:
+        load_time_is_limited = bench.settings.signoff.limits.load_time_percent is not None
+        if (self._engine and not self._engine.stand_in) or load_time_is_limited:
             self._held.node_was_idle = not bench.parallel and _is_idle(self._held.lease)
             self._seen.measurements.node_idle = self._held.node_was_idle
         while True:
-            evidence = Evidence(self._evidence.with_name(f"{self._evidence.name}-{secrets.token_hex(3)}"), bench.redact)
+            folder = self._evidence.with_name(f"{self._evidence.name}-{secrets.token_hex(3)}")
+            evidence = Evidence(folder, bench.settings)
             self._seen.logs.append(evidence.log)
             try:
                 server = start(order, self._subject, self._engine, self._held.lease, evidence)
@@ -152,10 +155,10 @@ class Triton:
 
     def _require_features(self, needs: Needs) -> None:
         if needs.since and self.version < Version(needs.since):
-            raise NotApplicable(f"needs Triton {needs.since} or later, and this is {self.version}")
+            raise LacksFeature(f"needs Triton {needs.since} or later, and this is {self.version}")
         for feature in needs.features:
             if self._engine and (reason := self._engine.lacks(feature)):
-                raise NotApplicable(reason)
+                raise LacksFeature(reason)
 
     def _require_backends(self, llms: Sequence[Llm], own: Sequence[Model]) -> None:
         if llms and not self._engine:
@@ -174,6 +177,20 @@ class Triton:
         may_simulate = self._subject.inventory.embedded
         offer = self._bench.gpus.offer(count or 1, mig=needs.mig, may_simulate=may_simulate, optional=not count)
         return (count or 1, offer) if offer else (0, None)
+
+
+def _require_usable(models: Sequence[Llm | Model], flags: Sequence[str], env: Mapping[str, str]) -> None:
+    """Refuses what would otherwise be dropped in silence, so that a check could pass without it."""
+    places = [(getattr(model, "repository", 0), model.name) for model in models]
+    if twice := [name for repository, name in places if places.count((repository, name)) > 1]:
+        raise BadInput(f"serve() was given two models named {twice[0]}. Give each a name of its own.")
+    if taken := [name for name in CHOSEN_BY_THE_HARNESS if values_of(name, flags)]:
+        raise BadInput(f"serve() cannot take {taken[0]}: tritoncheck chooses each server's address and ports.")
+    if "CUDA_VISIBLE_DEVICES" in env:
+        raise BadInput("serve() cannot take CUDA_VISIBLE_DEVICES. A check gets its GPUs through @needs(gpus=).")
+    require_http(flags)
+    redaction.hide_secret_variables(env)
+    redaction.hide_secrets_in(" ".join(flags))
 
 
 def _is_idle(lease: Lease | None) -> bool:

@@ -4,20 +4,20 @@ import os
 import signal
 import threading
 from contextlib import suppress
-from datetime import datetime, timezone
 from typing import Any
 
 import psutil
 import pytest
 
 from tritoncheck import progress
-from tritoncheck.record import RUN_FILE, Run, write_run
+from tritoncheck.digests import folder_digest
+from tritoncheck.record import Run
 from tritoncheck.serving.bench import Bench
 from tritoncheck.session.folder import RunFolder
 from tritoncheck.session.options import Options
 from tritoncheck.session.running import Runner
 from tritoncheck.session.scheduling import keep_timings
-from tritoncheck.verdicts import TritoncheckError
+from tritoncheck.verdicts import BadInput, TritoncheckError
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -46,13 +46,16 @@ class Closer:
         if self._options.parallel and session.exitstatus == pytest.ExitCode.INTERRUPTED:
             self._interrupt_workers()
         # Whoever sent SIGTERM may send SIGKILL soon, so the reports come before the clean-up.
-        if self._folder.is_open():
-            green = self._report()
-            if not green and session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
-                session.exitstatus = pytest.ExitCode.TESTS_FAILED
-        elif session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
-            selection = f" -k '{session.config.option.keyword}'" if session.config.option.keyword else " the selection"
-            self._summary = [f"No check matches{selection}. `tritoncheck list` shows the cases."]
+        run = self._folder.recorded()
+        if not self._folder.is_claimed:
+            return
+        ran_other_tests = session.testscollected and run and not run.targets and not self._runner.interrupted_by
+        if ran_other_tests and not self._options.given and self._options.command[0] != "tritoncheck":
+            self._folder.withdraw()
+            return
+        looks_harmless = [pytest.ExitCode.OK, *[pytest.ExitCode.NO_TESTS_COLLECTED] * bool(run and run.targets)]
+        if not self._report(run, session) and session.exitstatus in looks_harmless:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
@@ -68,15 +71,18 @@ class Closer:
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
 
-    def _report(self) -> bool:
+    def _report(self, run: Run | None, session: pytest.Session) -> bool:
+        """Whatever makes pytest fail goes into the record, so that the reports are red exactly when the run is."""
         from tritoncheck.reporting import write_reports
         from tritoncheck.reporting.outcome import outcome
+        from tritoncheck.reporting.runs import read_run
         from tritoncheck.session.summary import summarise
 
         folder = self._folder.path
         try:
-            run = Run.model_validate_json((folder / RUN_FILE).read_bytes())
-            write_run(folder, run.model_copy(update={"finished": datetime.now(timezone.utc)}))
+            self._folder.finish(self._late_problems(run, session) if run else [])
+            if session.exitstatus != pytest.ExitCode.OK and outcome(read_run(folder)).green:
+                self._folder.finish([f"pytest ended with status {int(session.exitstatus)}, outside any check."])
             recorded = write_reports(folder)
         except (OSError, TritoncheckError) as problem:
             self._summary = [f"error: could not write the reports in {folder}: {problem}"]
@@ -85,6 +91,18 @@ class Closer:
             keep_timings(recorded.results)
         self._summary = summarise(recorded, folder)
         return outcome(recorded).green
+
+    def _late_problems(self, run: Run, session: pytest.Session) -> list[str]:
+        if not run.targets and session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
+            selection = f"-k '{session.config.option.keyword}'" if session.config.option.keyword else "the selection"
+            return [f"No check matches {selection}. `tritoncheck list` shows the cases."]
+        repository = self._options.settings.model_repository
+        if repository and run.repository_digest and not self._runner.interrupted_by:
+            with suppress(BadInput):
+                if folder_digest(repository) == run.repository_digest:
+                    return []
+            return [f"{repository} changed during the run, so its results are not all for the same contents."]
+        return []
 
     def _clean_up(self) -> None:
         self._ignore_signals()

@@ -9,13 +9,15 @@ from typing import Any
 
 import pytest
 
+from tritoncheck import redaction, targets
 from tritoncheck import settings as settings_file
-from tritoncheck import targets
 from tritoncheck.engines import ENGINES
 from tritoncheck.engines.reference import Reference
 from tritoncheck.engines.repository_configs import read_repository
 from tritoncheck.fixtures.reference_engine.faults import FAULTS
+from tritoncheck.option_list import OPTIONS, REPEATABLE, values_given
 from tritoncheck.record import Shard
+from tritoncheck.serving.command import access_headers, require_http
 from tritoncheck.settings import Settings, nearest
 from tritoncheck.targets.base import Target
 from tritoncheck.verdicts import BadInput
@@ -45,16 +47,20 @@ class Options:
         for name in ("runtime", "base_image", "gpus", "model", "backend", "model_repository", "fault"):
             values = self.given.get(name, [])
             words += [f"--{name.replace('_', '-')}={v}" for v in (values if isinstance(values, list) else [values])]
-        return shlex.join(words)
+        return shlex.join(map(redaction.clear, words))
 
 
 def read_options(config: pytest.Config, run_id: str, given: dict[str, Any]) -> Options:
+    if sys.flags.optimize:
+        raise BadInput("Python is ignoring assert statements, so a check could not fail. Unset PYTHONOPTIMIZE, or -O.")
+    for option in ("-k", "-m", *(f"--{name}" for name in OPTIONS if OPTIONS[name][0] and name not in REPEATABLE)):
+        if len(set(values_given(option, config.invocation_params.args))) > 1:
+            raise BadInput(f"{option} was given more than once, but takes one value. All but one would be dropped.")
     settings = read_settings(given)
     parallel = hasattr(config, "workerinput") or bool(getattr(config.option, "numprocesses", None))
     if given.get("keep_server") and parallel:
         raise BadInput("--keep-server does not work with -n.")
     chosen = targets.named_in(settings)
-    argv = getattr(config, "workerinput", {}).get("mainargv", sys.argv)
     return Options(
         run_id=run_id,
         settings=settings,
@@ -62,12 +68,21 @@ def read_options(config: pytest.Config, run_id: str, given: dict[str, Any]) -> O
         fault=_fault(given.get("fault"), settings, chosen),
         shard=_shard(given.get("shard")),
         repeat=_repeat(given.get("repeat", "1")),
-        report_dir=Path(given["report_dir"]).expanduser().absolute() if "report_dir" in given else None,
+        report_dir=report_dir_in(given),
         keep_server=given.get("keep_server", False),
         parallel=parallel,
         given=given,
-        command=[Path(argv[0]).name.replace("__main__.py", Path(argv[0]).parent.name), *argv[1:]],
+        command=command_of(config),
     )
+
+
+def report_dir_in(given: dict[str, Any]) -> Path | None:
+    return Path(given["report_dir"]).expanduser().absolute() if given.get("report_dir") else None
+
+
+def command_of(config: pytest.Config) -> list[str]:
+    program, *arguments = getattr(config, "workerinput", {}).get("mainargv", sys.argv)
+    return [Path(program).name.replace("__main__.py", Path(program).parent.name), *arguments]
 
 
 def read_settings(given: dict[str, Any]) -> Settings:
@@ -75,19 +90,42 @@ def read_settings(given: dict[str, Any]) -> Settings:
     for name, value in given.items():
         if value == "" or (isinstance(value, list) and "" in value):
             raise BadInput(f"--{name.replace('_', '-')} was given an empty value.")
-    backends = {}
+    backends: dict[str, str] = {}
     for pair in given.get("backend") or []:
         if not (parts := re.fullmatch(r"([\w.-]+)=(.+)", pair)):
             raise BadInput(f"--backend takes NAME=DIR, not '{pair}'.")
-        backends[parts[1]] = parts[2]
+        if backends.setdefault(parts[1], parts[2]) != parts[2]:
+            raise BadInput(f"--backend was given two folders for {parts[1]}.")
     settings = settings_file.load(Path.cwd(), **{**given, **dict.fromkeys(_ONLY_OPTIONS), "backend": backends})
     settings.require_paths()
     for engine in settings.engine:
         if engine not in ENGINES:
             raise BadInput(f"--engine: unknown engine '{engine}'. {nearest(engine, ENGINES)}")
     if settings.model_repository:
-        read_repository(settings.model_repository)
+        _require_known_models(settings.model_repository, settings)
+    for name, folder in settings.backend.items():
+        if not any(folder.iterdir()):
+            raise BadInput(f"--backend {name}: {folder} is empty, so the target's own backend would be tested.")
+    answers = {prompt.prompt: prompt.answer for prompt in settings.prompts}
+    if twice := [prompt.prompt for prompt in settings.prompts if answers[prompt.prompt] != prompt.answer]:
+        raise BadInput(f"[[prompts]] has two answers for {redaction.shorten(twice[0], 60)!r}.")
+    if "CUDA_VISIBLE_DEVICES" in settings.server.env:
+        raise BadInput("server.env cannot set CUDA_VISIBLE_DEVICES, which each check's GPUs decide. Use --gpus.")
+    require_http(settings.server.flags)
+    access_headers(settings.server.flags)
     return settings
+
+
+def _require_known_models(repository: Path, settings: Settings) -> None:
+    """One file may hold the requests for every repository that its policy requires."""
+    project = settings_file.project_folder(Path.cwd())
+    required = [project / Path(path).expanduser() for path in settings.signoff.repositories]
+    names = [model.name for model in read_repository(repository)]
+    others = [entry.name for folder in required if folder.is_dir() for entry in folder.iterdir()]
+    for name in settings.requests.keys() - {*names, *others}:
+        dotted = [model for model in names if model.startswith(f"{name}.")]
+        hint = f'Quote a name with a dot: [requests."{dotted[0]}"].' if dotted else nearest(name, names)
+        raise BadInput(f"[requests.{name}]: {repository} has no such model. {hint}")
 
 
 def _fault(name: str | None, settings: Settings, chosen: list[Target]) -> str | None:

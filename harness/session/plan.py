@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from tritoncheck import catalog
+from tritoncheck import catalog, redaction
 from tritoncheck.catalog import DeclaredCase, DeclaredCheck
+from tritoncheck.declaration import ANY_ENGINE
 from tritoncheck.engines import ENGINES
 from tritoncheck.engines.base import Engine
 from tritoncheck.engines.reference import Reference
@@ -13,9 +14,9 @@ from tritoncheck.record import Check
 from tritoncheck.serving.bench import Bench
 from tritoncheck.serving.subject import Subject
 from tritoncheck.session.options import Options
-from tritoncheck.settings import Settings
+from tritoncheck.settings import Settings, nearest
 from tritoncheck.targets.base import Target
-from tritoncheck.verdicts import MissingBackend, NotApplicable
+from tritoncheck.verdicts import BadInput, MissingBackend, NotApplicable
 
 
 @dataclass(frozen=True)
@@ -74,8 +75,8 @@ class Planned:
             uses_engine=check.needs.engine,
             repetition=variant.repetition,
             topic=case.topic,
-            title=check.title,
-            reports=list(case.declaration.reports),
+            title=redaction.clear(check.title),
+            reports=[redaction.clear(link) for link in case.declaration.reports],
             affected=self.is_affected(server_version),
             fixed_in=check.affects.fixed_in(variant.engine),
             race=case.declaration.race,
@@ -87,6 +88,8 @@ class Planned:
 
 def variants(check: DeclaredCheck, options: Options, bench: Bench) -> list[Variant]:
     settings = options.settings
+    for engine in check.affects.ranges.keys() - {ANY_ENGINE, *ENGINES}:
+        raise BadInput(f"{check.function}: `affects` names the engine '{engine}'. {nearest(engine, ENGINES)}")
     if check.needs.repository == "only" and not settings.model_repository:
         return []
     found = []

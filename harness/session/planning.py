@@ -1,21 +1,21 @@
 """Collection: multiplying checks by targets and engines, and recording the plan before anything runs."""
 
 import json
-import socket
-from collections.abc import Callable, Generator, Sequence
-from datetime import datetime, timezone
-from importlib.metadata import version
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import pytest
 
-from tritoncheck import catalog, record
+from tritoncheck import catalog, record, redaction, setups
 from tritoncheck.catalog import DeclaredCase, DeclaredCheck
+from tritoncheck.digests import folder_digest
 from tritoncheck.marks import CASE_MARK
 from tritoncheck.serving.bench import Bench
 from tritoncheck.serving.subject import Subject
-from tritoncheck.session import plan
+from tritoncheck.session import plan, unused
 from tritoncheck.session.folder import RunFolder
 from tritoncheck.session.options import Options
 from tritoncheck.session.plan import Planned
@@ -36,6 +36,7 @@ class Planner:
         self._met: list[Planned] = []  # even those that a node id leaves out
         self._shard_of: dict[str, int] = {}
         self._on_broken_targets: list[Planned] = []
+        self._problems: list[str] = []
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
@@ -44,7 +45,11 @@ class Planner:
         _, check = self._declared(metafunc.module, metafunc.definition.name, in_class=metafunc.cls is not None)
         if "triton" not in metafunc.fixturenames:
             pytest.fail(f"{check.function} has to take the `triton` fixture.", pytrace=False)
-        if variants := plan.variants(check, self._options, self._bench):
+        try:
+            variants = plan.variants(check, self._options, self._bench)
+        except BadInput as problem:
+            raise pytest.fail.Exception(str(problem), pytrace=False) from None
+        if variants:
             metafunc.parametrize("triton", variants, ids=[variant.id for variant in variants], indirect=True)
 
     def meet(self, made: list[Any]) -> None:
@@ -57,15 +62,21 @@ class Planner:
                 made.remove(item)
                 continue
             case, check = self._declared(item.module, item.originalname)
-            parameters = "-".join(item.callspec._idlist[1:])
+            parameters = redaction.clear("-".join(item.callspec._idlist[1:]))
             item.stash[PLANNED] = Planned(case, check, variant, parameters)
             item.extra_keyword_matches.update(case.keywords)
             self._met.append(item.stash[PLANNED])
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            last_line = str(report.longrepr).strip().rpartition("\n")[2].removeprefix("E ").strip()
+            self._problems.append(f"{report.nodeid or 'A file'} could not be collected: {last_line}")
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection_modifyitems(
         self, config: pytest.Config, items: list[pytest.Item]
     ) -> Generator[None, None, None]:
+        self._problems += unused.unmatched_words(config.option.keyword, items)
         yield  # -k and -m
         self._deselect(config, items, lambda planned: not planned.variant.wanted)
         if shard := self._options.shard:
@@ -79,15 +90,27 @@ class Planner:
             if (p := item.stash.get(PLANNED, None))
         }
         items.sort(key=lambda item: ranks.get(item, (-1, 0)))
-        if config.option.collectonly or not (ranks or self._shard_of):
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        """By now every other plugin has narrowed the selection too, as --lf does."""
+        selected = _planned(session.items)
+        if not self._folder.is_claimed or not (selected or self._shard_of or self._problems):
             return
-        selected = _planned(items)
+        in_use = {planned.variant.target for planned in selected}
+        targets = {
+            target: self._describe_target(target, target in in_use or bool(self._options.shard))
+            for target in self._options.targets
+        }
+        self._on_broken_targets = [planned for planned in selected if targets[planned.variant.target].problem]
         try:
-            self._folder.open(self._describe(selected), lambda run: self._begin(run, items))
+            self._folder.record_plan(
+                lambda claimed: self._describe(claimed, selected, targets), lambda run: self._begin(run, session.items)
+            )
         except BadInput as problem:
-            raise pytest.UsageError(str(problem)) from None
+            raise pytest.UsageError(redaction.clear(str(problem))) from None
         broken = {planned.id for planned in self._on_broken_targets}
-        self._deselect(config, items, lambda planned: planned.id in broken)
+        self._deselect(session.config, session.items, lambda planned: planned.id in broken)
 
     def _declared(self, module: ModuleType, name: str, in_class: bool = False) -> tuple[DeclaredCase, DeclaredCheck]:
         if module not in self._cases:
@@ -109,13 +132,10 @@ class Planner:
             config.hook.pytest_deselected(items=list(dropped))
             items[:] = [item for item in items if item not in dropped]
 
-    def _describe(self, selected: Sequence[Planned]) -> record.Run:
+    def _describe(
+        self, claimed: record.Run, selected: Sequence[Planned], targets: dict[Target, record.Target]
+    ) -> record.Run:
         options, settings = self._options, self._options.settings
-        in_use = {planned.variant.target for planned in selected}
-        targets = {
-            target: self._describe_target(target, target in in_use or bool(options.shard)) for target in options.targets
-        }
-        self._on_broken_targets = [planned for planned in selected if targets[planned.variant.target].problem]
         ids = {planned.id for planned in selected}
         checks = [
             planned.record(options, targets[planned.variant.target].server_version).model_copy(
@@ -124,17 +144,22 @@ class Planner:
             for planned in self._whole_corpus()
         ]
         driver, gpus = self._bench.gpus.describe()
+        repository = settings.model_repository
+        on_a_base = any(target.kind == "embedded" and target.runtime == "docker" for target in targets)
+        problems = [*self._problems, *unused.absent_engines(options, list(targets.values()))]
         return record.Run(
-            id=options.run_id,
-            harness_version=version("tritoncheck"),
-            command=[self._bench.redact(word) for word in options.command],
-            host=socket.gethostname(),
-            started=datetime.now(timezone.utc),
+            **claimed.model_dump(include={"id", "harness_version", "command", "host", "started"}),
             shard=options.shard,
             fault=options.fault,
-            model=settings.model,
-            model_repository=str(settings.model_repository) if settings.model_repository else None,
+            model=settings.model and redaction.clear(settings.model),
+            model_repository=str(repository) if repository else None,
+            repository_digest=folder_digest(repository) if repository else None,
             backends={name: str(folder) for name, folder in settings.backend.items()},
+            setup=setups.setup_of(settings),
+            base_image=settings.base_image if on_a_base else None,
+            tuning=setups.tuning_of(settings),
+            notes=list(unused.idle_options(options, checks)),
+            problems=[redaction.clear_message(problem) for problem in dict.fromkeys(problems)],
             driver=driver,
             gpus=gpus,
             targets=list(targets.values()),
@@ -145,7 +170,7 @@ class Planner:
         described = record.Target(name=target.name, kind=target.kind, runtime=target.runtime)
         subject = self._bench.subject(target) if in_use else None
         if isinstance(subject, Infrastructure):
-            described.problem = self._bench.redact(str(subject))
+            described.problem = redaction.clear(str(subject))
         elif isinstance(subject, Subject):
             shown = {*plan.engine_names(target, self._options, self._bench), *self._options.settings.engine}
             described.digest = subject.inventory.digest
@@ -155,18 +180,27 @@ class Planner:
 
     def _whole_corpus(self) -> list[Planned]:
         """With what was never collected, so that a sign-off can see what this run left out."""
-        collected = [case for case in self._cases.values() if case]
-        paths = {case.path for case in collected}
-        others = catalog.load(file for file in catalog.case_files(self._options.settings) if file not in paths)
+        cases = [case for case in self._cases.values() if case]
+        try:
+            cases = catalog.unique([*cases, *self._uncollected({case.path for case in cases})])
+        except (BadInput, OSError) as problem:
+            self._problems.append(str(problem))
         met = {(planned.case.name, planned.check.name) for planned in self._met}
-        unmet = [
-            Planned(case, check, variant)
-            for case in catalog.unique([*collected, *others])
-            for check in case.checks
-            if (case.name, check.name) not in met
-            for variant in plan.variants(check, self._options, self._bench)
-        ]
+        unmet: list[Planned] = []
+        for case in cases:
+            for check in [check for check in case.checks if (case.name, check.name) not in met]:
+                with suppress(BadInput):  # collecting it says so
+                    unmet += (Planned(case, check, each) for each in plan.variants(check, self._options, self._bench))
         return list({planned.id: planned for planned in (*self._met, *unmet)}.values())
+
+    def _uncollected(self, collected: set[Path]) -> Iterator[DeclaredCase]:
+        """A case that cannot be imported is in no plan, so only a problem can keep the run from passing without it."""
+        for file in catalog.case_files(self._options.settings):
+            try:
+                yield from catalog.load([file] if file not in collected else [])
+            except BadInput as problem:
+                self._problems = [other for other in self._problems if not other.partition(" ")[0].endswith(file.name)]
+                self._problems.append(str(problem))
 
     def _begin(self, run: record.Run, items: Sequence[pytest.Item]) -> None:
         if self._options.parallel:

@@ -1,22 +1,26 @@
-"""From how a check ended to its verdict and its record."""
+"""From what a check observed to its result in the record."""
 
 import errno
 import traceback
+from collections.abc import Iterator
 from datetime import datetime, timezone
 from pathlib import Path
 
 import pytest
 
-from tritoncheck import diagnosis
+from tritoncheck import diagnosis, redaction
+from tritoncheck.checks.verdict import Decision, Event, Expectation, Happened, decide
 from tritoncheck.observations import Observations
-from tritoncheck.policy import Waiver, find_waiver
+from tritoncheck.policy import Waiver, waiver_in_force
 from tritoncheck.record import Check, Result, Target
+from tritoncheck.serving.deadline import OutOfTime
 from tritoncheck.serving.evidence import diagnose, excerpt
 from tritoncheck.session.plan import Planned
-from tritoncheck.verdicts import MissingBackend, NotApplicable, NotRun, TritoncheckError, Verdict
+from tritoncheck.verdicts import MissingBackend, NotApplicable, NotRun, ServerDied, TritoncheckError, Verdict
 
 MOST_MESSAGE_CHARACTERS = 8000
-_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_EXHAUSTED = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+_QUOTING_FIELDS = {"message", "notes", "retries", "diagnosis", "log_excerpt", "measurements"}
 
 
 def unstarted(planned: Planned, run_id: str, problem: str) -> Result:
@@ -37,51 +41,65 @@ def unstarted(planned: Planned, run_id: str, problem: str) -> Result:
     )
 
 
-def observed(planned: Planned, run_id: str, error: BaseException | None, seen: Observations, folder: Path) -> Result:
-    """The verdict as it stands before any waiver."""
-    verdict, message = _classify(error)
-    result = unstarted(planned, run_id, message[:MOST_MESSAGE_CHARACTERS] or planned.check.title)
-    if verdict is Verdict.FAILED and error:
-        result.message += _place(error, planned.case.path)
-    result.verdict = verdict
+def observed(planned: Planned, run_id: str, seen: Observations, folder: Path) -> Result:
+    """The facts of a result, with no verdict yet."""
+    result = unstarted(planned, run_id, "")
     result.simulated = bool(seen.stand_ins)
-    result.symptom = error is not None and error is seen.symptom
     result.stand_ins = seen.stand_ins
-    result.missing_backend = isinstance(error, MissingBackend)
     result.attempts = seen.attempts
     result.retries = seen.retries
     result.gpus = seen.gpus
-    result.notes = seen.notes
+    result.notes = list(seen.notes)
     result.measurements = seen.measurements
     result.evidence = [str(log.folder.relative_to(folder)) for log in seen.logs]
-    if verdict in (Verdict.FAILED, Verdict.ERROR) and seen.logs:
-        diagnosed = [(log, diagnose(log)) for log in reversed(seen.logs)]
-        log, result.diagnosis = next((pair for pair in diagnosed if pair[1].cause), diagnosed[0])
-        result.log_excerpt = excerpt(log, result.diagnosis.line_number)
+    result.assertion_held = seen.judged
+    result.symptom_blocks_passed = seen.blocks_passed
+    result.symptom_blocks_failed = list(dict.fromkeys(symptom.block for symptom in seen.symptoms))
+    result.after_a_control = any(symptom.after_a_control for symptom in seen.symptoms)
     return result
 
 
-def weigh_expectations(result: Result, check: Check, target: Target, waivers: list[Waiver], *, stock: bool) -> None:
-    """`stock` is false under a fault or on the user's repository, where `affects` says nothing."""
-    affected = check.affected and stock
-    builtin_waiver = affected and target.kind == "embedded"
-    if result.verdict is Verdict.PASSED and affected and check.race:
-        result.verdict, result.race_missed = Verdict.NOT_RUN, True
-        result.message = f"this release has the race, but it did not fire in {result.attempts or 'its'} attempts."
-    elif result.verdict is Verdict.PASSED and builtin_waiver:
-        result.verdict, result.unexpected_pass = Verdict.FAILED, True
-        result.message = f"unexpected pass: `affects` says that {target.name} has this bug, but it did not show."
-    elif result.verdict is Verdict.FAILED and affected and not result.symptom:
+def judged(
+    result: Result, seen: Observations, case_file: Path, check: Check, target: Target, waivers: list[Waiver]
+) -> Result:
+    """Adds the verdict and its reasons, and clears the result of secrets."""
+    waiver = waiver_in_force(waivers, result, target, datetime.now(timezone.utc).date())
+    built_in = check.affected and target.kind == "embedded"
+    expected = Expectation(bool(waiver) or built_in, must_show=built_in, known_race=check.affected and check.race)
+    decision = decide(list(events(seen, case_file)), expected)
+
+    result.verdict, result.symptom = decision.verdict, decision.only_the_symptom
+    result.race_missed, result.unexpected_pass = decision.race_missed, decision.unexpected_pass
+    result.missing_backend = any(isinstance(error, MissingBackend) for error in seen.raised)
+    result.message = _message(decision, check, seen)
+    if decision.verdict is Verdict.KNOWN and waiver:
+        result.notes.append(f"Waived by {waiver.owner} until {waiver.expires}: {waiver.reason}")
+    elif seen.symptoms and not decision.only_the_symptom:
+        result.notes.append("The case's symptom showed, but something else went wrong too, which no waiver covers.")
+    elif decision.verdict is Verdict.FAILED and check.affected and seen.raised and not seen.symptoms:
         result.notes.append("This release has the case's bug, but this failure is not its symptom.")
-    elif result.verdict is Verdict.FAILED and result.symptom:
-        if affected:
-            fix = f"Triton {check.fixed_in} fixes it" if check.fixed_in else "no release is known to fix it"
-            result.message += f"\nThis is a known bug of this release; {fix}."
-        waiver = find_waiver(waivers, result, target, datetime.now(timezone.utc).date())
-        if waiver or builtin_waiver:
-            result.verdict = Verdict.KNOWN
-        if waiver:
-            result.notes.append(f"Waived by {waiver.owner} until {waiver.expires}: {waiver.reason}")
+    if decision.verdict in (Verdict.FAILED, Verdict.ERROR, Verdict.KNOWN) and seen.logs:
+        diagnosed = [(log, diagnose(log)) for log in reversed(seen.logs)]
+        log, result.diagnosis = next((pair for pair in diagnosed if pair[1].cause), diagnosed[0])
+        result.log_excerpt = excerpt(log, result.diagnosis.line_number)
+    fields = result.model_dump()
+    return Result.model_validate(fields | redaction.clear_everywhere({name: fields[name] for name in _QUOTING_FIELDS}))
+
+
+def events(seen: Observations, case_file: Path) -> Iterator[Event]:
+    symptoms = [symptom.failure for symptom in seen.symptoms]
+    yield from (Event(Happened.SYMPTOM, _describe(failure, case_file)) for failure in symptoms)
+    # Every call to a dead server fails, but the death is one event.
+    told = [error.server for error in (*symptoms, *seen.excused) if isinstance(error, ServerDied)]
+    for error in seen.raised:
+        server = error.server if isinstance(error, ServerDied) else None
+        if error not in symptoms and not (server and server in told):
+            told.append(server)
+            yield _event(error, seen, case_file)
+    if not seen.logs and not seen.raised:
+        yield Event(Happened.ERROR, "The check started no server, so it observed nothing. Call triton.serve().")
+    if seen.judged or seen.blocks_passed:
+        yield Event(Happened.HELD)
 
 
 def explain(result: Result, check: Check, folder: Path) -> str:
@@ -100,23 +118,35 @@ def explain(result: Result, check: Check, folder: Path) -> str:
     return "\n".join([*lines, *(f"{name + ':':<11}{text}" for name, text in facts)])
 
 
-def _classify(error: BaseException | None) -> tuple[Verdict, str]:
-    if error is None:
-        return Verdict.PASSED, ""
+def _message(decision: Decision, check: Check, seen: Observations) -> str:
+    if decision.race_missed:
+        return f"this release has the race, but it did not fire in {seen.attempts or 'its'} attempts."
+    if decision.unexpected_pass:
+        return f"unexpected pass: `affects` says that {check.target} has this bug, but it did not show."
+    message = redaction.shorten("\n".join(decision.reasons), MOST_MESSAGE_CHARACTERS) or check.title
+    if decision.only_the_symptom and check.affected:
+        fix = f"Triton {check.fixed_in} fixes it" if check.fixed_in else "no release is known to fix it"
+        message += f"\nThis is a known bug of this release; {fix}."
+    return message
+
+
+def _event(error: BaseException, seen: Observations, case_file: Path) -> Event:
     if isinstance(error, AssertionError | pytest.fail.Exception):
-        return Verdict.FAILED, str(error).strip() or "an assertion failed"
+        return Event(Happened.FAILURE, _describe(error, case_file))
+    if type(error) is NotApplicable and seen.asked_the_server:
+        why = "A check that has asked the server cannot be not_applicable. Go by `triton.version` or @needs(since=)."
+        return Event(Happened.ERROR, f"{error}\n{why}")
     if isinstance(error, NotApplicable):
-        return Verdict.NOT_APPLICABLE, str(error)
+        return Event(Happened.INAPPLICABLE, str(error))
     if isinstance(error, NotRun | pytest.skip.Exception):
-        return Verdict.NOT_RUN, str(error)
-    if isinstance(error, TritoncheckError) or (isinstance(error, OSError) and error.errno in _FULL):
-        return Verdict.ERROR, str(error)
+        return Event(Happened.UNMET, str(error))
+    if isinstance(error, TritoncheckError | OutOfTime) or (isinstance(error, OSError) and error.errno in _EXHAUSTED):
+        return Event(Happened.ERROR, str(error))
     trace = "".join(traceback.format_tb(error.__traceback__)[-4:])
-    return Verdict.ERROR, f"a fault in the case or the harness, {type(error).__name__}: {error}\n{trace}"
+    return Event(Happened.ERROR, f"a fault in the case or the harness, {type(error).__name__}: {error}\n{trace}")
 
 
-def _place(error: BaseException, case_file: Path) -> str:
-    frames = [
-        frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename).name == case_file.name
-    ]
-    return f"\nAt {case_file.name}:{frames[-1].lineno}: {frames[-1].line}" if frames else ""
+def _describe(failure: BaseException, case_file: Path) -> str:
+    frames = [f for f in traceback.extract_tb(failure.__traceback__) if Path(f.filename).name == case_file.name]
+    place = f"\nAt {case_file.name}:{frames[-1].lineno}: {frames[-1].line}" if frames else ""
+    return redaction.shorten(str(failure).strip() or "an assertion failed", MOST_MESSAGE_CHARACTERS // 2) + place

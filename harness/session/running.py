@@ -1,16 +1,19 @@
-"""Running each check: the `triton` fixture, the verdict that pytest shows, and the line in results.jsonl."""
+"""Running each check: the `triton` fixture, the line in results.jsonl, and the verdict that pytest shows."""
 
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import pytest
+from _pytest.runner import runtestprotocol
 
-from tritoncheck import observations, record
+from tritoncheck import observations, plain_asserts, record, redaction
 from tritoncheck.engines.base import Engine
 from tritoncheck.observations import Observations
 from tritoncheck.record import Check, Result
 from tritoncheck.serving.bench import Bench
+from tritoncheck.serving.deadline import Deadline, deadline_paused
 from tritoncheck.serving.evidence import folder_name
 from tritoncheck.serving.subject import Subject
 from tritoncheck.serving.triton import Triton
@@ -19,7 +22,8 @@ from tritoncheck.session.folder import EVIDENCE, RunFolder
 from tritoncheck.session.options import Options
 from tritoncheck.session.plan import Planned
 from tritoncheck.session.planning import PLANNED
-from tritoncheck.verdicts import Infrastructure, Verdict
+from tritoncheck.session.threads import CheckThreads
+from tritoncheck.verdicts import Infrastructure, NotApplicable, NotRun, Verdict
 
 # What pytest calls each verdict, and its letter.
 _SHOWN_AS = {
@@ -36,11 +40,9 @@ _HARMLESS = (Verdict.PASSED, Verdict.NOT_RUN, Verdict.NOT_APPLICABLE)
 @dataclass
 class _Attempt:
     planned: Planned
-    following: Planned | None
     seen: Observations = field(default_factory=observations.begin)
     started: float = field(default_factory=time.monotonic)
     triton: Triton | None = None
-    result: Result | None = None
 
 
 class Runner:
@@ -51,6 +53,7 @@ class Runner:
         self._bench = bench
         self._folder = folder
         self._attempt: _Attempt | None = None
+        self._deadline = Deadline(options.settings.timeouts.check)
         self._engines: dict[tuple[str, str | None], Engine] = {}
 
     def make_triton(self) -> Triton:
@@ -58,82 +61,121 @@ class Runner:
         planned = self._attempt.planned
         plan.require_suitable(planned.check, self._options.settings)
         subject, evidence = self._subject(planned), self._folder.path / EVIDENCE / folder_name(planned.id)
-        engine = self._engine(planned, subject) if planned.check.needs.engine else None
-        repetition = planned.variant.repetition
-        self._attempt.triton = Triton(self._bench, subject, engine, planned.check.needs, evidence, repetition)
-        return self._attempt.triton
+        engine = self._engine(planned, subject) if planned.check.needs.engine or planned.variant.engine else None
+        with deadline_paused():
+            triton = Triton(self._bench, subject, engine, planned.check.needs, evidence, planned.variant.repetition)
+        self._attempt.triton = triton
+        return triton
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
-        following = nextitem.stash.get(PLANNED, None) if nextitem else None
-        self._attempt = _Attempt(item.stash[PLANNED], following) if PLANNED in item.stash else None
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
+        """pytest hears of a check only once all of it is over, so that it shows the verdict that was recorded."""
+        if PLANNED not in item.stash:
+            return None
+        item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+        attempt = self._attempt = _Attempt(item.stash[PLANNED])
+        plain_asserts.add_case_folder(attempt.planned.case.path.parent)
+        threads = CheckThreads(attempt.seen)
+        with threads.watching():
+            reports = runtestprotocol(item, log=False, nextitem=nextitem)
+            threads.settle()
+        if attempt.triton:
+            attempt.triton.judge_endings()
+        self._stop_if_interrupted()
+        result = self._finish(attempt, item, nextitem.stash.get(PLANNED, None) if nextitem else None)
+        self._attempt = None
+        for report in reports:
+            # The last report before the teardown is the call's, or the setup's if the check never began.
+            self._show(result if report is reports[-2] else None, item, report)
+            item.ihook.pytest_runtest_logreport(report=report)
+        item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+        return True
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_setup(self) -> Generator[None, None, None]:
+        if not self._attempt:
+            return (yield)
+        with self._deadline.running():
+            return (yield)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self) -> Generator[None, None, None]:
-        if not self._attempt or not (triton := self._attempt.triton):
+        with self._judging():
             return (yield)
-        with triton.deadline.running():
-            yield
-        triton.require_survivors()
-        return None
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_teardown(self) -> Generator[None, None, None]:
+        with self._judging():
+            return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        if self.interrupted_by:  # so whatever the check saw last says nothing about the target
-            raise KeyboardInterrupt(self.interrupted_by)
-        error = call.excinfo.value if call.excinfo else None
-        if self._attempt:
-            call.excinfo = None  # or pytest would spend most of a second on a traceback that nobody sees
+        """Called for each phase, and for each subtest."""
+        self._stop_if_interrupted()
+        if not self._attempt:
+            return (yield)
+        raised, call.excinfo = call.excinfo, None  # or pytest would spend a second on a traceback that nobody sees
+        if raised:
+            self._attempt.seen.record(raised.value)
         report = yield
-        if attempt := self._attempt:
-            if call.when == "call" or (call.when == "setup" and error):
-                self._show(self._judge(attempt, error), item, report)
-            elif call.when == "teardown":
-                self._finish(attempt, error, item, report)
+        self._show(None, item, report)
+        if raised and call.when == "setup":
+            report.outcome = "failed"  # so that the check is not called
+        if raised and item.config.getoption("usepdb", False) and not isinstance(raised.value, NotRun | NotApplicable):
+            call.excinfo, report.longrepr = raised, item.repr_failure(raised)
         return report
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
         if not hasattr(report, "tritoncheck"):
             return None
+        if not report.tritoncheck:
+            return "", "", ""
         verdict, simulated = Verdict(report.tritoncheck[0]), report.tritoncheck[1]
         return *_SHOWN_AS[verdict], f"{verdict.upper()}{' (simulated)' * simulated}"
 
-    def _finish(
-        self, attempt: _Attempt, error: BaseException | None, item: pytest.Item, report: pytest.TestReport
-    ) -> None:
-        try:
-            self._release(attempt, item)
-        except (Infrastructure, OSError) as problem:
-            error, self._bench.tidy = problem, False
-        # A failure stands, whatever goes wrong after it.
-        if error and not (attempt.result and attempt.result.verdict is Verdict.FAILED):
-            self._show(self._judge(attempt, Infrastructure(f"Cleaning up failed: {error}")), item, report)
-        if result := attempt.result:
-            result.seconds = round(time.monotonic() - attempt.started - attempt.seen.waited_seconds, 3)
-            try:
-                record.append_result(self._folder.path, self._redacted(result))
-            except OSError as problem:
-                full = Infrastructure(f"Could not record the result in {self._folder.path}: {problem.strerror}.")
-                self._show(self._judge(attempt, full), item, report)
-                item.session.shouldstop = str(full)
-        self._attempt = None
+    @contextmanager
+    def _judging(self) -> Iterator[None]:
+        if self._attempt:
+            with self._deadline.running(), plain_asserts.watching():
+                yield
+        else:
+            yield
 
-    def _release(self, attempt: _Attempt, item: pytest.Item) -> None:
-        verdict = attempt.result.verdict if attempt.result else Verdict.ERROR
-        held, following = self._bench.held, attempt.following
+    def _stop_if_interrupted(self) -> None:
+        if self.interrupted_by:  # so whatever the check saw last says nothing about the target
+            raise KeyboardInterrupt(self.interrupted_by)
+
+    def _finish(self, attempt: _Attempt, item: pytest.Item, following: Planned | None) -> Result:
+        result = self._judge(attempt)
+        try:
+            self._release(result.verdict, attempt.planned, following, item.session)
+        except (Infrastructure, OSError) as problem:
+            self._bench.tidy = False
+            attempt.seen.record(Infrastructure(f"Cleaning up failed: {problem}"))
+            result = self._judge(attempt)
+        result.seconds = round(time.monotonic() - attempt.started - attempt.seen.waited_seconds, 3)
+        try:
+            record.append_result(self._folder.path, result)
+        except OSError as problem:
+            item.session.shouldstop = f"Could not record the result in {self._folder.path}: {problem.strerror}."
+            attempt.seen.record(Infrastructure(item.session.shouldstop))
+            return self._judge(attempt)
+        return result
+
+    def _release(self, verdict: Verdict, planned: Planned, following: Planned | None, session: pytest.Session) -> None:
+        held = self._bench.held
         if self._options.keep_server and held.servers and verdict in (Verdict.FAILED, Verdict.KNOWN):
-            self.keeps_server, item.session.shouldstop = True, "--keep-server"
-        elif not following or following.group != attempt.planned.group:
+            self.keeps_server, session.shouldstop = True, "--keep-server"
+        elif not following or following.group != planned.group:
             held.release()  # so no server ever idles on GPUs that someone is waiting for
         elif not (held.key and held.servers[0].unharmed and verdict in _HARMLESS):
             held.stop_servers()
 
-    def _judge(self, attempt: _Attempt, error: BaseException | None) -> Result:
+    def _judge(self, attempt: _Attempt) -> Result:
         options, planned = self._options, attempt.planned
-        result = results.observed(planned, options.run_id, error, attempt.seen, self._folder.path)
         subject, target = self._subject(planned), planned.variant.target
         described = record.Target(
             name=target.name,
@@ -142,31 +184,28 @@ class Runner:
             digest=subject.inventory.digest,
             server_version=subject.inventory.server_version,
         )
-        stock = not (options.fault or options.settings.model_repository or options.settings.backend)
-        results.weigh_expectations(result, self._check(planned), described, options.settings.waivers, stock=stock)
-        attempt.result = result
-        return result
+        check = self._check(planned)
+        # `affects` speaks of a stock release with the case's own models.
+        check.affected &= not (options.fault or options.settings.model_repository or options.settings.backend)
+        facts = results.observed(planned, options.run_id, attempt.seen, self._folder.path)
+        return results.judged(facts, attempt.seen, planned.case.path, check, described, options.settings.waivers)
 
-    def _show(self, result: Result, item: pytest.Item, report: pytest.TestReport) -> None:
-        result, verdict = self._redacted(result), result.verdict
-        first_line = result.message.partition("\n")[0]
+    def _show(self, result: Result | None, item: pytest.Item, report: pytest.TestReport) -> None:
+        """One report of a check carries its result, and the others are silent."""
         vars(report).pop("wasxfail", None)  # only `affects` and waivers can excuse a failure
-        vars(report)["tritoncheck"] = (verdict.value, result.simulated)
-        if verdict is Verdict.PASSED:
-            report.outcome, report.longrepr = "passed", None
-        elif verdict in (Verdict.FAILED, Verdict.ERROR):
-            check = self._check(item.stash[PLANNED])
-            report.outcome, report.longrepr = (
-                "failed",
-                self._bench.redact(results.explain(result, check, self._folder.path)),
-            )
-        else:
-            report.outcome, report.longrepr = "skipped", (str(item.path), item.location[1] or 0, first_line)
-            if verdict is Verdict.KNOWN:
-                vars(report)["wasxfail"] = first_line
-
-    def _redacted(self, result: Result) -> Result:
-        return Result.model_validate(self._bench.redact.everywhere(result.model_dump()))
+        vars(report)["tritoncheck"] = result and (result.verdict.value, result.simulated)
+        report.outcome, report.longrepr = "passed", None
+        report.sections = [(title, redaction.clear(text)) for title, text in report.sections]
+        if not result or result.verdict is Verdict.PASSED:
+            return
+        if result.verdict in (Verdict.FAILED, Verdict.ERROR):
+            explanation = results.explain(result, self._check(item.stash[PLANNED]), self._folder.path)
+            report.outcome, report.longrepr = "failed", explanation
+            return
+        first_line = result.message.partition("\n")[0]
+        report.outcome, report.longrepr = "skipped", (str(item.path), item.location[1] or 0, first_line)
+        if result.verdict is Verdict.KNOWN:
+            vars(report)["wasxfail"] = first_line
 
     def _check(self, planned: Planned) -> Check:
         return planned.record(self._options, self._subject(planned).inventory.server_version)

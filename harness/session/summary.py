@@ -28,6 +28,7 @@ def summarise(recorded: RecordedRun, folder: Path) -> list[str]:
         lines.append(f"{verdict}: {which}: {reason if verdict is Verdict.ERROR else reason[:200]}")
     tables = [cases_by_target(recorded) if len(run.targets) > 1 else "", failure_rates(recorded)]
     lines += [f"\n{table}" for table in tables if table]
+    lines += [*run.notes, *(f"error: {problem}" for problem in run.problems)]
     return [*lines, str(outcome(recorded)), f"Reports: {folder / 'index.html'}, junit.xml"]
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 import click
 
-from tritoncheck.redaction import Redactor
+from tritoncheck import redaction
 
 # A problem would end checks in `error`. A note is missing or limited, but these options can do without it.
 State = Literal["ok", "note", "problem"]
@@ -27,14 +27,14 @@ def lacking(needed: bool) -> State:
     return "problem" if needed else "note"
 
 
-def show(findings: Iterable[Finding], redact: Redactor) -> int:
+def show(findings: Iterable[Finding]) -> int:
     """Prints each as it comes, and counts the problems."""
     problems = 0
     for finding in findings:
         problems += finding.state == "problem"
         label = click.style(f"{finding.state:<8}", fg=_COLOURS[finding.state]) + f"{finding.topic:<9}"
         text = "\n".join(filter(None, [finding.text, finding.fix and f"Fix: {finding.fix}"]))
-        click.echo(label + indented(redact(text), 17).lstrip())
+        click.echo(label + indented(redaction.clear(text), 17).lstrip())
     return problems
 
 

@@ -70,7 +70,7 @@ class Forecast:
                 if needs.gpus:
                     self.bench.gpus.offer(needs.gpus, mig=needs.mig, may_simulate=self.target.kind == "embedded")
                 return Outlook(UNKNOWN, "it depends on what the image has")
-            engine = plan.make_engine(engine_name, self.subject, None) if needs.engine else None
+            engine = plan.make_engine(engine_name, self.subject, None) if needs.engine or engine_name else None
             Triton(self.bench, self.subject, engine, needs, Path(), 1)
         except NotApplicable as reason:
             return Outlook(Verdict.NOT_APPLICABLE, str(reason))

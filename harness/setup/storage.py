@@ -8,8 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from tritoncheck import cache, cleanup
-from tritoncheck.verdicts import BadInput
+from tritoncheck import cache
 
 # The cache's folders.
 PARTS = {
@@ -68,14 +67,6 @@ def remove_image(tag: str) -> None:
 
     with asking_docker(f"remove {tag}") as api:
         api.remove_image(tag)
-
-
-def require_no_run() -> None:
-    """A server that lost its files would fail, and the target would be blamed."""
-    cleanup.sweep()
-    for alive in cleanup.scratch_root().glob(f"{cleanup.PREFIX}*/{cleanup.ALIVE}"):
-        if os.access(alive, os.R_OK):
-            raise BadInput(f"A run is in progress ({alive.parent}) and may be using the cache. Clear it afterwards.")
 
 
 def _is_draft(path: Path) -> bool:

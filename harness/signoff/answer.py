@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from tritoncheck.policy import Policy, Waiver
-from tritoncheck.record import Gpu, Target
+from tritoncheck.record import Gpu, ServerSetup, Target
 
 EXIT_CODES = {"GO": 0, "NO-GO": 1, "INCOMPLETE": 3}
 
@@ -47,6 +47,7 @@ class Change(BaseModel):
     worse_percent: float  # negative when it got better
     limit_percent: float | None
     blocks: bool
+    undecided: bool = False  # it has a limit, but its timings cannot be trusted to say on which side it is
 
     @property
     def over_limit(self) -> bool:
@@ -61,6 +62,11 @@ class Record(BaseModel):
     driver: str | None
     gpus: list[Gpu]
     harness_version: str
+    model: str | None = None
+    model_repository: str | None = None
+    repository_digest: str | None = None
+    setup: ServerSetup | None = None
+    tuning: dict[str, float] = {}
     sha256: dict[str, str]
 
 
@@ -77,6 +83,7 @@ class Answer(BaseModel):
     answer: Literal["GO", "NO-GO", "INCOMPLETE"]
     decided: datetime
     target: Target
+    settings: list[str] = []  # how the servers that were tested differed from stock ones
     open: int  # required checks with no result that counts; `gaps` says why
     passed: list[str]
     never_had: list[str]

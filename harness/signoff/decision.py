@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 from pathlib import Path
 
+from tritoncheck import setups
 from tritoncheck.policy import Policy, Waiver, find_waiver, waivable
-from tritoncheck.reporting.outcome import grouped
+from tritoncheck.reporting.outcome import RED, grouped
 from tritoncheck.reporting.text import first_line, upstream_status
+from tritoncheck.settings import nearest
 from tritoncheck.signoff.answer import Answer, Failure, Gap, Waived
 from tritoncheck.signoff.baseline import compare
 from tritoncheck.signoff.evidence import Evidence, Key, Observation
@@ -40,14 +42,19 @@ def decide(
     now: datetime,
 ) -> Answer:
     today = now.date()
-    required = requirements(policy, policy_file.parent if policy_file else Path.cwd(), evidence)
+    required = requirements(policy, evidence)
     standing = _standing(evidence, required, waivers, today)
     gaps = [*evidence.gaps, *required.gaps, *_open_gaps(standing.open, evidence)]
     gaps += _untested_repositories(evidence, required, standing)
     comparison = None
     if baseline:
-        comparison = compare(evidence, baseline, required)
-        gaps += [*baseline.gaps, *_no_longer_tested(baseline, required, standing)]
+        comparison, unapplied = compare(evidence, baseline, required)
+        gaps += [*baseline.gaps, *unapplied, *_no_longer_tested(baseline, required, standing)]
+    elif limits := policy.limits.model_dump(exclude_none=True):
+        why = f"The policy's limits could not be applied: {', '.join(limits)}."
+        gaps.append(Gap(why=why, remedy="Give a run of the release in production with --baseline."))
+    if not (gaps or standing.tested):
+        gaps.append(Gap(why="Nothing was tested: every required check is for a feature that the target never had."))
 
     blocked = standing.failed or (comparison and any(change.blocks for change in comparison.changes))
     missed_races = [seen for key in standing.open for seen in evidence.observations.get(key, []) if seen.counts]
@@ -55,6 +62,7 @@ def decide(
         answer="NO-GO" if blocked else "INCOMPLETE" if gaps else "GO",
         decided=now,
         target=evidence.target,
+        settings=list(dict.fromkeys(filter(None, map(setups.describe, evidence.runs)))),
         open=len(standing.open) + sum(len(gap.checks) for gap in required.gaps),
         passed=list(map(str, standing.passed)),
         never_had=list(map(str, standing.never_had)),
@@ -81,7 +89,7 @@ def _standing(evidence: Evidence, required: Requirements, waivers: Sequence[Waiv
             standing.failed += unwaived
         elif used := [waiver for seen, waiver in covered if waiver and seen.counts]:
             standing.waived[key] = used[0]
-        elif key not in needed:
+        elif key not in needed and not (key.repository and any(seen.result.verdict in RED for seen in found)):
             continue
         elif any(seen.passed for seen in found):
             standing.passed.append(key)
@@ -137,7 +145,7 @@ def _why_open(found: list[Observation]) -> tuple[str, str | None]:
 
 
 def _untested_repositories(evidence: Evidence, required: Requirements, standing: Standing) -> Iterator[Gap]:
-    """A repository that no check suited, or that is recorded under another path, has shown nothing."""
+    """A repository that no check suited, or that has changed since its run, has shown nothing."""
     tested = {key.repository for key in standing.tested}
     others = {key.repository for key in evidence.observations if key.repository} - set(required.repositories)
     for repository in required.repositories:
@@ -169,7 +177,18 @@ def _notes(evidence: Evidence, baseline: Evidence | None, required: Requirements
                 ignored.setdefault(why, {})[str(key)] = None
     for why, names in ignored.items():
         yield f"Failed, but does not count because {why}: {', '.join(names)}."
-    if not baseline and required.policy.limits.model_dump(exclude_none=True):
-        yield "The policy's limits were not applied: they need --baseline."
+    for key, found in evidence.observations.items():
+        for error in dict.fromkeys(first_line(error) for seen in found for error in seen.result.retries):
+            yield f"{key} needed its server's start to be retried, after: {error}"
+    for path, digest in evidence.repositories.digests.items():
+        if not digest:
+            yield f"{path} is not on this machine, so it could not be hashed again to see whether it has changed."
+    for name in required.policy.leave_out:
+        if name not in evidence.names:
+            yield f"leave_out names {name}, which is no check of these runs. {nearest(name, evidence.names)}"
+    if any(not run.setup for run in evidence.runs):
+        yield "A run was stored by tritoncheck 0.1.0, which did not record server.env, flags or mounts."
+    if baseline and (there := "; ".join(dict.fromkeys(filter(None, map(setups.describe, baseline.runs))))):
+        yield f"The baseline's servers ran with {there}."
     if not evidence.target.digest:
         yield "The target has no digest, so nothing ties this answer to one build of it."

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tritoncheck import setups
 from tritoncheck.policy import names_of
-from tritoncheck.record import Check, Result, Run, Target
+from tritoncheck.record import Check, Result, Run, ServerSetup, Target
 from tritoncheck.reporting.outcome import MISBEHAVED, grouped
 from tritoncheck.reporting.runs import STAND_IN_ENGINE, RecordedRun
-from tritoncheck.reporting.text import check_name, counted
+from tritoncheck.reporting.text import check_name
+from tritoncheck.signoff import fit
 from tritoncheck.signoff.answer import Gap, Record
+from tritoncheck.signoff.repositories import RequiredRepositories
 from tritoncheck.verdicts import BadInput, Verdict
 
 
@@ -34,11 +37,11 @@ class Observation:
     target: Target
     check: Check
     result: Result
+    repository: str | None  # the one that it speaks for, which need not be at the path that the run used
 
     @property
     def key(self) -> Key:
-        repository = self.run.model_repository
-        return Key(check_name(self.check), None if repository else self.check.engine, repository)
+        return Key(check_name(self.check), None if self.repository else self.check.engine, self.repository)
 
     @property
     def real(self) -> bool:
@@ -73,6 +76,8 @@ class Evidence:
     observations: dict[Key, list[Observation]]
     gaps: list[Gap]  # in the records themselves; no other run can fill them
     records: list[Record]
+    runs: list[Run]  # those of this target
+    repositories: RequiredRepositories
 
     @property
     def names(self) -> list[str]:
@@ -82,22 +87,45 @@ class Evidence:
         """Runs the cases of these checks, which share a repository, with no stand-in asked for."""
         words = ["tritoncheck", "run", "--triton", self.target.name]
         if keys[0].repository:
-            words += ["--model-repository", keys[0].repository]
+            words += ["--model-repository", self._folder_of(keys[0])]
+        alike = [run for run in self.runs if bool(run.model_repository) == bool(keys[0].repository)] or self.runs
+        if alike[-1].model and not keys[0].repository:
+            words += ["--model", alike[-1].model]
+        if alike[-1].base_image and self.target.kind == "embedded":
+            words += ["--runtime", "docker", "--base-image", alike[-1].base_image]
         cases = {key.check.partition(".")[0] for key in keys}
         return shlex.join([*words, "-k", " or ".join(sorted(cases))])
 
+    def _folder_of(self, key: Key) -> str:
+        if key.repository in self.repositories.digests:
+            return str(key.repository)
+        return str(self.observations[key][0].run.model_repository)
 
-def gather(runs: Sequence[RecordedRun], choice: str | None = None) -> Evidence:
+
+def gather(
+    runs: Sequence[RecordedRun],
+    choice: str | None = None,
+    repositories: RequiredRepositories | None = None,
+    today: ServerSetup | None = None,
+    *,
+    in_baseline: bool = False,
+) -> Evidence:
+    """`today` is what tritoncheck.toml now says about servers, which the runs have to agree with."""
+    repositories = repositories or RequiredRepositories()
     tested = _one_triton(runs, choice)
+    own_runs = [recorded for recorded in runs if any(recorded is other for other, _ in tested)]
+    gaps = [gap for recorded in runs for gap in fit.record_gaps(recorded)]
+    gaps += [*fit.missing_shards(own_runs), *fit.differing_conditions(tested, today or ServerSetup())]
     # An image's name reruns anywhere; the path of the install inside it does not.
     target = min((target for _, target in tested), key=lambda t: (bool(t.problem), t.kind == "install"))
     version = next((other.server_version for _, other in tested if other.server_version), None)
     observations = []
     for recorded, own in tested:
-        if not recorded.run.backends:
+        if not recorded.run.backends and not setups.mounted_over_programs(recorded.run):
             named = own.model_copy(update={"server_version": own.server_version or version})
             observations += [
-                Observation(recorded.run, str(recorded.folder), named, recorded.checks[result.id], result)
+                Observation(recorded.run, str(recorded.folder), named, recorded.checks[result.id], result, repository)
+                for repository in repositories.names_for(recorded.run, in_baseline=in_baseline)
                 for result in recorded.results
                 if result.target == own.name
             ]
@@ -108,8 +136,10 @@ def gather(runs: Sequence[RecordedRun], choice: str | None = None) -> Evidence:
         corpus=_checks([pair for pair in tested if not pair[0].run.model_repository] or tested),
         for_repositories=[check for check in _checks(tested) if check.any_model],
         observations=grouped(observations, lambda observation: observation.key),
-        gaps=[gap for recorded in runs for gap in _record_gaps(recorded)],
+        gaps=gaps,
         records=[_record(recorded) for recorded in runs],
+        runs=[recorded.run for recorded in own_runs],
+        repositories=repositories,
     )
 
 
@@ -122,6 +152,8 @@ def _checks(tested: list[tuple[RecordedRun, Target]]) -> list[Check]:
 
 def _one_triton(runs: Sequence[RecordedRun], choice: str | None) -> list[tuple[RecordedRun, Target]]:
     tested = [(recorded, target) for recorded in runs for target in recorded.run.targets]
+    if not tested:
+        raise BadInput(f"{runs[0].folder} tested nothing. {' '.join(runs[0].run.problems)}")
     if choice:
         chosen = {_identity(*pair) for pair in tested if choice in (pair[1].name, pair[1].digest)}
         if not chosen:
@@ -139,7 +171,7 @@ def _one_triton(runs: Sequence[RecordedRun], choice: str | None) -> list[tuple[R
             for (recorded, target), *_ in tritons.values()
         )
         raise BadInput(
-            f"Runs combine only for the same image digest or embedded release, and these tested {len(tritons)}:"
+            f"Runs combine only for the same digest, and these tested {len(tritons)}:"
             f"{listing}\nGive the runs of one, or choose the one to sign off with --triton."
         )
     return tested
@@ -150,19 +182,7 @@ def _identity(recorded: RecordedRun, target: Target) -> str:
     return target.digest.rpartition("@")[2] if target.digest else f"{recorded.run.id} {target.name}"
 
 
-def _record_gaps(recorded: RecordedRun) -> list[Gap]:
-    again = "Repeat that run, and sign off with the new folder in its place."
-    gaps = [Gap(why=problem, remedy=again) for problem in recorded.damage]
-    if recorded.lost:
-        why = f"{recorded.folder} has lost the result of {counted(len(recorded.lost), 'planned check')}."
-        gaps.append(Gap(why=why, checks=recorded.lost, remedy=again))
-    if backends := recorded.run.backends:
-        why = f"{recorded.folder} had a backend laid over the target ({', '.join(backends)}), so it does not count."
-        gaps.append(Gap(why=why, remedy="Leave that run out, or build the backend into the image."))
-    return gaps
-
-
 def _record(recorded: RecordedRun) -> Record:
     [source] = recorded.sources
-    facts = recorded.run.model_dump(include={"started", "host", "driver", "gpus", "harness_version"})
+    facts = recorded.run.model_dump(include=set(Record.model_fields))
     return Record(folder=str(source.folder.resolve()), run=source.run, sha256=source.sha256, **facts)

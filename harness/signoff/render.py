@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from tritoncheck.reporting.outcome import grouped
 from tritoncheck.reporting.text import code_block, counted, describe_gpus, describe_target, markdown, printable
 from tritoncheck.signoff.answer import Answer, Change, Comparison, Failure, Record
-from tritoncheck.signoff.baseline import TRUSTED_REPEATS
 
 _NOTABLE_PERCENT = 10
 _MOST_NAMED = 6
@@ -22,7 +21,7 @@ class Item:
 
 
 def headline(answer: Answer) -> str:
-    return f"{answer.answer}: {describe_target(answer.target)}"
+    return f"{answer.answer}: {describe_target(answer.target)}" + "".join(f", with {text}" for text in answer.settings)
 
 
 def as_text(answer: Answer) -> str:
@@ -76,9 +75,12 @@ def _facts(answer: Answer) -> list[str]:
     }
     tally = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
     hardware = dict.fromkeys(f"{describe_gpus(record.gpus)} on {record.host}" for record in answer.records)
+    repositories = {record.repository_digest: record.model_repository for record in answer.records}
     return [
         f"Checks: {tally or 'none'}",
         f"Digest: {answer.target.digest or 'none'}",
+        *(f"Repository: {path}, {digest}" for digest, path in repositories.items() if digest),
+        *dict.fromkeys(f"Model: {record.model}" for record in answer.records if record.model),
         f"From: {counted(len(answer.records), 'run')} with {'; '.join(hardware)}",
         f"Policy: {answer.policy_file or 'no tritoncheck.toml was found, so every case is required'}",
     ]
@@ -116,7 +118,7 @@ def _failure(failure: Failure) -> Item:
     details = [
         failure.cause and f"Root cause: {failure.cause}",
         f"In {failure.run}; {failure.status}.",
-        None if failure.waivable else "This is not the case's own symptom, so no waiver can cover it.",
+        None if failure.waivable else "This is not the case's own symptom alone, so no waiver can cover it.",
         *failure.reports,
     ]
     return Item(f"{failure.check}: {failure.message}", details, failure.rerun)
@@ -126,7 +128,7 @@ def _beside(comparison: Comparison) -> Iterator[Item]:
     yield Item(f"Newly failing: {', '.join(comparison.newly_failing) or 'none'}")
     yield Item(f"Fixed: {', '.join(comparison.fixed) or 'none'}")
     if not comparison.changes:
-        yield Item("No measurement was taken on the same hardware and model in both, so no limit was applied.")
+        yield Item("No measurement was taken on the same hardware and model in both.")
     for changes in grouped(comparison.changes, lambda change: change.measure).values():
         notable = [change for change in changes if change.over_limit or abs(change.worse_percent) >= _NOTABLE_PERCENT]
         yield from (_change(change) for change in notable or changes[:1] if not change.blocks)
@@ -136,11 +138,10 @@ def _change(change: Change) -> Item:
     where = ", ".join(filter(None, [change.check, change.detail]))
     direction = "worse" if change.worse_percent > 0 else "better"
     limit = "" if change.limit_percent is None else f"; the limit is {change.limit_percent:g}%"
-    unconfirmed = f"It blocks only if measured {TRUSTED_REPEATS} times or more on an idle node: rerun with --repeat."
     return Item(
         f"{change.measure} of {where}: {change.before:,.2f} to {change.after:,.2f} {change.unit} "
         f"({abs(change.worse_percent):.0f}% {direction}{limit})",
-        [unconfirmed if change.over_limit and not change.blocks else None],
+        ["This timing cannot be trusted, so its limit is among the gaps." if change.undecided else None],
     )
 
 

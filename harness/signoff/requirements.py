@@ -1,7 +1,6 @@
 """What the policy asks of this target, and what it leaves out."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from tritoncheck.policy import Policy, names_of
 from tritoncheck.reporting.outcome import grouped
@@ -21,12 +20,12 @@ class Requirements:
 
     def cover(self, observation: Observation) -> bool:
         """Whether it is of a required check. That holds on any repository, named by the policy or not."""
-        if observation.key.repository in self.repositories and observation.key in self.keys:
-            return True
+        if observation.key.repository and observation.check.any_model:
+            return self.policy.requires_of_repositories(observation.check)
         return self.policy.requires(observation.check) and self.policy.uses(observation.key.engine)
 
 
-def requirements(policy: Policy, policy_folder: Path, evidence: Evidence) -> Requirements:
+def requirements(policy: Policy, evidence: Evidence) -> Requirements:
     required = grouped(filter(policy.requires, evidence.corpus), check_name)
     gaps = _unknown_names(policy, evidence)
     if not (required or gaps or policy.repositories):
@@ -53,10 +52,10 @@ def requirements(policy: Policy, policy_folder: Path, evidence: Evidence) -> Req
     keys = [Key(name) for name in required if name not in need_engine]
     keys += [Key(name, engine) for name in need_engine for engine in engines]
 
-    repositories = [str((policy_folder / Path(path).expanduser()).resolve()) for path in policy.repositories]
-    # A repository that is named must be tested, even when `require` lists no case that suits one.
-    suitable = [*filter(policy.requires, evidence.for_repositories)] or evidence.for_repositories
-    keys += [Key(name, repository=repository) for repository in repositories for name in grouped(suitable, check_name)]
+    repositories = list(evidence.repositories.digests)
+    suitable = filter(policy.requires_of_repositories, evidence.for_repositories)
+    names = list(grouped(suitable, check_name))
+    keys += [Key(name, repository=repository) for repository in repositories for name in names]
     return Requirements(policy, repositories, keys, gaps)
 
 
@@ -65,6 +64,9 @@ def left_out(policy: Policy, evidence: Evidence) -> list[str]:
     for case, checks in grouped(evidence.corpus, lambda check: check.case).items():
         dropped = [check for check in checks if not policy.requires(check)]
         names += [case] if len(dropped) == len(checks) else grouped(dropped, check_name)
+    if policy.repositories:
+        excused = [check for check in evidence.for_repositories if not policy.requires_of_repositories(check)]
+        names += [f"{name} on repositories" for name in grouped(excused, check_name)]
     return sorted(names) + [f"the engine {engine}" for engine in evidence.engines if not policy.uses(engine)]
 
 

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from tritoncheck import redaction
 from tritoncheck.settings import Settings
 from tritoncheck.targets.base import Target
 from tritoncheck.targets.embedded import Embedded
@@ -10,6 +11,9 @@ from tritoncheck.targets.image import Image
 from tritoncheck.targets.install import Install
 from tritoncheck.targets.releases import NEWEST, RELEASES
 from tritoncheck.verdicts import BadInput
+
+# A URL, or a host and a port with no image's name after them. A bare word needs one of Triton's own ports.
+_ADDRESS = re.compile(r"\w+://.*|([\w-]+(\.[\w-]+)+|localhost|\[[\w:]+\]|):\d{2,5}/?|[\w-]+:800[012]|\d+(\.\d+){3}")
 
 
 def named_in(settings: Settings) -> list[Target]:
@@ -31,6 +35,11 @@ def _target(name: str, settings: Settings) -> Target:
         if settings.runtime == "docker":
             raise BadInput(f"The install {name} runs as a process. Leave out `--runtime docker`.")
         return Install(name, "process")
+    if _ADDRESS.fullmatch(name):
+        raise BadInput(
+            f"--triton: '{redaction.clear(name)}' looks like the address of a running server, but tritoncheck starts "
+            "its own. Give an image, an install's folder or an embedded release."
+        )
     if settings.runtime == "process":
         raise BadInput(f"'{name}' is no folder or embedded release, and an image cannot run with `--runtime process`.")
     return Image(name, "docker")

@@ -2,14 +2,18 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 
+from tritoncheck.digests import folder_digest
 from tritoncheck.runtimes.process import ProcessRuntime
 from tritoncheck.targets.base import Installation, Target
+from tritoncheck.verdicts import BadInput, Infrastructure
 from tritoncheck.workspace import Workspace
 
 # deploy/Dockerfile sets this to the digest of the image that it adds tritoncheck to.
 DIGEST_VARIABLE = "TRITONCHECK_IMAGE_DIGEST"
 IMAGE_HOME = "/opt/tritonserver"
+_TRITONS_OWN_FOLDERS = ("bin", "lib", "lib64", "backends", "caches", "repoagents")
 
 
 @dataclass(frozen=True)
@@ -22,5 +26,9 @@ class Install(Target):
         if home:
             home.symlink_to(self.name)
         is_the_images_own = os.path.realpath(self.name) == os.path.realpath(IMAGE_HOME)
-        digest = os.environ.get(DIGEST_VARIABLE) if is_the_images_own else None
-        return Installation(ProcessRuntime(os.environ), str(home or self.name), digest or None)
+        image = os.environ.get(DIGEST_VARIABLE) if is_the_images_own else None
+        try:
+            digest = image or folder_digest(Path(self.name), _TRITONS_OWN_FOLDERS)
+        except BadInput as problem:
+            raise Infrastructure(str(problem)) from None
+        return Installation(ProcessRuntime(os.environ), str(home or self.name), digest)

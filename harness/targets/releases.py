@@ -9,8 +9,7 @@ from pathlib import Path
 
 import tomli
 
-from tritoncheck import cache, progress
-from tritoncheck.redaction import Redactor
+from tritoncheck import cache, progress, redaction
 from tritoncheck.verdicts import Infrastructure
 
 WHEELS_FILE = Path(__file__).with_name("wheels.toml")
@@ -91,7 +90,7 @@ def _download(entry: str, what: str, hashes: Mapping[str, str], python: str) -> 
         if pip.returncode:
             errors = [line for line in pip.stderr.splitlines() if line.startswith("ERROR")] or [pip.stderr[-300:]]
             raise Infrastructure(
-                f"Could not download {what} from the package index. pip says: {Redactor()(errors[0]).strip()}"
+                f"Could not download {what} from the package index. pip says: {redaction.clear(errors[0]).strip()}"
             )
 
     return cache.entry(f"wheels/{entry}", fill)

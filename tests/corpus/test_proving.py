@@ -11,48 +11,92 @@ from tritoncheck import catalog
 from tritoncheck.cli import main
 from tritoncheck.fixtures.reference_engine.faults import FAULTS
 from tritoncheck.proving.bisection import changes
-from tritoncheck.proving.claims import claims_of, fewest_releases
+from tritoncheck.proving.claims import claims_of
 from tritoncheck.targets.releases import RELEASES
 
 ECHO = "from tritoncheck import Echo, attempts\ndef test_it(triton):\n    triton.serve()\n"
-BEFORE_2_51 = "str(triton.version) < '2.51'"
+BEFORE_2_39 = "str(triton.version) < '2.39'"
+MISSPELT = """
+from tritoncheck import Echo, Refused
+
+def test_it(triton):
+    reply = triton.serve(Echo()).infer("echo", {"x": 1})
+    with symptom(Refused):
+        reply["yy"]
+"""
+FAILS_AT_THE_START = """
+from tritoncheck import NotReady
+
+def serve(triton):
+    with symptom(NotReady):
+        return triton.serve(Llm())
+
+def test_own_block(triton):
+    server = serve(triton)
+    with symptom():
+        assert server.is_ready()
+
+def test_plain_assert(triton):
+    assert serve(triton).is_ready()
+"""
+ONE_OF_TWO = """
+def test_affected(triton):
+    with symptom():
+        assert_right(triton.serve(Llm()).ask())
+
+def test_unaffected(triton):
+    assert triton.serve(Llm()).is_ready()
+"""
 
 
 def command(project, name, *arguments):
     return project.run(*arguments, program=(sys.executable, "-m", "tritoncheck", name))
 
 
-def test_the_corpus_is_covered_by_four_releases_and_uses_every_fault():
-    cases = catalog.load(catalog.PACKAGED.rglob("test_*.py"))
-    races = [case for case in cases if case.declaration.race]
-    claims = [claim for case in cases for claim in claims_of(case, list(RELEASES), races)]
-    assert fewest_releases(claims, list(RELEASES)) == ["2.36", "2.39", "2.44", "2.51"]
+def test_the_corpus_uses_every_fault_and_each_range_is_tried_at_its_edges():
+    cases = {case.name: case for case in catalog.load(catalog.PACKAGED.rglob("test_*.py"))}
+    claims = [claim for case in cases.values() for claim in claims_of(case, list(RELEASES), [])]
     assert {claim.fault for claim in claims} == {None, *FAULTS}
-    assert all(claim.releases for claim in claims if claim.red)
+    sides = {claim.release: claim.red for claim in claims if claim.case == "unload_blocked_by_sender"}
+    assert sides == {"2.39": False, "2.41": True, "2.48": True, "2.49": False, "2.51": False}
 
 
 def test_only_the_symptom_and_a_real_pass_prove_a_case(project):
     bodies = {
-        "sound": f"with symptom(): assert not {BEFORE_2_51}",
-        "never_fails": "pass",
-        "fails_otherwise": f"assert not {BEFORE_2_51}",
+        "sound": f"with symptom(): assert not {BEFORE_2_39}",
+        "never_fails": "assert triton.version",
+        "fails_otherwise": f"assert not {BEFORE_2_39}",
         "never_passes": "with symptom(): assert False",
-        "never_runs": f"with symptom(): assert not {BEFORE_2_51}\n    raise NotRun('no')",
+        "never_runs": f"with symptom(): assert not {BEFORE_2_39}\n    raise NotRun('no')",
+        "lasts_longer": "with symptom(): assert triton.version.minor > 43",
+        "second_symptom_unseen": f"with symptom(): assert not {BEFORE_2_39}\n    with symptom(): assert triton.version",
     }
     for name, body in bodies.items():
-        project.case(name, f"{ECHO}    {body}\n", "affects='<2.40'")
-    project.case("still_open", f"{ECHO}    with symptom(): assert False\n", "affects=''")
+        project.case(name, f"{ECHO}    {body}\n", "affects='<2.39'")
+    project.case("still_open", f"{ECHO}    assert triton.version\n    with symptom(): assert False\n", "affects=''")
+    project.case("no_control", MISSPELT, "affects=''")
     project.case("undeclared", ECHO)
-    ran = command(project, "prove", *bodies, "still_open", "undeclared")
+    ran = command(project, "prove", *bodies, "still_open", "no_control", "undeclared")
     assert ran.code == 1
     *_, one_sided, unproved, total = ran.output.splitlines()
     assert one_sided.endswith(": still_open")
-    assert unproved == "Not proved: never_fails, fails_otherwise, never_passes, never_runs, undeclared"
-    assert total.startswith("2 of 7 proved: 1 red and green on real releases")
+    assert unproved == f"Not proved: {', '.join([*list(bodies)[1:], 'no_control', 'undeclared'])}"
+    assert total.startswith("2 of 10 proved: 1 red and green on real releases")
+    assert "wanted a pass on 2.39" in ran.output and "needs a control" in ran.output
+
+
+def test_a_fault_proves_only_the_checks_that_it_fails_at_their_own_assertion(project):
+    project.case("at_the_start", FAILS_AT_THE_START, "proof=Fault('model_missing')")
+    project.case("one_of_two", ONE_OF_TWO, "proof=Fault('garbage')")
+    ran = command(project, "prove", "at_the_start", "one_of_two")
+    assert ran.code == 1 and "0 of 2 proved" in ran.output
+    assert "own_block: the symptom at test_at_the_start.py:" in ran.output
+    assert "plain_assert: no fault made it fail once its server was up" in ran.output
+    assert "unaffected: " in ran.output and "affected: " not in ran.output.replace("unaffected: ", "")
 
 
 def test_a_race_that_never_fires_is_tried_again_and_never_called_proved(project):
-    project.case("shy", f"{ECHO}    list(attempts(5))\n", "affects='', race=True")
+    project.case("shy", f"{ECHO}    assert list(attempts(5))\n", "affects='', race=True")
     ran = command(project, "prove", "shy", "--allow-missed-races")
     assert ran.code == 0
     assert "in 3 runs" in ran.output
