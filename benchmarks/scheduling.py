@@ -23,7 +23,7 @@ pytestmark = case(reports=[])
 
 @needs(gpus={gpus})
 def test_holds(triton):
-    triton.serve()
+    assert triton.serve().is_ready()
     time.sleep({seconds})
 '''
 

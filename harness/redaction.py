@@ -64,6 +64,7 @@ _ESCAPES: list[Callable[[str], str]] = [
 ]
 _ENCODINGS: list[Callable[[str], str]] = [
     html.escape,
+    lambda text: text.encode(errors="replace").decode("ascii", "surrogateescape"),  # as Python reads it with no locale
     lambda text: text.replace("'", "'\"'\"'"),  # as a shell quotes it
     lambda text: quote(text, errors="replace"),
     lambda text: quote(text, safe="", errors="replace"),
@@ -75,7 +76,7 @@ _ENCODINGS: list[Callable[[str], str]] = [
 def hide_variables(variables: Mapping[str, str]) -> None:
     """From now on each value is shown by its variable's name, whatever that name is."""
     for name, value in variables.items():
-        _remember(value, f"${{{name}}}")
+        _remember(value, f"${name}")
         hide_secrets_in(value)
 
 
@@ -150,6 +151,8 @@ def _remember(secret: str, label: str) -> None:
     global _known
     # A log has a secret of several lines as several entries.
     forms = {part for part in (secret, *map(str.strip, secret.splitlines())) if len(part) >= SHORTEST_SECRET}
+    if not secret.isascii():  # however an unknown codec spoils the rest, these parts stay as they are
+        forms |= set(re.findall(rf"[ -~]{{{SHORTEST_SECRET},}}", secret))
     forms |= {encode(form) for form in forms for encode in _ENCODINGS}
     for _ in range(3):  # by the model, by Triton's log, and by the JSON that quotes either
         forms |= {escape(form) for form in forms for escape in _ESCAPES}
@@ -159,6 +162,8 @@ def _remember(secret: str, label: str) -> None:
 
 
 def _without_its_group(found: re.Match[str]) -> str:
+    if any(found[1] == label for _, label in _known):
+        return found[0]
     return found.string[found.start() : found.start(1)] + HIDDEN + found.string[found.end(1) : found.end()]
 
 

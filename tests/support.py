@@ -45,6 +45,15 @@ class Ran:
         return result
 
     @property
+    def junit_is_red(self):
+        text = (self.folder / "junit.xml").read_text()
+        return "<failure" in text or "<error" in text
+
+    @property
+    def everything_written(self):
+        return self.output + "".join(p.read_text(errors="replace") for p in self.folder.rglob("*") if p.is_file())
+
+    @property
     def record(self):
         return json.loads((self.folder / "run.json").read_text())
 
@@ -90,6 +99,15 @@ class Project:
     def run(self, *arguments, report="run", **options):
         return self.finish(self.start(*arguments, report=report, **options), report)
 
+    def command(self, name, *arguments, **options):
+        """Any subcommand but `run`."""
+        return self.run(*arguments, program=(*self.PROGRAM[:-1], name), report=None, **options)
+
+    def model(self, name, body="pass", *, repository="models", start="pass", config=""):
+        """A Python model in the user's repository. It runs `body` for each request, and then echoes `x` as `y`."""
+        self.write(f"{repository}/{name}/config.pbtxt", _ECHO_CONFIG + config)
+        return self.write(f"{repository}/{name}/1/model.py", _ECHO_MODEL.format(start=start, body=body))
+
     def server_processes(self):
         """Those in containers too: they all name the scratch folder."""
         found = []
@@ -119,3 +137,27 @@ class Project:
 
 
 _AUTHORING = "Fault, Llm, NotApplicable, NotRun, affects, assert_placed, assert_right, case, needs, symptom"
+_ECHO_CONFIG = """
+backend: "python"
+input { name: "x" data_type: TYPE_INT32 dims: 1 }
+output { name: "y" data_type: TYPE_INT32 dims: 1 }
+instance_group { kind: KIND_CPU }
+"""
+_ECHO_MODEL = """
+import json, os, pathlib, time
+import triton_python_backend_utils as pb
+
+HERE = pathlib.Path(__file__).parent
+
+class TritonPythonModel:
+    def initialize(self, args):
+        {start}
+
+    def execute(self, requests):
+        {body}
+        return [pb.InferenceResponse([pb.Tensor("y", r.inputs()[0].as_numpy())]) for r in requests]
+"""
+
+
+def waiver(check):
+    return f'[[waivers]]\ncheck = "{check}"\nreason = "accepted"\nowner = "serving team"\nexpires = 2999-01-01\n'

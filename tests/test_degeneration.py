@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tritoncheck.checks.degeneration import degeneration
@@ -147,9 +147,15 @@ texts = pieces.map(lambda parts: "".join(part * times for part, times in parts))
 
 @quick
 @given(texts, texts, st.lists(texts, max_size=3))
-def test_any_texts_get_a_span_within_the_reply_and_the_baseline_is_always_healthy(observed, baseline, others):
+def test_a_fault_has_a_span_within_the_reply(observed, baseline, others):
     fault = degeneration(observed, baseline, others)
-    assert fault is None or 0 <= fault.start <= fault.end <= len(observed)
+    assume(fault is not None)  # hypothesis fails the test if too few texts have one
+    assert 0 <= fault.start <= fault.end <= len(observed)
+
+
+@quick
+@given(texts, st.lists(texts, max_size=3))
+def test_the_baseline_is_always_healthy(baseline, others):
     assert degeneration(baseline, baseline, [*others, baseline]) is None
 
 

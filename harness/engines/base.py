@@ -71,8 +71,8 @@ class Site:
     gpus: Sequence[Gpu]  # in the server's order; empty on a CPU
     confined: bool  # overwriting CUDA_VISIBLE_DEVICES with a number cannot reach a GPU outside `gpus`
     run: Tool
-    can_overlay: Callable[[Path], bool] = lambda _: False  # whether the server can be given an overlay of a folder
     own_network: bool = True  # if not, a server that opens ports can be reached only at the loopback address
+    can_overlay: Callable[[Path], bool] = lambda _: False  # whether the server can be given an overlay of a folder
 
 
 class Dialect(Protocol):

@@ -69,7 +69,7 @@ class Evidence:
     def keep_command(self, command: Sequence[str], env: Mapping[str, str]) -> None:
         """The user's variables are given by name, however short their values are."""
         users = self._users_env
-        values = {name: f"${{{name}}}" if users.get(name) == value else value for name, value in env.items()}
+        values = {name: f"${name}" if users.get(name) == value else value for name, value in env.items()}
         words = [*(f"{name}={value}" for name, value in values.items()), *command]
         self.keep("command.txt", shlex.join(map(redaction.clear, words)) + "\n")
 

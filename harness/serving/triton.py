@@ -87,11 +87,13 @@ class Triton:
     def judge_endings(self) -> None:
         """Records how each of the check's servers has ended, or that it is no longer well."""
         symptoms = [str(symptom.failure) for symptom in self._seen.symptoms]
+        had_asked = self._seen.asked_the_server
         for server in self._held.servers if self._has_served else []:
             try:
                 require_a_good_end(server.instance, self._bench.settings.timeouts, symptoms)
             except (AssertionError, Infrastructure, OSError) as failure:
                 self._seen.record(failure)
+        self._seen.asked_the_server = had_asked
 
     def _take_over(self, key: object) -> Server | None:
         """The server that the last check left, if it is the one that is wanted. Any other has to go."""

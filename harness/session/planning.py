@@ -37,6 +37,7 @@ class Planner:
         self._shard_of: dict[str, int] = {}
         self._on_broken_targets: list[Planned] = []
         self._problems: list[str] = []
+        self._has_selected = False
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
@@ -76,8 +77,10 @@ class Planner:
     def pytest_collection_modifyitems(
         self, config: pytest.Config, items: list[pytest.Item]
     ) -> Generator[None, None, None]:
-        self._problems += unused.unmatched_words(config.option.keyword, items)
+        if not config.getoption("lf", False):  # then only what failed has been collected
+            self._problems += unused.unmatched_words(config.option.keyword, items)
         yield  # -k and -m
+        self._has_selected = True
         self._deselect(config, items, lambda planned: not planned.variant.wanted)
         if shard := self._options.shard:
             self._shard_of = plan.shards(_planned(items), shard.count)
@@ -95,7 +98,7 @@ class Planner:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         """By now every other plugin has narrowed the selection too, as --lf does."""
         selected = _planned(session.items)
-        if not self._folder.is_claimed or not (selected or self._shard_of or self._problems):
+        if not (self._folder.is_claimed and self._has_selected) or not (selected or self._shard_of or self._problems):
             return
         in_use = {planned.variant.target for planned in selected}
         targets = {

@@ -6,6 +6,7 @@ from tritoncheck.checks import questions
 from tritoncheck.checks.load import LoadRun, Reply, Step, judge_load
 from tritoncheck.checks.questions import Answer, Question, judge_answers
 from tritoncheck.checks.shutdown import Shutdown, judge_ucx
+from tritoncheck.verdicts import CrossTalk, CutShort, Looping, WrongAnswer
 
 ASKED = questions.for_load(5, 2048, 48, known=True)
 UNKNOWN = questions.for_load(5, 2048, 48, known=False)
@@ -49,7 +50,7 @@ def test_one_hard_sign_fails(number, start, kind, late):
     }[kind]
     texts = changed(**{f"n{number}": bad})
     findings = judge(afterwards=texts) if late else judge(texts)
-    assert ("after the load" if late else "at 16 at once") in findings.problems[0]
+    assert ("after the load" if late else "at 16 at once") in str(findings.problems[0])
 
 
 def test_a_wrong_number_fails_only_when_it_recurs():
@@ -61,7 +62,22 @@ def test_a_wrong_number_fails_only_when_it_recurs():
 
 def test_always_wrong_is_wrong_even_if_consistent():
     wrong = [text.replace("4", "7").replace("5", "8").replace("9", "1").replace("6", "2") for text in RIGHT]
-    assert "alone, a reply is wrong" in judge(wrong, alone=wrong, afterwards=wrong).problems[0]
+    assert "alone, a reply is wrong" in str(judge(wrong, alone=wrong, afterwards=wrong).problems[0])
+
+
+def test_replies_that_are_always_cut_short_fail():
+    cut = [text[:10] for text in RIGHT]
+    assert [type(problem) for problem in judge(cut, alone=cut, afterwards=cut).problems] == [CutShort]
+
+
+def test_even_one_known_answer_that_is_wrong_alone_fails():
+    slipped = changed(n5=RIGHT[5][:-7] + "999, 10")
+    assert [type(problem) for problem in judge(slipped, alone=slipped, afterwards=slipped).problems] == [WrongAnswer]
+
+
+def test_each_kind_of_bad_reply_is_a_finding_of_its_own():
+    mixed = changed(n0=RIGHT[0][:10] + " meteor" * 38, n1=RIGHT[2], n3="")
+    assert [type(problem) for problem in judge(mixed).problems] == [Looping, CrossTalk, WrongAnswer]
 
 
 def test_without_known_answers_drift_passes_and_says_so():
@@ -80,7 +96,7 @@ def test_without_known_answers_other_text_for_every_prompt_fails():
 def test_a_model_that_always_loops_cannot_be_judged():
     run = LoadRun("m", UNKNOWN, 8, step([" la" * 48] * 16))
     findings = judge_load(run)[0]
-    assert findings.unknowns and not findings.problems
+    assert findings.unasked and not findings.problems
 
 
 def test_a_load_that_never_fills_the_batch_proves_nothing():
@@ -88,7 +104,7 @@ def test_a_load_that_never_fills_the_batch_proves_nothing():
 
 
 def test_a_stall_fails():
-    assert "stalled at 16 at once" in judge(stalled_for=10).problems[0]
+    assert "stalled at 16 at once" in str(judge(stalled_for=10).problems[0])
 
 
 def test_it_says_when_the_client_was_the_limit():
@@ -96,10 +112,11 @@ def test_it_says_when_the_client_was_the_limit():
 
 
 @pytest.mark.parametrize(
-    ("question", "text", "problems", "unknowns"),
+    ("question", "text", "problems", "unasked"),
     [
-        (ASKED[0], " 412, 413, 41", 0, 0),
-        (ASKED[0], "412,413,414", 0, 0),
+        (ASKED[0], RIGHT[0], 0, 0),
+        (ASKED[0], RIGHT[0].replace(" ", ""), 0, 0),
+        (ASKED[0], " 412, 413,", 1, 0),
         (ASKED[0], " 412,", 1, 0),
         (ASKED[0], ASKED[0].prompt, 1, 0),
         (ASKED[0], " 412, 413, 413, 413", 1, 0),
@@ -108,9 +125,9 @@ def test_it_says_when_the_client_was_the_limit():
         (Question("Hello"), "!" * 48, 0, 1),
     ],
 )
-def test_single_answers(question, text, problems, unknowns):
+def test_single_answers(question, text, problems, unasked):
     findings = judge_answers([Answer("m", question, text)])
-    assert (len(findings.problems), len(findings.unknowns)) == (problems, unknowns)
+    assert (len(findings.problems), len(findings.unasked)) == (problems, unasked)
 
 
 IN_USE = "[1.0] [host:{} :0]      ucp_worker.c:1912 UCX  INFO    ucp_context_0 intra-node cfg#1 tag(sysv/memory)\n"
@@ -120,7 +137,7 @@ LEAK = "[2.0] [host:7 :0]  mpool.c:54   UCX  WARN  object 0x1 was not returned t
 
 @pytest.mark.parametrize(
     ("log", "exit_code", "problems", "unknowns"),
-    [(BOTH, 0, 0, 0), (BOTH + LEAK, 0, 1, 0), (LEAK, 1, 1, 0), (IN_USE.format(7) * 2, 0, 0, 1), (BOTH, 143, 0, 1)],
+    [(BOTH, 0, 0, 0), (BOTH + LEAK, 0, 1, 0), (LEAK, 1, 2, 0), (IN_USE.format(7) * 2, 0, 0, 1), (BOTH, 143, 1, 0)],
 )
 def test_ucx_silence_counts_only_with_evidence(log, exit_code, problems, unknowns):
     findings = judge_ucx(Shutdown(2, exit_code, 1.0, log))

@@ -7,6 +7,7 @@ from tritoncheck.checks.placement import judge_placement
 from tritoncheck.engines.base import Deployed
 from tritoncheck.gpus.machine import Usage
 from tritoncheck.runtimes.base import Process
+from tritoncheck.verdicts import Misplaced, NotOnGpu
 
 MIB = 1 << 20
 CONTEXT = 582
@@ -50,7 +51,8 @@ HIDINGS = {
 def test_a_context_on_the_right_gpu_does_not_hide_weights_on_the_wrong_one(hiding):
     by_gpu = [{10: CONTEXT, 11: 28_000}, {10: CONTEXT, 11: 681}]
     findings, (placement,) = judge([server(10), stub(11, 10)], by_gpu, [1], HIDINGS[hiding])
-    assert findings.problems == ["m: wanted GPU 1, but 26.8 GiB of 26.9 GiB is on GPU 0."]
+    (problem,) = findings.problems
+    assert (type(problem), str(problem)) == (Misplaced, "m: wanted GPU 1, but 26.8 GiB of 26.9 GiB is on GPU 0.")
     assert placement.method == (BY_PROCESS if hiding == "listed" else BY_GROWTH)
 
 
@@ -70,7 +72,7 @@ def test_ranks_pass_only_in_order_whatever_their_size_and_remainders(homes, weig
 def test_weights_in_a_grandchild_count():
     processes = [server(10), stub(11, 10), Process(12, 11, ["python3"], 0), Process(13, 12, ["VLLM::EngineCore"], 0)]
     findings, _ = judge(processes, [{10: CONTEXT, 13: 9000}, {10: CONTEXT, 11: 520}], [1])
-    assert "is on GPU 0" in findings.problems[0]
+    assert "is on GPU 0" in str(findings.problems[0])
 
 
 def test_weights_in_a_worker_that_left_the_tree_are_found_by_growth():
@@ -92,14 +94,15 @@ def test_one_process_tree_over_two_gpus_must_use_both(second, right):
 
 def test_weights_outside_the_lease_fail():
     findings, _ = judge([server(10), stub(11, 10)], [{10: CONTEXT, 11: 520}, {11: 9000}], [0], leased=1)
-    assert "GPU-b, which is not this check's" in findings.problems[0]
+    assert "GPU-b, which is not this check's" in str(findings.problems[0])
 
 
 def test_a_small_model_is_unknown_unless_its_weights_are_known_to_be_large():
     processes, by_gpu = [server(10), stub(11, 10)], [{10: CONTEXT, 11: 600}]
     findings, _ = judge(processes, by_gpu, [0])
     assert findings.unknowns and not findings.problems
-    assert "holds only 18 MiB" in judge(processes, by_gpu, [0], least_gpu_bytes=1 << 30)[0].problems[0]
+    (problem,) = judge(processes, by_gpu, [0], least_gpu_bytes=1 << 30)[0].problems
+    assert type(problem) is NotOnGpu and "holds only 18 MiB" in str(problem)
 
 
 def test_no_figures_at_all_is_unknown():

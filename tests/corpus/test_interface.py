@@ -1,6 +1,7 @@
 """The authoring interface, on real Triton."""
 
 import inspect
+import os
 import re
 import subprocess
 import sys
@@ -55,7 +56,10 @@ def test_gates_shared_memory_and_signals_reach_into_a_container(project):
     project.write("cases/test_interface.py", CHECKS)
     result = project.run("-k", "gates_memory_and_signals", *RUNTIMES["docker"]).only
     # Only root can write into the /dev/shm of a container that runs as root.
-    assert result["verdict"] == "passed" or "only root" in result["message"]
+    if os.geteuid() == 0:
+        assert result["verdict"] == "passed"
+    else:
+        assert result["verdict"] == "not_run" and "only root" in result["message"] and result["assertion_held"]
 
 
 def test_importing_the_cases_loads_nothing_heavy():
@@ -112,7 +116,7 @@ def test_a_misspelt_name_is_no_symptom_unless_refusals_are(reply, kinds, servers
     seen.logs += [observations.ServerLog(tmp_path)] * servers
     with pytest.raises(Refused), symptom(*kinds):
         reply["yy"]
-    assert (seen.symptom is not None) == counts
+    assert bool(seen.symptoms) == counts
 
 
 def test_the_reference_names_everything():

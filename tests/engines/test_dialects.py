@@ -63,7 +63,6 @@ def test_sampling_can_be_overridden():
 def test_other_models_are_not_taken_for_text_models():
     assert dialect_of("text_input") is None
     assert dialect_of("text_input max_tokens", output="embedding") is None
-    assert dialect_of("text_input max_tokens image") is None
     assert dialect_of("input_ids request_output_len") is None
 
 

@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from reporting.records import entry, write
 
-from tritoncheck.reporting.runs import read_run, run_folders
+from tritoncheck.reporting.finding_runs import run_folders
+from tritoncheck.reporting.runs import read_run
 from tritoncheck.verdicts import BadInput
 
 

@@ -22,7 +22,7 @@ from tritoncheck.waiting import poll
 
 HELD = """
 def test_first(triton):
-    triton.serve()
+    assert triton.serve().is_ready()
 
 @needs(gpus=2, engine=True)
 def test_held(triton):
@@ -109,17 +109,16 @@ def test_a_kill_at_a_random_moment(project, runtime, seed):
     project.case("kill", BUSY)
     workers = chance.choice([[], [], ["-n", "2"]])
     process = project.start("-k", "test_kill", "--gpus", "sim:4", "-v", *workers, *RUNTIMES[runtime])
-    assert poll(lambda: list(project.scratch.glob("tritoncheck-run-*")), 200)
-    time.sleep(chance.uniform(0, 7))  # the moment itself is what is random
-    project.note_owners()
     results = project.folder / "run/results.jsonl"
-    finished = results.read_text() if results.exists() else ""
+    assert poll(lambda: results.exists() and "\n" in results.read_text(), 200)
+    time.sleep(chance.uniform(0, 3))  # the moment itself is what is random
+    project.note_owners()
+    finished = results.read_text()
     chance.choice([os.kill, os.killpg])(process.pid, signal.SIGKILL)
     assert project.is_clean_within(CLEAN_WITHIN), project.leftovers()
     process.communicate()
-    if finished:
-        assert results.read_text().startswith(finished) and rebuild(project) == 1
-        assert (project.folder / "run/junit.xml").read_text().count("<error") <= 200 - finished.count("\n")
+    assert results.read_text().startswith(finished) and rebuild(project) == 1
+    assert 0 < (project.folder / "run/junit.xml").read_text().count("<error") <= 200 - finished.count("\n")
 
 
 @contextmanager

@@ -17,6 +17,8 @@ FAULTS = [
     ("cross_talk", "stay_right_under_load", r"at \d+ at once, a reply has another prompt's answer"),
     ("stall", "stay_right_under_load", r"stalled at \d+ at once"),
     ("garbage", "stay_right_under_load", r"alone, a reply is wrong: wanted ' 412, 413"),
+    ("cut_short", "stay_right_under_load", r"alone, a reply is cut short: wanted 48 tokens, but got only ' 412, 413,'"),
+    ("leak_at_shutdown", "without_ucx_warnings", r"wanted no UCX warning at shutdown"),
     ("stale_backend", "two_ranks", r"while starting: .*backend version mismatch"),
 ]
 
@@ -40,7 +42,8 @@ def test_each_fault_turns_its_case_red_in_a_container(project, fault, check, fir
     if fault == "stall":
         project.write("tritoncheck.toml", "[timeouts]\nstall = 3")
     ran = project.run("-k", check, "--fault", fault, *RUNTIMES["docker"])
-    assert (ran.code, ran.only["verdict"], ran.only["symptom"]) == (1, "failed", True)
+    is_the_reported_bug = fault not in ("cross_talk", "stall", "garbage", "cut_short")
+    assert (ran.code, ran.only["verdict"], ran.only["symptom"]) == (1, "failed", is_the_reported_bug)
     assert re.search(first_line, ran.only["message"].splitlines()[0])
     if fault == "stale_backend":
         assert re.search("fallout.*UCX +WARN", ran.only["message"])

@@ -67,7 +67,7 @@ def test_a_healthy_repository_passes_on_one_server_and_is_left_untouched(project
         ),
         ([("1/model.py", "1 << 30", "1 << 20")], "not_run", "too small to place"),
         ([("1/model.py", "import ctypes", "import missing_module")], "failed", "No module named 'missing_module'"),
-        ([("1/model.py", "2 * x", "1 / 0")], "not_run", "[requests.scale]"),
+        ([("1/model.py", "2 * x", "1 / 0")], "error", "[requests.scale]"),
         ([("config.pbtxt", '"python"', '"onnxruntime"')], "failed", "needs the onnxruntime backend"),
         ([("config.pbtxt", "size: 8", "size: ${size}")], "failed", "Expected integer"),
         (

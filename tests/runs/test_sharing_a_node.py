@@ -12,7 +12,7 @@ from tritoncheck import observations
 
 @needs(gpus={gpus})
 def test_it(triton):
-    triton.serve()
+    assert triton.serve().is_ready()
     start = time.time()
     time.sleep(0.3)
     with open("held.jsonl", "a") as held:
@@ -64,7 +64,7 @@ FILLS_THE_DISK = """
 import resource
 
 def test_it(triton):
-    triton.serve()
+    assert triton.serve().is_ready()
     resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
 """
 

@@ -16,7 +16,7 @@ from tritoncheck.targets import releases
 from tritoncheck.verdicts import Infrastructure
 
 NO_INDEX = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": ""}
-STARTS = "def test_it(triton): triton.serve()"
+STARTS = "def test_it(triton): assert triton.serve().is_ready()"
 
 
 def selected(project, keyword, **options):
@@ -93,14 +93,21 @@ def test_a_patched_backend_is_laid_over_the_targets(project, runtime):
 def test_real_gpus_are_asked_for_by_uuid_through_the_hook_and_then_cdi(tmp_path, monkeypatch):
     asked = []
 
-    def spy(options, output, start=docker_runtime.Container):
+    def daemon_without_a_toolkit(options, output):
         asked.extend(options["host_config"]["device_requests"])
-        return start(options, output)
+        raise Infrastructure('could not select device driver "" with capabilities: [[gpu]]')
 
-    monkeypatch.setattr(docker_runtime, "Container", spy)
+    monkeypatch.setattr(docker_runtime, "Container", daemon_without_a_toolkit)
+    (tmp_path / "job").mkdir()
+    launch = Launch("job", tmp_path / "job", ["true"], gpus=[Device("GPU-absent", "", 0, None, None)])
+    with pytest.raises(Infrastructure, match="NVIDIA Container Toolkit"):
+        docker_runtime.DockerRuntime(RUNTIMES["docker"][-1]).start(launch, print)
+    wanted = [("", ["GPU-absent"]), ("cdi", ["nvidia.com/gpu=GPU-absent"])]
+    assert [(request["Driver"], request["DeviceIDs"]) for request in asked] == wanted
+
+
+def test_the_real_daemon_refuses_a_gpu_that_is_not_there(tmp_path):
     (tmp_path / "job").mkdir()
     launch = Launch("job", tmp_path / "job", ["true"], gpus=[Device("GPU-absent", "", 0, None, None)])
     with pytest.raises(Infrastructure, match=r"NVIDIA Container Toolkit|GPU-absent"):
         docker_runtime.DockerRuntime(RUNTIMES["docker"][-1]).start(launch, print)
-    assert asked[0]["DeviceIDs"] == ["GPU-absent"]
-    assert all(request["DeviceIDs"] == ["nvidia.com/gpu=GPU-absent"] for request in asked if request["Driver"] == "cdi")

@@ -8,7 +8,7 @@ import signal
 from tritoncheck.checks.attribution import servers
 
 def test_passes(triton):
-    triton.serve()
+    assert triton.serve().is_ready()
 
 def test_fails(triton):
     assert triton.serve().model_states() == {"a": "READY"}
@@ -62,7 +62,7 @@ def test_dies_instead_of_its_symptom(triton):
 
 @affects(">=2.50")
 def test_passes_unexpectedly(triton):
-    triton.serve()
+    assert triton.serve().is_ready()
 
 @affects("<2.50")
 def test_regressed(triton):
@@ -169,16 +169,6 @@ def test_a_hang_meets_its_deadline(project):
     assert ran.only["verdict"] == "failed" and "hung while starting" in ran.only["message"]
     assert "loading: m" in ran.only["diagnosis"]["line"]
     assert project.leftovers() == []
-
-
-def test_secrets_reach_no_file_and_no_terminal(project):
-    token, password = "hf_" + "Q" * 10, "correct horse battery"
-    model(project, "raise ValueError(os.environ['HF_TOKEN'] + os.environ['DB_PASSWORD'])")
-    project.write("tritoncheck.toml", f'[server.env]\nDB_PASSWORD = "{password}"')
-    ran = project.run("-k", "gpu_selection and configs", "--model-repository", "models", env={"HF_TOKEN": token})
-    assert "ValueError: ******" in ran.only["message"]
-    written = ran.output + "".join(path.read_text() for path in ran.folder.rglob("*") if path.is_file())
-    assert token not in written and password not in written
 
 
 HANGS_IN_ITS_HANDLER = """

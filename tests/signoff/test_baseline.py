@@ -64,11 +64,37 @@ def test_a_change_is_shown_and_blocks_only_past_its_limit(compare, name, worse):
 def test_a_timing_blocks_only_if_repeated_on_an_idle_node_but_memory_blocks_at_once(compare, how):
     after = measured(latency=20, gpu_memory=20, **how)
     done = compare(measured(), after, "[signoff.limits]\nlatency_percent = 10")
-    assert done.answer == "GO" and "rerun with --repeat" in done.output
+    assert done.answer == "INCOMPLETE" and "--repeat" in done.output
     assert compare(measured(), after, "[signoff.limits]\ngpu_memory_percent = 10").answer == "NO-GO"
 
 
 @pytest.mark.parametrize(("how", "run"), [({"gpu": A100}, {}), ({}, {"model": "larger"}), ({"client_bound": True}, {})])
-def test_other_hardware_another_model_or_a_slow_client_is_not_compared(compare, how, run):
+def test_a_limit_that_could_not_be_applied_is_incomplete(compare, how, run):
     done = compare(measured(), measured(times=2, latency=20, **how), "[signoff.limits]\nlatency_percent = 10", **run)
-    assert done.answer == "GO" and "latency" not in done.output
+    assert done.answer == "INCOMPLETE" and "latency_percent could not be applied" in done.output
+
+
+def test_a_limit_needs_a_baseline_that_was_measured_on_an_idle_node(signoff, compare):
+    limit = "[signoff.limits]\nlatency_percent = 10"
+    assert compare(measured(), measured(), limit).answer == "GO"
+    assert signoff("new", policy=limit).answer == "INCOMPLETE"
+    assert compare(measured(latency=90, idle=False), measured(times=3, latency=90), limit).answer == "INCOMPLETE"
+    assert compare([entry("a.x")], [entry("a.x")], limit).answer == "INCOMPLETE"
+    assert "compared with itself" in signoff("new", "--baseline", "new", policy=limit).output
+
+
+def test_a_baseline_that_outran_the_load_generator_still_shows_a_slowdown(compare):
+    done = compare(measured(client_bound=True), measured(times=2, latency=90), "[signoff.limits]\nlatency_percent = 10")
+    assert done.answer == "NO-GO"
+
+
+def test_each_text_model_of_a_repository_is_held_to_the_limit(compare):
+    def two_models(second):
+        entries = measured(times=2)
+        for _, result in entries:
+            slow = measured(latency=second)[0][1].measurements.load
+            result.measurements.load_by_model = {"first": result.measurements.load, "second": slow}
+        return entries
+
+    done = compare(two_models(10), two_models(90), "[signoff.limits]\nlatency_percent = 10")
+    assert done.answer == "NO-GO" and "on second" in done.output

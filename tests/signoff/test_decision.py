@@ -150,13 +150,13 @@ def test_a_rerun_fills_a_run_whose_image_could_not_be_pulled(signoff):
 def test_a_required_repository_needs_its_own_passes(signoff, tmp_path, verdict, path, answer):
     stock = run(entry("a.x", any_model=True), entry("b.x"))
     entries = entry("a.x", verdict, any_model=True), entry("b.x", "unplanned")
-    own = run(*entries, name="own", model_repository=str(tmp_path / path))
+    own = run(*entries, name="own", model_repository=str(tmp_path / path), repository_digest=path)
     assert signoff(stock, own, policy='[signoff]\nrepositories = ["prod"]').answer == answer
 
 
 def test_a_check_that_only_suits_repositories_is_required_only_of_them(signoff, tmp_path):
     entries = entry("a.x", "not_applicable"), entry("a.own", engine="repository", any_model=True)
-    runs = run(entry("a.x")), run(*entries, name="own", model_repository=str(tmp_path / "prod"))
+    runs = run(entry("a.x")), run(*entries, name="own", model_repository=str(tmp_path / "prod"), repository_digest="1")
     assert signoff(*runs).answer == "GO"
     assert signoff(*runs, policy='[signoff]\nrepositories = ["prod"]').answer == "GO"
     assert signoff(*runs, policy='[signoff]\nrequire = ["a.own"]').answer == "INCOMPLETE"
