@@ -1,4 +1,4 @@
-# Copy to .github/workflows/tritoncheck.yml. See docs/ci.md.
+# Copy to .github/workflows/tritoncheck.yml. See docs/reference/ci.md.
 name: tritoncheck
 
 on:

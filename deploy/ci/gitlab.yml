@@ -1,4 +1,4 @@
-# Include this in .gitlab-ci.yml, and add a pipeline schedule that sets TRITON. See docs/ci.md.
+# Include this in .gitlab-ci.yml, and add a pipeline schedule that sets TRITON. See docs/reference/ci.md.
 tritoncheck:
   tags: [gpu] # a runner with the shell executor
   rules:

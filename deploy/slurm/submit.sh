@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Submits the shards as a job array, waits for them, and merges them however they ended.
-# It exits as `tritoncheck report` does. The arguments are options of `tritoncheck run`. See docs/ci.md.
+# It exits as `tritoncheck report` does. The arguments are options of `tritoncheck run`. See docs/reference/ci.md.
 set -euo pipefail
 
 shards=${SHARDS:-4}
