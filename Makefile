@@ -17,16 +17,11 @@ test: lint prove base-image
 prove: setup
 	$(BIN)/tritoncheck prove --allow-missed-races
 
-# The type and import checkers cannot follow the package's renamed folders, so they read a tree of links.
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	@rm -rf build/links && mkdir -p build/links
-	@cp -rs "$(CURDIR)/harness" build/links/tritoncheck && cp -rs "$(CURDIR)/fixtures" build/links/tritoncheck/
-	@mkdir build/links/tritoncheck/cases && cp cases/__init__.py build/links/tritoncheck/cases/
-	@cp pyproject.toml build/links/
-	cd build/links && ../../$(BIN)/mypy --cache-dir ../../.mypy_cache -p tritoncheck
-	cd build/links && ../../$(BIN)/lint-imports --no-cache --no-logo
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 
 bench: setup base-image
 	$(BIN)/python -m uv pip install --quiet --python $(BIN)/python testcontainers

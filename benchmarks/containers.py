@@ -24,7 +24,8 @@ from measuring import (
     timed,
 )
 
-from tritoncheck.targets.embedded_image import build
+from tritoncheck.runtimes.registry import image_runtime
+from tritoncheck.targets.embedded_image import build_image
 
 CASES = 20
 PEER_PATIENCE_SECONDS = 20  # its default is 120
@@ -90,8 +91,11 @@ def peers_delay(image: str, folder: Path) -> float:
 
 def main(base_image: str) -> None:
     in_docker = ("--runtime=docker", f"--base-image={base_image}")
-    with project() as folder, embedded() as subject:
-        image, models = build(subject.target.name, base_image, subject.workspace), folder / "models"
+    with project() as folder, embedded() as prepared:
+        image, models = (
+            build_image(prepared.target.name, base_image, image_runtime("docker"), prepared.workspace),
+            folder / "models",
+        )
         ways = {
             "testcontainers": timed(lambda: [with_testcontainers(image, models) for _ in range(CASES)]),
             "bare Docker SDK": timed(lambda: [with_the_sdk(image, models) for _ in range(CASES)]),

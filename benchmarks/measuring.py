@@ -14,10 +14,10 @@ from statistics import median
 from typing import Any
 
 from tritoncheck import Echo
-from tritoncheck.serving.bench import Bench
-from tritoncheck.serving.subject import Subject
-from tritoncheck.settings import Settings
-from tritoncheck.targets import named_in
+from tritoncheck.deployment.testbed import Testbed
+from tritoncheck.settings.file import Settings
+from tritoncheck.targets.base import PreparedTarget
+from tritoncheck.targets.choosing import named_in
 
 TRITONCHECK = str(Path(sys.executable).with_name("tritoncheck"))
 ONE_REQUEST = '''"""Echoes."""
@@ -42,12 +42,12 @@ def project() -> Iterator[Path]:
 
 
 @contextmanager
-def embedded() -> Iterator[Subject]:
-    with closing(Bench(Settings())) as bench:
-        subject = bench.subject(named_in(bench.settings)[0])
-        if not isinstance(subject, Subject):
-            raise subject
-        yield subject
+def embedded() -> Iterator[PreparedTarget]:
+    with closing(Testbed(Settings())) as testbed:
+        prepared = testbed.prepare(named_in(testbed.settings)[0])
+        if not isinstance(prepared, PreparedTarget):
+            raise prepared
+        yield prepared
 
 
 def run_tritoncheck(folder: Path, *arguments: str) -> list[dict[str, Any]]:

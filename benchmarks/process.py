@@ -19,19 +19,19 @@ from measuring import (
     timed,
 )
 
-from tritoncheck import cleanup
-from tritoncheck.serving.subject import Subject
+from tritoncheck.runtimes.killing import JOB_VARIABLE, SHARED_MEMORY
+from tritoncheck.targets.base import PreparedTarget
 
 CHECKS_A_ROUND = 6
 
 
-def bare(subject: Subject, folder: Path, poll_seconds: float, stop: signal.Signals) -> None:
-    home, port = subject.installation.home, free_port()
-    name, _ = subject.workspace.new_job()
+def bare(prepared: PreparedTarget, folder: Path, poll_seconds: float, stop: signal.Signals) -> None:
+    home, port = prepared.home, free_port()
+    name, _ = prepared.workspace.new_job()
     flags = [f"--backend-directory={home}/backends", f"--backend-config=python,shm-region-prefix-name={name}"]
     with subprocess.Popen(
         [f"{home}/bin/tritonserver", *bare_flags(folder / "models", port), *flags],
-        env={**subject.installation.runtime.env, cleanup.JOB_VARIABLE: subject.workspace.folder.name},
+        env={**prepared.runtime.env, JOB_VARIABLE: prepared.workspace.folder.name},
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
@@ -42,7 +42,7 @@ def bare(subject: Subject, folder: Path, poll_seconds: float, stop: signal.Signa
             os.killpg(server.pid, stop)
         else:
             server.send_signal(stop)
-    for region in cleanup.SHARED_MEMORY.glob(f"{name}*"):
+    for region in SHARED_MEMORY.glob(f"{name}*"):
         region.unlink(missing_ok=True)
 
 
@@ -54,12 +54,12 @@ def ours(folder: Path) -> float:
 
 
 def main() -> None:
-    with project() as folder, embedded() as subject:
-        floor = timed(lambda: bare(subject, folder, 0.005, signal.SIGKILL))
+    with project() as folder, embedded() as prepared:
+        floor = timed(lambda: bare(prepared, folder, 0.005, signal.SIGKILL))
         ways = {
             "bare server": lambda: median(floor() for _ in range(CHECKS_A_ROUND)),
             "tritoncheck": lambda: ours(folder),
-            "Triton's QA way": timed(lambda: bare(subject, folder, 1, signal.SIGTERM)),
+            "Triton's QA way": timed(lambda: bare(prepared, folder, 1, signal.SIGTERM)),
         }
         show("One request, with start and stop", interleaved(ways, 5), "s", ["bare server", "Triton's QA way"])
 

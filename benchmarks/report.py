@@ -13,9 +13,18 @@ from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from statistics import median
 
-from tritoncheck import record
-from tritoncheck.record import Check, Diagnosis, Measurements, Placement, Result, Run, Target
-from tritoncheck.verdicts import Verdict
+from tritoncheck.record.schema import (
+    RESULTS_FILE,
+    Check,
+    Diagnosis,
+    Measurements,
+    Placement,
+    Result,
+    Run,
+    TargetRecord,
+    Verdict,
+)
+from tritoncheck.record.writing import write_run
 
 CHECKS_A_NIGHT = 500
 NIGHTS = 200
@@ -32,7 +41,7 @@ PLACEMENTS = [Placement(owner=f"rank {n}", wanted=[n], net_bytes={n: 1 << 30}, m
 
 def write_night(folder: Path, night: int) -> None:
     chance = random.Random(night)
-    target = Target(name=f"nightly:{night}", kind="image", runtime="docker", digest=f"sha256:{night:064}")
+    target = TargetRecord(name=f"nightly:{night}", kind="image", runtime="docker", digest=f"sha256:{night:064}")
     checks, lines = [], []
     for number in range(CHECKS_A_NIGHT):
         case, name = f"case_{number // 4}", f"check_{number % 4}"
@@ -44,8 +53,8 @@ def write_night(folder: Path, night: int) -> None:
     started = datetime(2026, 1, 1, tzinfo=timezone.utc) + timedelta(days=night)
     facts = {"id": folder.name, "harness_version": "0", "command": [], "host": "node"}
     folder.mkdir()
-    record.write_run(folder, Run(**facts, started=started, finished=started, targets=[target], checks=checks))
-    (folder / record.RESULTS_FILE).write_text("\n".join(lines), encoding="utf-8")
+    write_run(folder, Run(**facts, started=started, finished=started, targets=[target], checks=checks))
+    (folder / RESULTS_FILE).write_text("\n".join(lines), encoding="utf-8")
 
 
 def measure(nights: list[Path], output: Path) -> tuple[float, float, float]:

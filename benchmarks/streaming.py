@@ -11,12 +11,14 @@ from pathlib import Path
 
 from measuring import embedded, interleaved, project, show
 
-from tritoncheck import Llm, cache
+from tritoncheck import Llm
+from tritoncheck.deployment.deployment import Deployment
+from tritoncheck.deployment.evidence import ServerEvidence
+from tritoncheck.deployment.starting import ServerRequest, start_server
 from tritoncheck.engines.reference import Reference
-from tritoncheck.serving import streams
-from tritoncheck.serving.evidence import Evidence
-from tritoncheck.serving.server import Server
-from tritoncheck.serving.starting import Order, start
+from tritoncheck.settings.file import Settings
+from tritoncheck.support import cache
+from tritoncheck.text.load_generator import generate
 
 TOKENS = 48  # as repeated_tokens asks for
 PROMPT = "412, 413, 414,"
@@ -39,11 +41,11 @@ def perf_analyzer(libraries: Path) -> Path:
     return cache.entry("peers/perf_analyzer", fill) / "perf_analyzer"
 
 
-def ours(server: Server, concurrency: int) -> float:
+def ours(server: Deployment, concurrency: int) -> float:
     before = time.process_time()
-    step = streams.generate(
-        server.instance.ports.http,
-        server.text_model("llm"),
+    step = generate(
+        server.endpoint,
+        server.models["llm"].text,
         [PROMPT] * REQUESTS,
         concurrency=concurrency,
         max_tokens=TOKENS,
@@ -55,11 +57,11 @@ def ours(server: Server, concurrency: int) -> float:
     return (time.process_time() - before) / tokens * 1e6
 
 
-def theirs(server: Server, program: Path, folder: Path, concurrency: int) -> float:
+def theirs(server: Deployment, program: Path, folder: Path, concurrency: int) -> float:
     """Over gRPC, since it cannot stream over HTTP."""
-    inputs = server.text_model("llm").dialect.inputs(PROMPT, TOKENS, stream=True)
+    inputs = server.models["llm"].text.dialect.inputs(PROMPT, TOKENS, stream=True)
     (folder / "inputs.json").write_text(json.dumps({"data": [{name: [value] for name, value in inputs.items()}]}))
-    command = [str(program), "-m", "llm", "-i", "grpc", "-u", f"127.0.0.1:{server.instance.ports.grpc}", "--streaming"]
+    command = [str(program), "-m", "llm", "-i", "grpc", "-u", f"127.0.0.1:{server.endpoint.ports.grpc}", "--streaming"]
     command += ["--async", f"--concurrency-range={concurrency}", f"--request-count={REQUESTS}"]
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     env = os.environ | {"LD_LIBRARY_PATH": str(program.parent)}
@@ -68,7 +70,7 @@ def theirs(server: Server, program: Path, folder: Path, concurrency: int) -> flo
     return (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime) / (REQUESTS * TOKENS) * 1e6
 
 
-def compare(server: Server, program: Path, folder: Path, concurrency: int) -> None:
+def compare(server: Deployment, program: Path, folder: Path, concurrency: int) -> None:
     ways = {
         "perf_analyzer": lambda: theirs(server, program, folder, concurrency),
         "tritoncheck": lambda: ours(server, concurrency),
@@ -77,16 +79,16 @@ def compare(server: Server, program: Path, folder: Path, concurrency: int) -> No
 
 
 def main() -> None:
-    with project() as folder, embedded() as subject:
-        program = perf_analyzer(Path(subject.installation.home).resolve().parents[1] / "nvidia_pytriton.libs")
-        order = Order((Llm(batch_size=8),), (), True, (), (), False, None)
-        engine, evidence = Reference(subject.inventory, subject.settings), Evidence(folder / "server", subject.settings)
-        server = start(order, subject, engine, None, evidence)
+    with project() as folder, embedded() as prepared:
+        program = perf_analyzer(Path(prepared.home).resolve().parents[1] / "nvidia_pytriton.libs")
+        settings = Settings()
+        request = ServerRequest(prepared, Reference(prepared.inventory, settings), (Llm(batch_size=8),))
+        server = start_server(request, settings, ServerEvidence(folder / "server", settings), None, None)
         try:
             for concurrency in (64, 512):
                 compare(server, program, folder, concurrency)
         finally:
-            server.instance.destroy()
+            server.destroy()
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ COPY *.whl /wheels/
 RUN unset PIP_CONSTRAINT PYTHONPATH \
     && python3 -m venv /opt/tritoncheck \
     && /opt/tritoncheck/bin/pip install --no-cache-dir --find-links /wheels /wheels/tritoncheck-*.whl \
-    && /opt/tritoncheck/bin/python -c 'from tritoncheck.setup.libraries import build_libraries; build_libraries()' \
+    && /opt/tritoncheck/bin/python -c 'from tritoncheck.doctor.libraries import build_libraries; build_libraries()' \
     && mkdir /opt/tritoncheck/cache/models /opt/tritoncheck/cache/trtllm \
     && chmod 1777 /opt/tritoncheck/cache /opt/tritoncheck/cache/*
 

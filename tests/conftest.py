@@ -3,7 +3,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from support import Project
+from projects import Project
 
 
 @pytest.fixture

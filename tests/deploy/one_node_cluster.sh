@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs COMMAND against a throw-away Kubernetes whose one node has IMAGE, a volume, and eight GPUs that exist only
-# for the scheduler. Everything lives in private namespaces and ends with COMMAND. See docs/kubernetes.md.
+# for the scheduler. Everything lives in private namespaces and ends with COMMAND. See docs/what-was-run.md.
 set -euo pipefail
 
 if [[ $$ != 1 ]]; then

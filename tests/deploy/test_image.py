@@ -4,7 +4,7 @@ import io
 
 import docker
 import pytest
-from support import BASE_IMAGE, CHECKOUT
+from projects import BASE_IMAGE, CHECKOUT
 
 from tritoncheck.targets.image import Image
 from tritoncheck.targets.install import DIGEST_VARIABLE

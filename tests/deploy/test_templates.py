@@ -9,9 +9,9 @@ from string import Template
 
 import pytest
 import yaml
-from support import CHECKOUT
+from projects import CHECKOUT
 
-from tritoncheck.option_list import OPTIONS
+from tritoncheck.settings.options import OPTIONS
 
 DEPLOY = CHECKOUT / "deploy"
 TOOLS = Path(sysconfig.get_path("scripts"))

@@ -5,13 +5,12 @@ import tracemalloc
 import pytest
 from click.testing import CliRunner
 from diagnosis.logs import BLAMES, LOGS, PASTES, STAGES, VERBOSE, WRITTEN, broken_at, diagnosed, each_line, log_of
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from tritoncheck.cli import main
-from tritoncheck.diagnosis import describe, diagnose, is_infrastructure, reading
+from tritoncheck.diagnosis import describe, diagnose, reading
 from tritoncheck.diagnosis.knowledge import ADVICE
-from tritoncheck.verdicts import BadInput
+from tritoncheck.support.errors import BadInput
 
 FAILED = "E0301 10:00:09.000001 7 model_lifecycle.cc:642] \"failed to load '{}' version 1: Internal: {}\""
 MPOOL = "[1700000000.1] [node:7 :0] mpool.c:54 UCX WARN object 0x7f00aa01 was not returned to mpool ucp_requests"
@@ -125,16 +124,16 @@ def test_how_the_server_ended_counts(log, ending, cause):
 
 
 def test_only_the_machines_faults_are_infrastructure():
-    assert {name for name, log in LOGS.items() if is_infrastructure(diagnosed(log))} == {
+    assert {name for name, log in LOGS.items() if diagnosed(log).infrastructure} == {
         "gated_model",
         "no_route_to_the_hub",
         "failed_load_on_a_server_that_stays_up",
         "driver_mismatch_hides_the_gpus",
     }
     port = "E0301 10:00:09.1 7 main.cc:245] failed to start HTTP service: Unavailable - Socket ':80' already in use"
-    assert is_infrastructure(diagnosed(port))
+    assert diagnosed(port).infrastructure
     shared_memory = FAILED.format("llm", "Unable to initialize shared memory key 'a'. Error: No space left on device")
-    assert not is_infrastructure(diagnosed(shared_memory))
+    assert not diagnosed(shared_memory).infrastructure
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,11 @@
 """Engines on targets of any release, with no server started."""
 
 from tritoncheck.engines import ENGINES
-from tritoncheck.engines.base import Inventory, Site
-from tritoncheck.model_config import parse_config
-from tritoncheck.record import Gpu
-from tritoncheck.settings import Settings
+from tritoncheck.models.config import parse_config
+from tritoncheck.models.source import ServerSite
+from tritoncheck.record.schema import Gpu
+from tritoncheck.settings.file import Settings
+from tritoncheck.targets.inventory import Inventory
 
 GIB = 1 << 30
 
@@ -19,7 +20,7 @@ def site(folder, *, gpus=2, gib=80, name="H100", confined=True, run=None, own_ne
     repository = folder / f"repository{len(list(folder.iterdir()))}"
     repository.mkdir()
     devices = [Gpu(uuid=f"GPU-{number}", name=name, memory_bytes=int(gib * GIB)) for number in range(gpus)]
-    return Site(repository, devices, confined, run, own_network)
+    return ServerSite(repository, devices, confined, run, own_network)
 
 
 def config_of(site, model):

@@ -9,11 +9,12 @@ from pathlib import Path
 import docker
 import pytest
 import yaml
-from support import BASE_IMAGE
+from projects import BASE_IMAGE
 
 from tritoncheck.fixtures import reference_engine
+from tritoncheck.runtimes.registry import image_runtime
+from tritoncheck.runtimes.workspace import Workspace
 from tritoncheck.targets import embedded_image, releases
-from tritoncheck.workspace import Workspace
 
 HERE = Path(__file__).parent
 PACKAGES = {"vllm": "0.5.5", "tensorrt_llm": "1.0.0"}
@@ -23,7 +24,7 @@ PACKAGES = {"vllm": "0.5.5", "tensorrt_llm": "1.0.0"}
 def image(tmp_path_factory):
     workspace = Workspace()
     try:
-        base = embedded_image.build("2.51", BASE_IMAGE, workspace)
+        base = embedded_image.build_image("2.51", BASE_IMAGE, image_runtime("docker"), workspace)
     finally:
         workspace.close(jobs_are_gone=True)
     context = tmp_path_factory.mktemp("image")

@@ -8,10 +8,10 @@ import pytest
 from engines.targets import config_of, engine, site
 
 from tritoncheck.engines import trtllm_sources
-from tritoncheck.engines.base import Llm
 from tritoncheck.engines.trtllm_releases import SOURCE_COMMITS
 from tritoncheck.engines.trtllm_templates import fill
-from tritoncheck.verdicts import BadInput, Infrastructure, NotApplicable, NotRun
+from tritoncheck.models.source import Llm
+from tritoncheck.support.errors import BadInput, Infrastructure, NotApplicable, NotRun
 
 TEMPLATES = Path(__file__).parent / "image/root/app" / trtllm_sources.TEMPLATES
 

@@ -3,8 +3,8 @@ import json
 import pytest
 from engines.targets import GIB, config_of, engine, site
 
-from tritoncheck.engines.base import Llm
-from tritoncheck.verdicts import BadInput, NotRun
+from tritoncheck.models.source import Llm
+from tritoncheck.support.errors import BadInput, NotRun
 
 pytestmark = pytest.mark.usefixtures("cache")
 

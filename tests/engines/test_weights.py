@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from tritoncheck.engines import weights
-from tritoncheck.verdicts import BadInput
+from tritoncheck.models.served import mounts_for
+from tritoncheck.support.errors import BadInput
 
 TOKEN = "hf_" + "s3cret" * 6
 
@@ -83,7 +84,7 @@ def test_a_snapshot_of_links_is_mounted_with_its_blobs(tmp_path):
     snapshot.mkdir(parents=True)
     (blobs / "123").touch()
     (snapshot / "model.safetensors").symlink_to("../../blobs/123")
-    assert weights.mounts_for(snapshot) == [snapshot, blobs]
+    assert mounts_for(snapshot) == [snapshot, blobs]
 
 
 @pytest.mark.parametrize(("numbers", "tokens"), [(range(10), 5), (range(500), 5), (range(1000), 3)])

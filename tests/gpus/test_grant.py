@@ -2,7 +2,7 @@ import pytest
 
 from tritoncheck.gpus.grant import chosen, granted
 from tritoncheck.gpus.machine import Device
-from tritoncheck.verdicts import BadInput
+from tritoncheck.support.errors import BadInput
 
 DEVICES = [
     Device("GPU-aa11", "whole", 0, None, 1),

@@ -9,8 +9,8 @@ import pytest
 from tritoncheck.gpus.lease import Lease
 from tritoncheck.gpus.machine import Machine
 from tritoncheck.gpus.simulated import SimulatedMachine
-from tritoncheck.verdicts import Infrastructure
-from tritoncheck.waiting import poll
+from tritoncheck.support.errors import Infrastructure
+from tritoncheck.support.waiting import poll
 
 STRANGER = """
 import sys

@@ -2,12 +2,12 @@
 
 from datetime import datetime, timedelta, timezone
 
-from tritoncheck import record
-from tritoncheck.record import Check, Gpu, Result, Run, Target
+from tritoncheck.record.schema import RESULTS_FILE, Check, Gpu, Result, Run, TargetRecord
+from tritoncheck.record.writing import write_run
 
 FIRST_NIGHT = datetime(2026, 3, 1, 2, tzinfo=timezone.utc)
 H100 = Gpu(uuid="GPU-1", name="NVIDIA H100 80GB HBM3", memory_bytes=80 << 30)
-IMAGE = Target(
+IMAGE = TargetRecord(
     name="nvcr.io/nvidia/tritonserver:24.10-vllm-python-py3",
     kind="image",
     runtime="docker",
@@ -37,7 +37,7 @@ def write(folder, *entries, night=0, **fields):
     started = FIRST_NIGHT + timedelta(days=night)
     defaults = {"id": folder.name, "harness_version": "1.0", "command": ["tritoncheck", "run"], "host": "node-1"}
     defaults |= {"started": started, "finished": started + timedelta(minutes=9), "targets": [IMAGE], "gpus": [H100]}
-    record.write_run(folder, Run(checks=[check for check, _ in entries], **(defaults | fields)))
+    write_run(folder, Run(checks=[check for check, _ in entries], **(defaults | fields)))
     lines = [result.model_dump_json() + "\n" for _, result in entries if result]
-    (folder / record.RESULTS_FILE).write_text("".join(lines), encoding="utf-8")
+    (folder / RESULTS_FILE).write_text("".join(lines), encoding="utf-8")
     return folder

@@ -1,18 +1,17 @@
 from xml.etree import ElementTree
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from junitparser import JUnitXml
 from markdown_it import MarkdownIt
 from reporting.records import IMAGE, entry, write
 
-from tritoncheck.record import Diagnosis
+from tritoncheck.record.outcome import outcome
+from tritoncheck.record.reading import read_run
+from tritoncheck.record.schema import Diagnosis
 from tritoncheck.reporting import write_reports
 from tritoncheck.reporting.junit import junit_xml
 from tritoncheck.reporting.matrix import cases_by_target, failure_rates
-from tritoncheck.reporting.outcome import outcome
-from tritoncheck.reporting.runs import read_run
 from tritoncheck.reporting.text import code_block, markdown, printable
 
 GITHUB_MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])

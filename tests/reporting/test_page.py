@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from reporting.records import IMAGE, entry, write
 
-from tritoncheck.record import BadReply, Diagnosis, LoadStep, Measurements, Placement
+from tritoncheck.record.schema import BadReply, Diagnosis, LoadStep, Measurements, Placement
 from tritoncheck.reporting import write_reports
 
 WIDE, NARROW = {"width": 1280, "height": 720}, {"width": 375, "height": 720}

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 from reporting.records import IMAGE, NEXT_IMAGE, entry, write
 
 from tritoncheck.cli import main
-from tritoncheck.record import Shard
+from tritoncheck.record.schema import Shard
 
 MERGED = Path("reports/merged")
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from reporting.records import H100, NEXT_IMAGE, entry, write
 
-from tritoncheck.record import LoadStep, Measurements, Placement
+from tritoncheck.record.schema import LoadStep, Measurements, Placement
 
 A100 = H100.model_copy(update={"name": "NVIDIA A100"})
 

@@ -3,16 +3,14 @@
 from datetime import date
 
 import pytest
-from hypothesis import assume, find, given, settings
-from hypothesis import strategies as st
+from hypothesis import assume, find, given, settings, strategies as st
 from reporting.records import FIRST_NIGHT, H100, entry, write
 
-from tritoncheck.policy import Limits, Policy, Waiver
-from tritoncheck.record import Measurements
-from tritoncheck.reporting.runs import read_run
+from tritoncheck.record.reading import read_run
+from tritoncheck.record.schema import Measurements, Verdict
+from tritoncheck.settings.policy import Limits, Policy, Waiver
 from tritoncheck.signoff.decision import decide
-from tritoncheck.signoff.evidence import gather
-from tritoncheck.verdicts import Verdict
+from tritoncheck.signoff.target_results import gather
 
 SEEDED = settings(derandomize=True, deadline=None, max_examples=120, database=None)
 CHECKS = [("a.x", None), ("b.x", None), ("llm.x", "vllm")]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from reporting.records import entry, write
 
-from tritoncheck.record import ServerSetup, Shard
+from tritoncheck.record.schema import ServerSetup, Shard
 from tritoncheck.targets import releases
 
 HOLDS = "def test_it(triton): assert triton.serve().is_ready()"

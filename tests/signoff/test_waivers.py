@@ -6,7 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 from reporting.records import H100, IMAGE, entry, write
 
-from tritoncheck.policy import Waiver, find_waiver
+from tritoncheck.settings.policy import Waiver, find_waiver
 
 TODAY = date(2026, 3, 1)
 FIELDS = {"check": "a.x", "reason": "we pin no model", "owner": "platform", "expires": "2999-01-01"}

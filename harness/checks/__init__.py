@@ -1,1 +1,0 @@
-"""Pure judgements of recorded evidence. Nothing here does I/O."""

@@ -1,1 +1,0 @@
-"""Starting a server for a check, and talking to it."""

@@ -1,1 +1,0 @@
-"""Getting a machine ready for runs: examining it, filling its cache, and clearing that."""

@@ -1,0 +1,173 @@
+"""What a case asserts. Each passes evidence to a pure judgement in `checks/`, and keeps the figures for the record."""
+
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from tritoncheck.authoring import observations
+from tritoncheck.authoring.observations import Symptom, parts_of
+from tritoncheck.authoring.triton import Triton
+from tritoncheck.judges.findings import Findings
+from tritoncheck.judges.gpu_memory import GpuMemory
+from tritoncheck.judges.load import LoadRun, judge_load
+from tritoncheck.judges.placement import judge_placement
+from tritoncheck.judges.questions import Answer, judge_answers
+from tritoncheck.judges.shutdown import Shutdown, judge_ucx
+from tritoncheck.support.errors import BadInput, NotRun
+from tritoncheck.support.failures import NoAnswer, NotReady, Refused, Runaway, ServerDied
+
+MOST_BAD_REPLIES = 5
+# A slip in a case, such as a misspelt name, often ends in one of these.
+_ONLY_IF_NAMED = (ServerDied, NoAnswer, NotReady, Refused, Runaway)
+
+
+@contextmanager
+def symptom(*kinds: type[AssertionError], match: str = "") -> Iterator[None]:
+    """Marks a failure in the block as the case's own bug, which is the only failure that can be waived.
+
+    A crash, a hang, a refusal or a missing model counts only if its kind is named. `match` narrows it by its message.
+    """
+    __tracebackhide__ = True
+    if not all(isinstance(kind, type) and issubclass(kind, AssertionError) for kind in kinds):
+        raise BadInput("symptom() takes kinds of failure, such as ServerDied or Refused. Give a message as match=.")
+    seen, caller = observations.current(), sys._getframe(2)  # past contextlib's own frame
+    block = f"{Path(caller.f_code.co_filename).name}:{caller.f_lineno}"
+    if isinstance(in_flight := sys.exc_info()[1], AssertionError):  # the block is in a `finally` or an `except`
+        seen.record(in_flight)
+    try:
+        yield
+    except AssertionError as failure:
+        for part in parts_of(failure):
+            unnamed = isinstance(part, AssertionError) and not isinstance(part, _ONLY_IF_NAMED)
+            expected = isinstance(part, kinds) if kinds else unnamed
+            # With no server, it is not Triton's bug.
+            if expected and seen.servers.logs and re.search(match, str(part)):
+                seen.symptoms.append(Symptom(part, block, after_a_control=seen.judged))
+                seen.record(failure)  # it stands even if the case goes on to catch it
+        raise
+    seen.blocks_passed += [block] * (block not in seen.blocks_passed)
+
+
+def expect(what: str, observed: object, wanted: object) -> None:
+    """Its message has one form, so that `symptom(match=...)` can name the very value that the bug gives."""
+    __tracebackhide__ = True
+    if observed != wanted:
+        raise AssertionError(f"{what}: wanted {wanted!r}, but got {observed!r}.")
+    observations.judgement_held()
+
+
+def require(holds: object, reason: str) -> None:
+    """A precondition. Without it the check is `not_run`, since it could show nothing."""
+    if callable(holds):
+        raise BadInput("require() was given a function, which is always true. Call it.")
+    if not holds:
+        raise NotRun(reason)
+
+
+def attempts(budget: int, at_a_time: int = 1) -> Iterator[int]:
+    """The rounds of a race. The result says how many attempts had been made when the check ended."""
+    if not 0 < at_a_time <= budget:
+        raise BadInput(f"attempts({budget}, at_a_time={at_a_time}) would make no attempt.")
+    for made in range(at_a_time, budget + 1, at_a_time):
+        observations.current().attempts = made
+        yield made
+
+
+@contextmanager
+def other_bug(triton: Triton, case: str, kind: type[AssertionError]) -> Iterator[None]:
+    """The block may set off another case's bug. On a release known to have that one, the check is then `not_run`."""
+    try:
+        yield
+    except kind as failure:
+        if triton.is_known_to_have(case):
+            observations.current().excused.append(failure)
+            raise NotRun(f"{case}, which this release is known to have, came first: {failure}") from None
+        raise
+
+
+@dataclass
+class FailedStart:
+    message: str = ""
+    exit_code: int | None = None  # None if the server stayed up without its model
+    log: str = ""
+
+
+@contextmanager
+def failed_start(match: str) -> Iterator[FailedStart]:
+    """For a `triton.serve` that has to fail for the reason in `match`. What it yields is filled in afterwards."""
+    failed = FailedStart()
+    try:
+        yield failed
+    except (ServerDied, NotReady) as failure:
+        log = observations.current().servers.logs[-1]
+        failed.message, failed.exit_code = str(failure), log.exit_code
+        failed.log = log.text()
+        if not re.search(match, f"{failed.message}\n{failed.log}"):
+            raise
+        observations.judgement_held()
+    else:
+        raise AssertionError("wanted the start to fail, but the server became ready.")
+
+
+def assert_placed(memory: GpuMemory, /, **wanted: int | Sequence[int]) -> None:
+    """Each keyword names a model, and gives its GPU, or the GPU of each of its instances or ranks."""
+    gpus = {name: [where] if isinstance(where, int) else list(where) for name, where in wanted.items()}
+    if not memory.gpus:
+        raise NotRun("the server has no GPU, so nothing can be placed")
+    _require_real(gpus, memory)
+    findings, placements = judge_placement(memory, gpus)
+    observations.current().measurements.placements += placements
+    _conclude(findings)
+
+
+def assert_as_configured(memory: GpuMemory) -> None:
+    """Each model whose config names its GPUs is on them."""
+    wanted = {name: model.configured for name, model in memory.models.items() if model.configured}
+    if wanted:
+        assert_placed(memory, **wanted)
+    else:
+        observations.note("No model's config puts it on a GPU, so there was no placement to check.")
+
+
+def assert_right(*answers: Answer) -> None:
+    if not answers:
+        raise NotRun("there is no answer to judge")
+    _conclude(judge_answers(answers))
+
+
+def assert_right_under_load(*runs: LoadRun) -> None:
+    if not runs:
+        raise NotRun("no model was put under load")
+    together, measurements = Findings(), observations.current().measurements
+    for run in runs:
+        findings, bad_replies, steps = judge_load(run)
+        if not measurements.load or (findings.problems and not together.problems):
+            measurements.load, measurements.bad_replies = steps, bad_replies[:MOST_BAD_REPLIES]
+        if len(runs) > 1:
+            measurements.load_by_model[run.model] = steps
+        together.add(findings)
+    _conclude(together)
+
+
+def assert_no_ucx_leftovers(shutdown: Shutdown) -> None:
+    _conclude(judge_ucx(shutdown))
+
+
+def _require_real(wanted: Mapping[str, Sequence[int]], memory: GpuMemory) -> None:
+    if not wanted:
+        raise BadInput("assert_placed needs at least one model=gpu.")
+    for name, gpus in wanted.items():
+        if name not in memory.models or not gpus or not set(gpus) <= set(range(len(memory.gpus))):
+            raise BadInput(
+                f"assert_placed({name}={gpus}): the server has {list(memory.models)} on {len(memory.gpus)} GPUs."
+            )
+
+
+def _conclude(findings: Findings) -> None:
+    for text in findings.notes:
+        observations.note(text)
+    findings.raise_unless_right()
+    observations.judgement_held()

@@ -1,0 +1,134 @@
+"""What a case says about itself."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import pytest
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from tritoncheck.authoring.marks import AFFECTS_MARK, CASE_MARK, NEEDS_MARK
+from tritoncheck.models.source import Feature
+from tritoncheck.support.errors import BadInput
+from tritoncheck.support.versions import in_range
+
+ANY_ENGINE = "*"
+_SERVER_VERSION = re.compile(r"\d(\.(\d+|\*))*")  # an image's tag, such as 24.08, has two digits first
+
+
+@dataclass(frozen=True, init=False)
+class Fault:
+    """The case must fail under each of these faults of the reference engine, and pass without."""
+
+    names: tuple[str, ...]
+
+    def __init__(self, *names: str) -> None:
+        object.__setattr__(self, "names", names)
+
+
+@dataclass(frozen=True)
+class Affects:
+    """The server versions that have the bug, by engine."""
+
+    ranges: Mapping[str, SpecifierSet]
+
+    @classmethod
+    def parse(cls, ranges: str | Mapping[str, str] | None) -> "Affects":
+        by_engine = {} if ranges is None else ranges if isinstance(ranges, Mapping) else {ANY_ENGINE: ranges}
+        return cls({engine: _range(text) for engine, text in by_engine.items()})
+
+    def __str__(self) -> str:
+        bounds = {engine: sorted(map(str, versions), reverse=True) for engine, versions in self.ranges.items()}
+        described = {engine: ",".join(lower_first) or "every release" for engine, lower_first in bounds.items()}
+        return ", ".join(text if engine == ANY_ENGINE else f"{engine} {text}" for engine, text in described.items())
+
+    def covers(self, version: str, engine: str | None) -> bool:
+        versions = self._versions(engine)
+        return versions is not None and in_range(version, str(versions))
+
+    def fixed_in(self, engine: str | None) -> str | None:
+        return next((bound.version for bound in self._versions(engine) or () if bound.operator == "<"), None)
+
+    def _versions(self, engine: str | None) -> SpecifierSet | None:
+        return self.ranges.get(engine or ANY_ENGINE, self.ranges.get(ANY_ENGINE))
+
+
+@dataclass(frozen=True)
+class Case:
+    reports: Sequence[str]
+    affects: Affects
+    proof: Fault | None
+    race: bool
+
+
+@dataclass(frozen=True)
+class Needs:
+    gpus: int = 0
+    mig: bool = False
+    engine: bool = False
+    features: Sequence[Feature] = ()
+    since: str | None = None
+    repository: Literal["no", "also", "only"] = "no"
+
+    @property
+    def hardware(self) -> str:
+        return "a MIG slice" if self.mig else {0: "", 1: "1 GPU"}.get(self.gpus, f"{self.gpus} GPUs")
+
+
+def case(
+    *,
+    reports: Sequence[str],
+    affects: str | Mapping[str, str] | None = None,
+    proof: Fault | None = None,
+    race: bool = False,
+) -> pytest.MarkDecorator:
+    """Assigned to `pytestmark`, this makes a module a case."""
+    if isinstance(reports, str):
+        raise BadInput("case(reports=...) takes a list of links.")
+    return _mark(CASE_MARK, Case(reports, Affects.parse(affects), proof, race))
+
+
+def needs(
+    *,
+    gpus: int = 0,
+    mig: bool = False,
+    engine: bool = False,
+    features: Sequence[Feature] = (),
+    since: str | None = None,
+    repository: Literal["no", "also", "only"] = "no",
+) -> pytest.MarkDecorator:
+    """What a check needs of the machine, the engine and the release, and whether it suits a --model-repository."""
+    if unknown := set(features) - set(get_args(Feature)):
+        raise BadInput(f"needs(features=...): unknown {sorted(unknown)}. Choose from: {', '.join(get_args(Feature))}.")
+    if since is not None:
+        _require_server_version(since)
+    if repository not in ("no", "also", "only"):
+        raise BadInput(f"needs(repository={repository!r}): choose 'also' or 'only'.")
+    return _mark(NEEDS_MARK, Needs(max(gpus, mig), mig, engine or bool(features), features, since, repository))
+
+
+def affects(ranges: str | Mapping[str, str] | None) -> pytest.MarkDecorator:
+    """Gives one check a range other than its case's."""
+    return _mark(AFFECTS_MARK, Affects.parse(ranges))
+
+
+def _range(text: str) -> SpecifierSet:
+    try:
+        versions = SpecifierSet(str(text))
+    except InvalidSpecifier:
+        raise BadInput(f"affects: {text!r} is not a range such as '>=2.39,<2.47' or '==2.46.*'.") from None
+    for bound in versions:
+        _require_server_version(bound.version)
+    return versions
+
+
+def _require_server_version(version: object) -> None:
+    """An image's tag is later than every server, so as `since` it would skip the check for ever."""
+    if not (isinstance(version, str) and _SERVER_VERSION.fullmatch(version)):
+        raise BadInput(f"{version!r} is not a server version in quotes. For the image 24.08, that is '2.49'.")
+
+
+def _mark(name: str, value: object) -> pytest.MarkDecorator:
+    mark: pytest.MarkDecorator = getattr(pytest.mark, name).with_args(value)
+    return mark

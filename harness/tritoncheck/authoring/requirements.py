@@ -1,0 +1,34 @@
+"""Decides whether a target and this machine have what a check needs. A run and `doctor` both go by this."""
+
+from tritoncheck.authoring.declaration import Needs
+from tritoncheck.engines.base import Engine
+from tritoncheck.gpus.pool import GpuPool, Offer
+from tritoncheck.models.source import ModelSource
+from tritoncheck.support.errors import LacksFeature
+from tritoncheck.support.versions import in_range
+from tritoncheck.targets.base import PreparedTarget
+
+
+def require_features(needs: Needs, target: PreparedTarget, source: ModelSource | None) -> None:
+    version = target.inventory.server_version
+    if needs.since and in_range(version, f"<{needs.since}"):
+        raise LacksFeature(f"needs Triton {needs.since} or later, and this is {version}")
+    for feature in needs.features:
+        if source and (reason := source.lacks(feature)):
+            raise LacksFeature(reason)
+
+
+def find_gpus(
+    needs: Needs, target: PreparedTarget, source: ModelSource | None, gpus: GpuPool
+) -> tuple[Offer | None, int]:
+    """Returns the devices that could serve the check, and how many of them it takes."""
+    count = source.gpus_needed(needs.gpus) if source else needs.gpus
+    if not count and not (source and source.uses_gpu()):
+        return None, 0
+    offer = gpus.offer(count or 1, mig=needs.mig, may_simulate=target.inventory.embedded, optional=not count)
+    return offer, (count or 1) if offer else 0
+
+
+def stand_ins_of(source: ModelSource | None, gpus: Offer | None = None) -> list[str]:
+    stand_ins = [f"the {source.name} engine"] if isinstance(source, Engine) and source.stand_in else []
+    return [*stand_ins, "simulated GPUs"] if gpus and gpus.machine.simulation else stand_ins

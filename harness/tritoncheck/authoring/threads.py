@@ -1,0 +1,74 @@
+"""Makes what happens on a check's other threads count for its verdict."""
+
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from types import FrameType
+from typing import Any
+
+import pytest
+
+from tritoncheck.authoring.observations import Observations
+from tritoncheck.authoring.plain_asserts import is_standard_library, is_users_code
+from tritoncheck.support.errors import BadInput
+
+GRACE_SECONDS = 2  # for a thread that the check has told to stop, and has not waited for
+
+
+class CheckThreads:
+    def __init__(self, seen: Observations) -> None:
+        self._seen = seen
+        self._started: list[threading.Thread] = []
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Python has no hook for a thread's start or for a future that nobody reads, so those two are wrapped."""
+        start, submit, earlier = threading.Thread.start, ThreadPoolExecutor.submit, set(threading.enumerate())
+
+        def watched_start(thread: threading.Thread) -> None:
+            if is_users_code(sys._getframe(1).f_code.co_filename):
+                self._started.append(thread)
+            start(thread)
+
+        def watched_submit(pool: ThreadPoolExecutor, /, *arguments: Any, **options: Any) -> Future[Any]:
+            future = submit(pool, *arguments, **options)
+            if _is_for_the_user(sys._getframe(1)):
+                self._seen.await_result(future)
+            return future
+
+        def on_exception(failed: threading.ExceptHookArgs) -> None:
+            if failed.exc_value and failed.exc_type is not SystemExit and failed.thread not in earlier:
+                self._seen.record(failed.exc_value)
+
+        with pytest.MonkeyPatch.context() as patches:
+            patches.setattr(threading.Thread, "start", watched_start)
+            patches.setattr(ThreadPoolExecutor, "submit", watched_submit)
+            patches.setattr(threading, "excepthook", on_exception)
+            yield
+
+    def settle(self) -> None:
+        """Records the failures that nobody has read. Work that is still going on could yet fail, so it is no pass."""
+        cut_short = bool(self._seen.raised)  # then the check had no chance to wait for its threads
+        deadline = time.monotonic() + (0 if cut_short else GRACE_SECONDS)
+        for thread in self._started:
+            thread.join(max(deadline - time.monotonic(), 0))
+        unread = [future for future in self._seen.unread if not future.cancelled()]
+        for future in unread:
+            if future.done() and (failure := future.exception()):
+                self._seen.record(failure)
+        if cut_short:
+            return
+        if any(not future.done() or future in self._seen.must_be_read for future in unread):
+            self._seen.record(BadInput("The check never saw how work on another thread ended. Call its .result()."))
+        if running := [thread.name for thread in self._started if thread.is_alive()]:
+            self._seen.record(BadInput(f"The check ended while its thread {running[0]} was running. Call .join()."))
+
+
+def _is_for_the_user(frame: FrameType | None) -> bool:
+    """`pool.map` and asyncio submit on their caller's behalf."""
+    while frame and is_standard_library(frame.f_code.co_filename):
+        frame = frame.f_back
+    return frame is not None and is_users_code(frame.f_code.co_filename)

@@ -1,0 +1,56 @@
+"""Where a server can be reached. Every client takes an `Endpoint`, and nothing else."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from http.client import HTTPException
+
+from tritoncheck.support.failures import NoAnswer, Runaway
+
+
+@dataclass(frozen=True)
+class Ports:
+    http: int
+    grpc: int
+    metrics: int
+
+
+def _no_explanation(when: str, dropped: bool) -> None:
+    """Stands for an owner who knows no more than the client does."""
+
+
+@dataclass(eq=False)
+class Endpoint:
+    host: str
+    ports: Ports
+    seconds: float  # for one request, unless the caller gives its own
+    most_reply_bytes: int
+    own_headers: Mapping[str, str] = field(default_factory=dict)  # for the harness's own requests
+    # Whoever owns the server may know why it fell silent or dropped a connection, and raises that from here.
+    explain_loss: Callable[[str, bool], None] = _no_explanation
+    has_been_silent: bool = False  # it has let a deadline pass
+    overflows: list[Runaway] = field(default_factory=list)  # on streams, which their reader may never look at
+    open_clients: ExitStack = field(default_factory=ExitStack)
+
+    def unwatched(self) -> "Endpoint":
+        """Returns the same address for a probe, whose failure is expected and needs no explanation."""
+        return replace(self, explain_loss=_no_explanation)
+
+    @contextmanager
+    def expecting_an_answer(self, when: str, seconds: float) -> Iterator[None]:
+        """Turns a broken or silent connection into what it says about the server."""
+        try:
+            yield
+        except TimeoutError:
+            self.has_been_silent = True
+            self.explain_loss(when, False)
+            raise NoAnswer(f"the server gave no answer in {seconds:g} s {when}.") from None
+        except (ConnectionError, HTTPException) as error:
+            self.explain_loss(when, True)
+            raise NoAnswer(f"the server dropped the connection {when}: {error}") from None
+
+    def reply_too_large(self, when: str) -> Runaway:
+        return Runaway(f"the server sent more than {self.most_reply_bytes >> 20} MiB {when} (bounds.reply_mib).")
+
+    def unending(self, when: str, seconds: float) -> Runaway:
+        return Runaway(f"the server's reply had not ended after {seconds:g} s {when}.")

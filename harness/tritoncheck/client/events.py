@@ -1,0 +1,14 @@
+"""Parses the server-sent events of `generate_stream`."""
+
+import json
+from typing import Any
+
+
+def parse_events(lines: bytes) -> list[dict[str, Any]]:
+    """Returns the JSON of each event in these whole lines. A plain JSON reply counts as one event."""
+    documents = [line.removeprefix(b"data: ") for line in lines.split(b"\n") if line.strip()]
+    # One call for all of them is several times faster than one for each.
+    events = json.loads(f"[{b','.join(documents).decode(errors='replace')}]")
+    if not all(isinstance(event, dict) for event in events):
+        raise ValueError("an event is not a JSON object")
+    return list(events)

@@ -1,0 +1,264 @@
+"""Requests over gRPC, through tritonclient."""
+
+import queue
+import re
+import time
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+from tritonclient import grpc as triton
+
+from tritoncheck.client.endpoint import Endpoint
+from tritoncheck.client.replies import Reply
+from tritoncheck.client.signatures import Signatures
+from tritoncheck.client.tensors import Outputs, plain, requested
+from tritoncheck.support.background_thread import on_a_thread
+from tritoncheck.support.errors import BadInput
+from tritoncheck.support.failures import NoAnswer, Runaway
+from tritoncheck.support.waiting import poll
+
+_CHANNEL = [
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.use_local_subchannel_pool", 1),  # so that a new client really is a new connection
+    ("grpc.max_send_message_length", -1),
+]
+_CLOSING_SECONDS = 1
+_BYTES_TO_KEEP_A_REPLY = 2048  # beyond its own, so that tiny replies without end meet the bound too
+_LOST = re.compile(r"socket|connect|recvmsg|sendmsg|pipe|stream removed|end of", re.IGNORECASE)
+
+
+class Grpc:
+    """`options` are those of tritonclient's `infer`, such as `sequence_id`, `priority`, `parameters` and `headers`."""
+
+    def __init__(self, endpoint: Endpoint, signatures: Signatures) -> None:
+        self._endpoint = endpoint
+        self._signatures = signatures
+        self._resources = endpoint.open_clients
+        self._seconds = endpoint.seconds
+
+    def client(self) -> Any:
+        """tritonclient's own client, on a new connection."""
+        client = _connect(self._endpoint)
+        self._resources.callback(client.stop_stream, cancel_requests=True)
+        self._resources.callback(client.close)
+        return client
+
+    def infer(self, model: str, inputs: Mapping[str, Any], *, seconds: float | None = None, **options: Any) -> Reply:
+        """One unary call, on a connection of its own."""
+        with _connect(self._endpoint) as client:
+            return self._call(client, model, inputs, options).reply(seconds)
+
+    def send(self, model: str, inputs: Mapping[str, Any], **options: Any) -> "Call":
+        """Starts a unary call. These share a connection."""
+        return self._call(self._shared_client, model, inputs, options)
+
+    def stream(self, *, headers: Mapping[str, str] | None = None, seconds: float | None = None) -> "Stream":
+        stream = Stream(self._endpoint, self._signatures, headers, seconds or self._seconds)
+        self._resources.callback(stream.cancel)
+        return stream
+
+    def replies(
+        self, model: str, inputs: Mapping[str, Any], *, seconds: float | None = None, **options: Any
+    ) -> list[Reply]:
+        """One request on a stream of its own, which suits decoupled models and others alike."""
+        stream = self.stream(seconds=seconds)
+        stream.send(model, inputs, **options)
+        replies = stream.until_final()
+        stream.leave()
+        return replies
+
+    @cached_property
+    def _shared_client(self) -> Any:
+        return self.client()
+
+    def _call(self, client: Any, model: str, inputs: Mapping[str, Any], options: dict[str, Any]) -> "Call":
+        return Call(self._endpoint, client, _request(self._signatures, model, inputs, **options), self._seconds)
+
+
+class Call:
+    def __init__(self, endpoint: Endpoint, client: Any, request: dict[str, Any], seconds: float) -> None:
+        self._endpoint = endpoint
+        self._when = f"on a gRPC call to {request['model_name']}"
+        self._seconds = seconds
+        self._arrived: queue.SimpleQueue[Reply] = queue.SimpleQueue()
+        self._reply: Reply | None = None
+        self._context = client.async_infer(**request, callback=self._receive)
+
+    def cancel(self) -> None:
+        self._context.cancel()
+
+    def answered(self, within: float = 0) -> bool:
+        return poll(lambda: self._reply is not None or not self._arrived.empty(), within)
+
+    def reply(self, seconds: float | None = None) -> Reply:
+        if self._reply is None:
+            self._reply = _await(self._arrived, self._endpoint, self._when, seconds or self._seconds)
+        return self._reply
+
+    def _receive(self, result: Any, error: Any) -> None:
+        self._arrived.put(_reply(result, error))
+
+
+class Stream:
+    """Any number of requests, to any models. `received` has every reply so far, each with when it came."""
+
+    def __init__(
+        self, endpoint: Endpoint, signatures: Signatures, headers: Mapping[str, str] | None, seconds: float
+    ) -> None:
+        self.received: list[tuple[float, Reply]] = []
+        self._endpoint = endpoint
+        self._signatures = signatures
+        self._seconds = seconds
+        self._unread: queue.SimpleQueue[Reply] = queue.SimpleQueue()
+        self._bytes = 0
+        self._overflow: Runaway | None = None
+        self._client = _connect(endpoint)
+        self._client.start_stream(self._receive, headers=dict(headers or {}))
+
+    def send(self, model: str, inputs: Mapping[str, Any], **options: Any) -> None:
+        request = _request(self._signatures, model, inputs, **{"enable_empty_final_response": True, **options})
+        try:
+            self._client.async_stream_infer(**request)
+        except triton.InferenceServerException as error:
+            self._endpoint.explain_loss(f"on a request to {model}", True)
+            raise NoAnswer(f"the gRPC stream ended before a request to {model}: {error.message()}") from None
+
+    def take(self, count: int, seconds: float | None = None) -> list[Reply]:
+        """The next replies that have outputs or an error. `seconds` is the longest silence before each."""
+        replies: list[Reply] = []
+        seconds = seconds or self._seconds
+        moved = time.monotonic()
+        while len(replies) < count:
+            when = f"on a gRPC stream, after {len(replies)} of {count} replies"
+            if _says_something(reply := self._next(when, seconds)):
+                replies.append(reply)
+                moved = time.monotonic()
+            elif time.monotonic() - moved > seconds:
+                raise self._given_up(self._endpoint.unending(when, seconds))
+        return replies
+
+    def until_final(self, seconds: float | None = None, *, in_all: float | None = None) -> list[Reply]:
+        """The replies up to the end of one request, or to an error. `in_all` is how long they may take together."""
+        replies: list[Reply] = []
+        seconds, started = seconds or self._seconds, time.monotonic()
+        while True:
+            when = f"on a gRPC stream, after {len(replies)} replies"
+            reply = self._next(when, seconds)
+            replies += [reply] * _says_something(reply)
+            if is_final(reply):
+                return replies
+            if time.monotonic() - started > (in_all or seconds):
+                raise self._given_up(self._endpoint.unending(when, in_all or seconds))
+
+    def wait_for_more(self) -> None:
+        """Until `received` grows, or has ended with a final reply. Nothing is taken."""
+        had = len(self.received)
+        self._wait(lambda: len(self.received) > had or (had > 0 and is_final(self.received[-1][1])), "on a gRPC stream")
+
+    def cancel(self) -> None:
+        self._client.stop_stream(cancel_requests=True)
+        self._client.close()
+
+    def close(self) -> None:
+        """Says that no more requests will come, and waits for the server to end the stream."""
+        self._wait(on_a_thread(self._client.close).done, "on closing a gRPC stream")
+
+    def leave(self) -> None:
+        """Closes a stream whose end is not under test. Triton 2.45 and 2.46 now and then never end theirs.
+
+        Cancelling it as it ends could make Triton hold on to the model, and then hang at shutdown.
+        """
+        poll(on_a_thread(self._client.close).done, _CLOSING_SECONDS)
+
+    def _wait(self, condition: Callable[[], bool], when: str) -> None:
+        with self._endpoint.expecting_an_answer(when, self._seconds):
+            if not poll(condition, self._seconds):
+                raise TimeoutError
+
+    def _next(self, when: str, seconds: float) -> Reply:
+        reply = _await(self._unread, self._endpoint, when, seconds)
+        if self._overflow:
+            raise self._given_up(self._overflow)
+        return reply
+
+    def _given_up(self, failure: Runaway) -> Runaway:
+        on_a_thread(self.cancel)
+        return failure
+
+    def _receive(self, result: Any, error: Any) -> None:
+        if self._overflow:
+            return
+        reply = _reply(result, error)
+        self._bytes += _BYTES_TO_KEEP_A_REPLY + (reply.raw.ByteSize() if reply.raw else 0)
+        if self._bytes > self._endpoint.most_reply_bytes:
+            self._overflow = self._given_up(self._endpoint.reply_too_large("on a gRPC stream"))
+            self._endpoint.overflows.append(self._overflow)
+            reply = Reply("RESOURCE_EXHAUSTED", error=str(self._overflow))
+        self.received.append((time.monotonic(), reply))
+        self._unread.put(reply)
+
+
+def is_final(reply: Reply) -> bool:
+    return not reply.ok or bool(reply.parameters.get("triton_final_response"))
+
+
+def _says_something(reply: Reply) -> bool:
+    return bool(reply.shapes) or not reply.ok
+
+
+def _connect(endpoint: Endpoint) -> Any:
+    bound = ("grpc.max_receive_message_length", endpoint.most_reply_bytes)
+    return triton.InferenceServerClient(f"{endpoint.host}:{endpoint.ports.grpc}", channel_args=[*_CHANNEL, bound])
+
+
+def _request(
+    signatures: Signatures,
+    model: str,
+    inputs: Mapping[str, Any],
+    *,
+    outputs: Outputs = (),
+    version: int | str = "",
+    **options: Any,
+) -> dict[str, Any]:
+    tensors = [
+        triton.InferInput(tensor.name, list(tensor.array.shape), tensor.datatype).set_data_from_numpy(tensor.array)
+        for tensor in signatures.inputs(model, inputs, str(version))
+    ]
+    wanted = [_output(name, parameters) for name, parameters in requested(outputs).items()] or None
+    return {"model_name": model, "model_version": str(version), "inputs": tensors, "outputs": wanted, **options}
+
+
+def _output(name: str, parameters: Mapping[str, Any]) -> Any:
+    if unknown := parameters.keys() - {"classification"}:
+        raise BadInput(f"Over gRPC an output takes only `classification`, not {min(unknown)}. Use grpc.client().")
+    return triton.InferRequestedOutput(name, parameters.get("classification", 0))
+
+
+def _reply(result: Any, error: Any) -> Reply:
+    if error:  # one that arrives inside a stream has no code
+        return Reply((error.status() or "ERROR").removeprefix("StatusCode."), error=error.message())
+    message = result.get_response()
+    return Reply(
+        "OK",
+        lambda: {tensor.name: plain(result.as_numpy(tensor.name)) for tensor in message.outputs},
+        shapes={tensor.name: list(tensor.shape) for tensor in message.outputs},
+        parameters={name: getattr(p, p.WhichOneof("parameter_choice")) for name, p in message.parameters.items()},
+        id=message.id,
+        version=message.model_version,
+        raw=message,
+    )
+
+
+def _await(arrived: "queue.SimpleQueue[Reply]", endpoint: Endpoint, when: str, seconds: float) -> Reply:
+    with endpoint.expecting_an_answer(when, seconds):
+        try:
+            reply = arrived.get(timeout=seconds)
+        except queue.Empty:
+            raise TimeoutError from None
+    if reply.status == "RESOURCE_EXHAUSTED" and "Received message larger than max" in (reply.error or ""):
+        raise endpoint.reply_too_large(when)
+    # Triton's own refusals have this code too, so only a lost connection is worth the wait.
+    if reply.status == "UNAVAILABLE" and _LOST.search(reply.error or ""):
+        endpoint.explain_loss(when, True)
+    return reply

@@ -1,0 +1,159 @@
+"""HTTP on a plain socket, so that a case decides when each byte is sent, read or abandoned."""
+
+import json
+import select
+import socket
+import time
+from contextlib import closing
+from email.message import Message
+from http.client import HTTPResponse, IncompleteRead
+from typing import Any
+
+from tritoncheck.client.endpoint import Endpoint
+from tritoncheck.client.events import parse_events
+from tritoncheck.client.http_requests import JSON_LENGTH, http_request
+from tritoncheck.client.replies import Reply, Response
+from tritoncheck.client.tensors import plain
+
+_BYTES_TO_KEEP_AN_EVENT = 1024  # beyond its own, so that tiny events without end meet the bound too
+
+
+class Connection:
+    """One request's connection. Nothing is read until it is asked for, so any number can be under way."""
+
+    def __init__(self, endpoint: Endpoint, about: str, seconds: float | None = None, port: int | None = None) -> None:
+        self._endpoint = endpoint
+        self._when = f"on {about}"
+        self._seconds = seconds = seconds or endpoint.seconds
+        with endpoint.expecting_an_answer(self._when, seconds):
+            self.socket = socket.create_connection((endpoint.host, port or endpoint.ports.http), seconds)
+        self._incoming = HTTPResponse(self.socket)
+        self._whole: Response | None = None
+        self._bytes = 0
+
+    def send(self, data: bytes) -> "Connection":
+        with self._endpoint.expecting_an_answer(self._when, self._seconds):
+            self.socket.sendall(data)
+        return self
+
+    def answered(self, within: float = 0) -> bool:
+        """Whether the server has begun to answer, or has hung up."""
+        if self._incoming.headers is not None:
+            return True
+        watcher = select.poll()
+        watcher.register(self.socket, select.POLLIN)
+        return bool(watcher.poll(within * 1000))
+
+    @property
+    def status(self) -> int:
+        return self._head.status
+
+    @property
+    def headers(self) -> Message:
+        return self._head.headers
+
+    def response(self) -> Response:
+        if self._whole is None:
+            head, started, body = self._head, time.monotonic(), bytearray()
+            with self._endpoint.expecting_an_answer(self._when, self._seconds):
+                while piece := head.read1(1 << 20):
+                    body += piece
+                    self._require_within_bounds(len(piece), started, self._seconds)
+                if head.length:
+                    raise IncompleteRead(b"", head.length)
+            self._whole = Response(self.status, self.headers, bytes(body))
+            self.close()  # an idle connection would hold up the server's shutdown
+        return self._whole
+
+    def reply(self) -> Reply:
+        """The response to `infer` or `generate`, taken apart."""
+        response = self.response()
+        if response.status != 200:
+            return Reply(response.status, error=_error_in(response), raw=response)
+        split = int(response.headers.get(JSON_LENGTH, len(response.body)))
+        return _reply(Response(200, response.headers, response.body[:split]).json(), response, response.body[split:])
+
+    def event(self) -> Reply | None:
+        """The next event of `generate_stream`, or None at its end."""
+        with self._endpoint.expecting_an_answer(self._when, self._seconds):
+            while line := self._head.readline(self._endpoint.most_reply_bytes + 1):
+                self._require_within_bounds(len(line) + _BYTES_TO_KEEP_AN_EVENT)
+                response = Response(self.status, self.headers, line.removeprefix(b"data: ").strip())
+                try:
+                    events = parse_events(line)
+                except ValueError:
+                    raise AssertionError(f"wanted an event in JSON, but got {response}") from None
+                if events:
+                    return _reply(events[0], response)
+        self.close()
+        return None
+
+    def events(self, *, in_all: float | None = None) -> list[Reply]:
+        """All that are left. `in_all` is how long they may take together."""
+        events, started = [], time.monotonic()
+        while (event := self.event()) is not None:
+            events.append(event)
+            self._require_within_bounds(0, started, in_all or self._seconds)
+        return events
+
+    def close(self) -> None:
+        self._incoming.close()
+        self.socket.close()
+
+    def _require_within_bounds(self, more_bytes: int, started: float = 0, seconds: float = float("inf")) -> None:
+        self._bytes += more_bytes
+        too_large = self._bytes > self._endpoint.most_reply_bytes
+        if too_large or time.monotonic() - started > seconds:
+            self.close()
+            endpoint = self._endpoint
+            raise endpoint.reply_too_large(self._when) if too_large else endpoint.unending(self._when, seconds)
+
+    @property
+    def _head(self) -> HTTPResponse:
+        with self._endpoint.expecting_an_answer(self._when, self._seconds):
+            self._incoming.begin()  # which does nothing the second time
+        return self._incoming
+
+
+def own_request(
+    endpoint: Endpoint,
+    method: str,
+    path: str,
+    body: Any = None,
+    *,
+    seconds: float | None = None,
+    port: int | None = None,
+) -> Response:
+    """Makes one of the harness's own requests, on a connection that is closed at once."""
+    with closing(Connection(endpoint, f"{method} {path}", seconds, port)) as connection:
+        return connection.send(http_request(method, path, body, endpoint.own_headers)).response()
+
+
+def _error_in(response: Response) -> str:
+    try:
+        return str(json.loads(response.body)["error"])
+    except (ValueError, KeyError, TypeError):
+        return response.text
+
+
+def _reply(document: dict[str, Any], response: Response, tail: bytes = b"") -> Reply:
+    if "error" in document:  # Triton reports some errors with the status 200
+        return Reply(response.status, error=str(document["error"]), raw=response)
+    fields = dict(document)
+    request_id, version = fields.pop("id", ""), fields.pop("model_version", "")
+    fields.pop("model_name", None)
+    parameters, shapes = fields.pop("parameters", {}), {}
+    # `generate` has each output as a field, and `infer` has a list of them.
+    for tensor in fields.pop("outputs", []):
+        size = tensor.get("parameters", {}).get("binary_data_size")
+        fields[tensor["name"]] = tensor.get("data") if size is None else _unpack(tensor["datatype"], tail[:size])
+        shapes[tensor["name"]], tail = tensor["shape"], tail[size or 0 :]
+    return Reply(response.status, fields, None, shapes, parameters, request_id, version, response)
+
+
+def _unpack(datatype: str, data: bytes) -> list[Any]:
+    import numpy as np
+    from tritonclient.utils import deserialize_bytes_tensor, triton_to_np_dtype
+
+    is_text = datatype == "BYTES"
+    return plain(deserialize_bytes_tensor(data) if is_text else np.frombuffer(data, triton_to_np_dtype(datatype)))

@@ -1,0 +1,51 @@
+"""The bytes of an HTTP request."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import quote
+
+from tritoncheck.client.tensors import Input, Outputs, plain, requested
+from tritoncheck.support.errors import BadInput
+
+JSON_LENGTH = "Inference-Header-Content-Length"
+
+
+def http_request(method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None) -> bytes:
+    """A whole request. `body` is sent as it is if it is bytes, and otherwise as JSON."""
+    data = b"" if body is None else body if isinstance(body, bytes) else json.dumps(body).encode()
+    fields = {"Host": "localhost", "Content-Length": str(len(data)), **(headers or {})}
+    head = [f"{method} {path} HTTP/1.1", *(f"{name}: {value}" for name, value in fields.items())]
+    return "\r\n".join([*head, "", ""]).encode() + data
+
+
+def infer_body(
+    inputs: Sequence[Input], outputs: Outputs, parameters: Mapping[str, Any], request_id: str, binary: bool
+) -> tuple[bytes, dict[str, str]]:
+    """With the headers that it needs."""
+    from tritonclient.utils import serialize_byte_tensor
+
+    tensors, tail = [], b""
+    for tensor in inputs:
+        entry: dict[str, Any] = {"name": tensor.name, "datatype": tensor.datatype, "shape": tensor.array.shape}
+        if binary:
+            is_text = tensor.datatype == "BYTES"
+            data = b"".join(serialize_byte_tensor(tensor.array).flat) if is_text else tensor.array.tobytes()
+            entry["parameters"], tail = {"binary_data_size": len(data)}, tail + data
+        else:
+            entry["data"] = plain(tensor.array)
+            if tensor.datatype == "BYTES" and any(isinstance(value, bytes) for value in entry["data"]):
+                raise BadInput(f"The input {tensor.name} is not UTF-8, so JSON cannot hold it. Pass binary=True.")
+        tensors.append(entry)
+    wanted = {name: {"binary_data": True, **own} if binary else own for name, own in requested(outputs).items()}
+    optional = {
+        "id": request_id,
+        "outputs": [{"name": name, **({"parameters": own} if own else {})} for name, own in wanted.items()],
+        "parameters": {**({"binary_data_output": True} if binary else {}), **parameters},
+    }
+    head = json.dumps({"inputs": tensors, **{name: value for name, value in optional.items() if value}}).encode()
+    return head + tail, {JSON_LENGTH: str(len(head))} if binary else {}
+
+
+def model_path(model: str, version: str = "") -> str:
+    return f"/v2/models/{quote(model)}" + (f"/versions/{version}" if version else "")

@@ -1,0 +1,47 @@
+"""Looks up the types that a model declares for its inputs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tritoncheck.client.endpoint import Endpoint
+from tritoncheck.client.http import own_request
+from tritoncheck.client.http_requests import model_path
+from tritoncheck.client.tensors import Input, as_declared
+
+_GUESSED = {"b": "BOOL", "i": "INT32", "u": "UINT32", "f": "FP32"}  # by NumPy's kind
+
+
+class Signatures:
+    """The type and rank of each model's inputs. They are remembered, since a case may go on to break the model."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._known: dict[tuple[str, str], dict[str, Any]] = {}
+
+    def forget(self) -> None:
+        self._known.clear()
+
+    def inputs(self, model: str, values: Mapping[str, Any], version: str = "") -> list[Input]:
+        """A NumPy array is sent as it is. Other values get the declared type, and any missing leading dimensions."""
+        import numpy as np
+        from tritonclient.utils import np_to_triton_dtype
+
+        inputs = []
+        for name, value in values.items():
+            if isinstance(value, np.ndarray):
+                inputs.append(Input(name, np_to_triton_dtype(value.dtype), value))
+                continue
+            declared = self._declared(model, version).get(name) or {
+                "datatype": _GUESSED.get(np.asarray(value).dtype.kind, "BYTES"),
+                "shape": [-1],
+            }
+            inputs.append(Input(name, declared["datatype"], as_declared(name, value, declared)))
+        return inputs
+
+    def _declared(self, model: str, version: str) -> dict[str, Any]:
+        if (model, version) not in self._known:
+            response = own_request(self._endpoint, "GET", model_path(model, version))
+            if response.status != 200:
+                return {}
+            self._known[model, version] = {tensor["name"]: tensor for tensor in response.json()["inputs"]}
+        return self._known[model, version]

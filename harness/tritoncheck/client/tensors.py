@@ -1,0 +1,61 @@
+"""From a case's plain values to a request's tensors."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tritoncheck.support.errors import BadInput
+
+Outputs = Sequence[str] | Mapping[str, Mapping[str, Any]]  # names, or each name with its parameters
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    datatype: str
+    array: Any
+
+
+def as_declared(name: str, value: Any, declared: Mapping[str, Any]) -> Any:
+    """Refuses a value that the declared type would turn into another, since the case would not send what it says."""
+    import numpy as np
+    from tritonclient.utils import triton_to_np_dtype
+
+    datatype, rank = declared["datatype"], len(declared["shape"])
+    try:
+        with np.errstate(all="raise", under="ignore"):
+            array = np.array(value, dtype=triton_to_np_dtype(datatype), ndmin=rank)
+        given = np.array(value, dtype=object if datatype == "BYTES" else None, ndmin=rank)
+        if datatype == "BYTES":
+            fits = not any(item is None or isinstance(item, list | tuple | dict) for item in given.flat)
+        elif array.dtype.kind in "biu":
+            fits = given.dtype.kind in "biuf" and bool((given == array).all())
+        else:  # a float may be rounded
+            fits = given.dtype.kind in "biuf"
+    except (ValueError, TypeError, ArithmeticError):
+        fits = False
+    if not fits:
+        raise BadInput(
+            f"The input {name} is {datatype}, which cannot hold {str(value)[:60]}. "
+            "To send another type on purpose, pass a NumPy array."
+        )
+    return array
+
+
+def requested(outputs: Outputs) -> dict[str, Mapping[str, Any]]:
+    if isinstance(outputs, str):
+        raise BadInput(f"outputs= takes a list of names, such as ['{outputs}'].")
+    return dict(outputs) if isinstance(outputs, Mapping) else {name: {} for name in outputs}
+
+
+def plain(array: Any) -> list[Any]:
+    values: list[Any] = array.ravel().tolist()
+    return [_as_text(value) for value in values] if array.dtype.kind in "OS" else values
+
+
+def _as_text(value: Any) -> Any:
+    """What is not UTF-8 stays bytes, or two different values would compare equal."""
+    try:
+        return value.decode() if isinstance(value, bytes) else value
+    except UnicodeDecodeError:
+        return value

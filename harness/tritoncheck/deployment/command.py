@@ -1,0 +1,110 @@
+"""The command line of a server."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
+
+from tritoncheck.client.endpoint import Ports
+from tritoncheck.models.served import Mpi
+from tritoncheck.runtimes.base import Overlay
+from tritoncheck.settings.file import Mount
+from tritoncheck.support.errors import BadInput
+
+# The harness chooses these itself, so that servers can run side by side and on loopback alone.
+CHOSEN_BY_THE_HARNESS = ("--http-address", "--http-port", "--grpc-address", "--grpc-port", "--metrics-port")
+
+
+@dataclass(frozen=True)
+class ServerOptions:
+    repositories: Sequence[Path]
+    flags: Sequence[str] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    mounts: Sequence[Path] = ()
+    user_mounts: Sequence[Mount] = ()
+    backend_folder: Path | None = None  # if not the target's own
+    mpi: Mpi | None = None
+    auto_complete: bool = False
+    opens_ports: bool = False
+    non_root: bool = False
+    users_repository: Path | None = None  # the one of `repositories` that is a private copy of the user's
+    overlays: Sequence[Overlay] = ()
+
+
+def values_of(name: str, flags: Sequence[str]) -> list[str]:
+    """What the flags give one option, as `--name=value` or as `--name value`."""
+    joined = [flag.partition("=")[2] for flag in flags if flag.startswith(f"{name}=")]
+    return joined + [value for flag, value in pairwise(flags) if flag == name]
+
+
+def require_http(flags: Sequence[str]) -> None:
+    if any(value.lower() in ("false", "off", "0") for value in values_of("--allow-http", flags)):
+        raise BadInput("--allow-http=false cannot be tested: tritoncheck asks a server about its models over HTTP.")
+
+
+def access_headers(flags: Sequence[str]) -> dict[str, str]:
+    """The headers with which the harness's own requests get past --http-restricted-api=GROUPS:KEY=VALUE."""
+    headers: dict[str, str] = {}
+    for restriction in values_of("--http-restricted-api", flags):
+        key, _, value = restriction.partition(":")[2].partition("=")
+        if key and headers.setdefault(key, value) != value:
+            raise BadInput(f"--http-restricted-api gives the header {key} two values. Use two headers.")
+    return headers
+
+
+def rank_flag(job_name: str, rank: int) -> str:
+    """Gives each rank its own prefix for shared memory, by which its process is also recognised."""
+    return f"--backend-config=python,shm-region-prefix-name={job_name}_rank{rank}_"
+
+
+def is_switched_on(name: str, flags: Sequence[str]) -> bool:
+    return any(value.lower() in ("true", "on", "1") for value in values_of(name, flags))
+
+
+def server_command(home: str, name: str, options: ServerOptions, address: str, ports: Ports) -> list[str]:
+    """The flags in `options` come after the defaults, so that they win."""
+    common = [
+        f"{home}/bin/tritonserver",
+        f"--backend-directory={options.backend_folder or f'{home}/backends'}",
+        f"--cache-directory={home}/caches",
+        *(f"--model-repository={repository}" for repository in options.repositories),
+        *([] if options.auto_complete else ["--disable-auto-complete-config"]),
+        "--allow-gpu-metrics=false",  # DCGM doubles the time to start
+        *options.flags,
+    ]
+
+    def rank(number: int) -> list[str]:
+        return [*common, rank_flag(name, number)]
+
+    # The metrics service listens at the HTTP service's address.
+    leader = [
+        *rank(0),
+        f"--http-address={address}",
+        f"--http-port={ports.http}",
+        f"--grpc-address={address}",
+        f"--grpc-port={ports.grpc}",
+        f"--metrics-port={ports.metrics}",
+    ]
+    if not options.mpi:
+        return leader
+    command = ["mpirun", "--allow-run-as-root", "--oversubscribe", *options.mpi.options, "-n", "1", *leader]
+    silent = ["--allow-http=false", "--allow-grpc=false", "--allow-metrics=false"]
+    for number in range(1, options.mpi.ranks):
+        command += [":", "-n", "1", *rank(number), *silent, *options.mpi.worker_flags]
+    return command
+
+
+def overlay_backends(folder: Path, home: str, own: Mapping[str, Sequence[str]], patches: Mapping[str, Path]) -> Path:
+    """A backend folder of links: the target's own files, with the patches' files laid over them."""
+    folder.mkdir()
+    for backend in own.keys() - patches.keys():
+        (folder / backend).symlink_to(f"{home}/backends/{backend}")
+    for backend, patch in patches.items():
+        files = {name: Path(home, "backends", backend, name) for name in own.get(backend, ())}
+        files |= {file.name: file for file in patch.iterdir()}
+        (folder / backend).mkdir()
+        for name, file in files.items():
+            if name != "__pycache__":
+                (folder / backend / name).symlink_to(file)
+        (folder / backend / "__pycache__").touch()  # or Python would write into the patch
+    return folder

@@ -1,0 +1,46 @@
+"""A server under test: an endpoint, and whatever else the harness is able to do with that server."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tritoncheck.client.endpoint import Endpoint
+from tritoncheck.client.model_status import ModelStatus
+from tritoncheck.deployment.evidence import ServerEvidence
+from tritoncheck.deployment.gpu_watch import GpuWatch
+from tritoncheck.deployment.server_process import ServerProcess
+from tritoncheck.models.config import config_from_json
+from tritoncheck.models.served import ServedModel
+from tritoncheck.support.errors import NotRun
+
+
+@dataclass(eq=False)
+class Deployment:
+    """A server that the harness has started has every ability. A check that needs a missing one is `not_run`."""
+
+    endpoint: Endpoint
+    status: ModelStatus
+    models: dict[str, ServedModel]
+    evidence: ServerEvidence
+    process: ServerProcess | None = None  # gives the log, signals, processes, files and repository
+    gpu_watch: GpuWatch | None = None
+    start_seconds: float | None = None
+    notes: Sequence[str] = ()
+
+    def require_process(self) -> ServerProcess:
+        if not self.process:
+            raise NotRun("the harness did not start this server, so it cannot reach its log, processes or files")
+        return self.process
+
+    def require_gpu_watch(self) -> GpuWatch:
+        if not self.gpu_watch:
+            raise NotRun("this server's GPU memory cannot be measured from here")
+        return self.gpu_watch
+
+    def config(self, model: str) -> Any:
+        """Returns the `ModelConfig` as the server has completed it."""
+        return config_from_json(self.status.about(model, "/config"))
+
+    def destroy(self) -> None:
+        if self.process:
+            self.process.destroy()

@@ -1,0 +1,147 @@
+"""A server's folder in the run: its log, command, configs, GPU samples and failing requests."""
+
+import json
+import re
+import shlex
+import signal
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from tritoncheck import diagnosis
+from tritoncheck.record.schema import Diagnosis
+from tritoncheck.settings.file import Settings
+from tritoncheck.support import redaction
+from tritoncheck.support.errors import BadInput, Infrastructure
+from tritoncheck.support.failures import Runaway
+
+_LONGEST_PENDING = 1 << 20
+_LONGEST_SECRET = 1 << 14
+_CRASH = re.compile(r"Signal \((6|11)\) received\.")
+
+
+@dataclass(eq=False)
+class ServerLog:
+    folder: Path  # the server's evidence
+    exit_code: int | None = None  # only if it ended without being asked to
+    out_of_memory: bool = False
+    # What the server really printed, for checks to read. It is in memory alone, since it may hold secrets.
+    printed: bytearray = field(default_factory=bytearray)
+
+    @property
+    def path(self) -> Path:
+        """The stored log, which is cleared of secrets."""
+        return self.folder / "server.log"
+
+    def text(self) -> str:
+        return bytes(self.printed).decode(errors="replace")
+
+
+class ServerEvidence:
+    def __init__(self, folder: Path, settings: Settings) -> None:
+        folder.mkdir(parents=True)
+        self.log = ServerLog(folder)
+        self.log.path.touch()
+        self.log_bytes = 0
+        self.crash: signal.Signals | None = None  # as Triton's own handler has announced it
+        self._most_mib = settings.bounds.log_mib
+        self._users_env = settings.server.env
+        self._pending = b""
+        self._failure: OSError | None = None
+
+    def add_output(self, chunk: bytes) -> None:
+        """Whole lines are written at once, so that no secret is split in two. What is past the bound is dropped."""
+        self.log_bytes += len(chunk)
+        if self._is_past_its_bound():
+            self._pending = b""
+            return
+        self.log.printed += chunk
+        lines, newline, self._pending = (self._pending + chunk).rpartition(b"\n")
+        if lines or newline:
+            self._write_log(_cleared(lines + newline))
+        if len(self._pending) > _LONGEST_PENDING:
+            cleared = _cleared(self._pending)
+            self._write_log(cleared[:-_LONGEST_SECRET])
+            self._pending = cleared[-_LONGEST_SECRET:]
+        if b"Signal (" in lines and (crash := _CRASH.search(lines.decode(errors="replace"))):
+            self.crash = signal.Signals(int(crash[1]))
+
+    def flush(self) -> None:
+        pending, self._pending = self._pending, b""
+        self._write_log(_cleared(pending))
+
+    def require_whole(self) -> None:
+        """A check may rest on what the log lacks, so a log with holes is no evidence."""
+        if self._is_past_its_bound():
+            raise Runaway(f"the server wrote more than {self._most_mib} MiB of log (bounds.log_mib).")
+        if self._failure:
+            raise Infrastructure(f"Could not write {self.log.path}: {self._failure.strerror}.")
+
+    def read_log(self) -> str:
+        self.require_whole()
+        return self.log.text()
+
+    def keep_command(self, command: Sequence[str], env: Mapping[str, str]) -> None:
+        """The user's variables are given by name, however short their values are."""
+        users = self._users_env
+        values = {name: f"${name}" if users.get(name) == value else value for name, value in env.items()}
+        words = [*(f"{name}={value}" for name, value in values.items()), *command]
+        self.keep("command.txt", shlex.join(map(redaction.clear, words)) + "\n")
+
+    def keep_configs(self, repositories: Iterable[Path]) -> None:
+        for repository in repositories:
+            for pattern in ("*/config.pbtxt", "*/*/model.json", "*/*/model.yaml"):
+                for config in repository.glob(pattern):
+                    text = config.read_text("utf-8", "replace")
+                    redaction.hide_secrets_in(text)
+                    self.keep(f"models/{config.relative_to(repository)}", text)
+
+    def keep_reply(self, reply: object) -> None:
+        self.keep_json("replies.jsonl", reply)
+
+    def keep_json(self, name: str, entry: Any) -> None:
+        self.keep(name, json.dumps(entry, default=vars) + "\n")
+
+    def keep(self, name: str, text: str) -> None:
+        path = self.log.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("a", encoding="utf-8", errors="replace") as file:
+            file.write(redaction.clear(text))
+
+    def _is_past_its_bound(self) -> bool:
+        return self.log_bytes > self._most_mib << 20
+
+    def _write_log(self, data: bytes) -> None:
+        try:
+            with self.log.path.open("ab") as file:
+                file.write(data)
+        except OSError as error:
+            self._failure = error  # and keep reading, or the server would block on its output
+
+
+def _cleared(data: bytes) -> bytes:
+    return redaction.clear(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+
+def diagnose_log(log: ServerLog) -> Diagnosis:
+    try:
+        with log.path.open("rb") as file:
+            return diagnosis.diagnose(file, exit_code=log.exit_code, out_of_memory=log.out_of_memory)
+    except (BadInput, OSError):  # it has printed nothing that Triton would
+        return Diagnosis()
+
+
+def folder_name(check_id: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", check_id, flags=re.ASCII).strip("-")[:150]
+
+
+def excerpt(log: ServerLog, around: int | None) -> str:
+    """The lines around a line number, or else the last ones."""
+    with suppress(OSError), log.path.open(encoding="utf-8", errors="replace", newline="\n") as file:
+        lines = islice(file, max(around - 6, 0), around + 24) if around else file
+        return "".join(line if len(line) < 400 else f"{line[:400]}…\n" for line in deque(lines, maxlen=30))
+    return ""

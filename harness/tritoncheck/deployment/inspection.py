@@ -1,0 +1,127 @@
+"""Finds out what a target has, and what it takes on a GPU, by starting it with no model."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tritoncheck.client.http import own_request
+from tritoncheck.deployment.command import ServerOptions
+from tritoncheck.deployment.evidence import ServerEvidence, diagnose_log
+from tritoncheck.deployment.loading import await_live
+from tritoncheck.deployment.server_process import ServerProcess
+from tritoncheck.engines import ENGINES
+from tritoncheck.gpus.lease import Lease
+from tritoncheck.runtimes.base import Launch
+from tritoncheck.settings.file import Settings
+from tritoncheck.support import redaction
+from tritoncheck.support.errors import Infrastructure
+from tritoncheck.support.versions import release_of
+from tritoncheck.targets.base import PreparedTarget
+from tritoncheck.targets.inventory import Inventory
+
+IDLE_START_SECONDS = 120
+LEAST_CONTEXT_BYTES = 32 << 20
+# Arguments: the backend folder, Python packages joined by spaces, then paths and programs.
+_LOOK_INSIDE = """
+backends=$1 packages=$2; shift 2
+for file in "$backends"/*/*; do [ -e "$file" ] && echo "found backend ${file#"$backends"/}"; done
+for path; do { [ -e "$path" ] || command -v "$path" >/dev/null; } && echo "found path $path"; done
+python3 -c '
+import sys, importlib.metadata as metadata
+for name in sys.argv[1:]:
+    for package in list(metadata.distributions(name=name))[:1]:
+        print("found package", name + "/" + package.version)
+' $packages 2>/dev/null
+echo found end .
+"""
+_CUDA_TROUBLE = re.compile(
+    r"^.*(?:CUDA|[Cc]uda|NVML|GPU).*(?:insufficient|error|fail|[Uu]nable|no CUDA|[Ss]upport).*$", re.M
+)
+
+
+def take_inventory(target: PreparedTarget, settings: Settings) -> Inventory:
+    found = _look_inside(target, settings)
+    backends: dict[str, list[str]] = {}
+    for backend, _, file in (entry.partition("/") for entry in found["backend"]):
+        backends.setdefault(backend, []).append(file)
+    for backend, patch in settings.backend.items():
+        is_whole = (patch / "model.py").exists() or (patch / f"libtriton_{backend}.so").exists()
+        if backend not in backends and not is_whole:
+            raise Infrastructure(
+                f"--backend: {target.target.name} has no backend '{backend}' to lay {patch} over. "
+                f"It has: {', '.join(backends) or 'none'}."
+            )
+        backends[backend] = [*backends.get(backend, []), *(file.name for file in patch.iterdir())]
+    with _idle_server(target, settings, None) as server:
+        version = own_request(server.endpoint, "GET", "/v2", seconds=30).json()["version"]
+    return Inventory(
+        server_version=str(release_of(version)),  # a build from source ends in "dev"
+        backends=backends,
+        packages=dict(entry.split("/", 1) for entry in found["package"]),
+        paths=frozenset(found["path"]),
+        digest=target.digest,
+        embedded=target.target.kind == "embedded",
+    )
+
+
+def measure_context(target: PreparedTarget, settings: Settings, lease: Lease) -> int | None:
+    """Returns the bytes that a server with no model takes on a GPU, or None if NVML cannot tell.
+
+    This also shows that the server gets these GPUs and that CUDA starts there, so that trouble with the
+    driver or the container toolkit is never blamed on a model.
+    """
+    before, sizes = lease.machine.sample(), []
+    with _idle_server(target, settings, lease) as server:
+        after, pids = lease.machine.sample(), {process.pid for process in server.job.processes()}
+        for uuid in (device.uuid for device in lease.devices):
+            listed = sum(held or 0 for pid, held in after[uuid].processes.items() if pid in pids)
+            used, used_before = after[uuid].used, before[uuid].used
+            if not listed and (used is None or used_before is None):
+                continue
+            sizes.append(listed or (used or 0) - (used_before or 0))
+            if sizes[-1] < LEAST_CONTEXT_BYTES:
+                raise Infrastructure(_no_gpu(target.target.name, uuid, server.evidence))
+    lease.drain()
+    return max(sizes) if len(sizes) == len(lease.devices) else None
+
+
+def _look_inside(target: PreparedTarget, settings: Settings) -> dict[str, list[str]]:
+    packages = " ".join(name for engine in ENGINES.values() for name in engine.packages)
+    paths = [path for engine in ENGINES.values() for path in engine.paths]
+    command = ["sh", "-c", _LOOK_INSIDE, "sh", f"{target.home}/backends", packages, *paths]
+    launch = Launch(*target.workspace.new_job(), command, env=settings.server.env, user_mounts=settings.server.mounts)
+    _, output = target.runtime.run(launch, IDLE_START_SECONDS)
+    found: dict[str, list[str]] = {"backend": [], "path": [], "package": [], "end": []}
+    for kind, what in re.findall(r"^found (backend|path|package|end) (.+)$", output, re.MULTILINE):
+        found[kind].append(what)
+    if not found["end"]:
+        raise Infrastructure(f"Could not run a shell in {target.target.name}: {redaction.clear(output).strip()[-300:]}")
+    return found
+
+
+@contextmanager
+def _idle_server(target: PreparedTarget, settings: Settings, lease: Lease | None) -> Iterator[ServerProcess]:
+    name, folder = target.workspace.new_job()
+    (folder / "empty").mkdir()
+    options = ServerOptions([folder / "empty"], env=settings.server.env, user_mounts=settings.server.mounts)
+    evidence = ServerEvidence(target.workspace.new_job()[1] / "idle", settings)
+    server = ServerProcess(target, (name, folder), options, lease, evidence, settings)
+    try:
+        await_live(server, IDLE_START_SECONDS)
+        yield server
+    except AssertionError as failure:
+        printed = redaction.clear(evidence.log.text()).strip()[-300:]
+        said = "" if diagnose_log(evidence.log).line else f" It printed: {printed}"
+        raise Infrastructure(f"{target.target.name} does not start even with no model: {failure}{said}") from None
+    finally:
+        server.destroy()
+
+
+def _no_gpu(name: str, uuid: str, evidence: ServerEvidence) -> str:
+    found = diagnose_log(evidence.log)
+    trouble = found.line if found.infrastructure else None
+    trouble = trouble or next(iter(_CUDA_TROUBLE.findall(evidence.read_log())), "It logged no reason.")
+    return (
+        f"{name} started but did not get {uuid}. The driver may be too old for it, or the NVIDIA "
+        f"Container Toolkit may not be set up. {redaction.shorten(trouble.strip(), 300)}"
+    )

@@ -1,0 +1,94 @@
+"""Loading and unloading a running server's models, and changing their files."""
+
+import base64
+import json
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from tritoncheck.client.http import own_request
+from tritoncheck.client.replies import Response
+from tritoncheck.client.signatures import Signatures
+from tritoncheck.deployment.loading import load_model
+from tritoncheck.deployment.server_process import ServerProcess
+from tritoncheck.models.served import ServedModel
+from tritoncheck.models.written import Files, Model
+from tritoncheck.settings.file import Timeouts
+from tritoncheck.support.errors import BadInput
+from tritoncheck.support.folders import make_readable
+
+LOAD_SECONDS = 60
+
+
+class RepositoryControl:
+    def __init__(
+        self, server: ServerProcess, models: dict[str, ServedModel], signatures: Signatures, timeouts: Timeouts
+    ) -> None:
+        self._server = server
+        self._models = models
+        self._signatures = signatures
+        self._timeouts = timeouts
+
+    def load(self, name: str) -> None:
+        """Fails unless the model loads. An `Llm` may be several of Triton's models, which load in turn."""
+        self._signatures.forget()
+        for triton_model in self._parts(name):
+            load_model(self._server, triton_model, self._patience(name))
+
+    def try_load(
+        self, name: str, *, config: Mapping[str, Any] | str | None = None, files: Files | None = None
+    ) -> Response:
+        """The server's answer, whatever it is. `config` and `files` take the place of those in the repository."""
+        self._signatures.forget()
+        overrides = {} if config is None else {"config": config if isinstance(config, str) else json.dumps(config)}
+        for path, content in (files or {}).items():
+            data = content.encode() if isinstance(content, str) else content
+            overrides[f"file:{path}"] = base64.b64encode(data).decode()
+        return self._post(name, "load", overrides)
+
+    def unload(self, name: str, *, dependents: bool = False) -> None:
+        """Triton answers before it has finished, so wait for the state to change."""
+        for triton_model in reversed(self._parts(name)):
+            response = self._post(triton_model, "unload", {"unload_dependents": dependents})
+            if response.status != 200:
+                raise AssertionError(f"{triton_model}: wanted it unloaded, but got {response}")
+
+    def folder(self, name: str) -> Path:
+        if name not in self._models:
+            raise BadInput(f"This server has no model '{name}'. Its models are: {', '.join(self._models)}.")
+        return self._server.options.repositories[self._models[name].repository] / name
+
+    def put(self, model: Model) -> None:
+        """Adds a model, or replaces its config and each file that it has. No file is ever seen half written."""
+        self._signatures.forget()
+        drafts = self._server.folder / "drafts"
+        self._models[model.name] = model.write(drafts)
+        draft, folder = drafts / model.name, self.folder(model.name)
+        make_readable(drafts)
+        _move_over(draft, folder)
+        shutil.rmtree(drafts)
+
+    def remove(self, name: str, version: int | None = None) -> None:
+        shutil.rmtree(self.folder(name) / str(version or ""))
+
+    def _parts(self, name: str) -> Sequence[str]:
+        return self._models[name].triton_models if name in self._models else [name]
+
+    def _patience(self, name: str) -> float:
+        return self._timeouts.start or (self._models[name].start_seconds if name in self._models else LOAD_SECONDS)
+
+    def _post(self, name: str, action: str, parameters: Mapping[str, Any]) -> Response:
+        path = f"/v2/repository/models/{quote(name)}/{action}"
+        body = {"parameters": parameters}
+        return own_request(self._server.endpoint, "POST", path, body, seconds=self._patience(name))
+
+
+def _move_over(source: Path, destination: Path) -> None:
+    """Unchanged files keep their dates, by which Triton decides what to load again."""
+    if source.is_dir() and destination.is_dir():
+        for child in list(source.iterdir()):
+            _move_over(child, destination / child.name)
+    elif not (destination.is_file() and destination.read_bytes() == source.read_bytes()):
+        source.replace(destination)

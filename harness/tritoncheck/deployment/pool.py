@@ -1,0 +1,165 @@
+"""The one owner of running servers and their GPUs, which decides when a check gets the last one's server."""
+
+import secrets
+import time
+from collections.abc import Hashable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+from tritoncheck.deployment.deployment import Deployment
+from tritoncheck.deployment.evidence import ServerEvidence, ServerLog
+from tritoncheck.deployment.inspection import measure_context
+from tritoncheck.deployment.starting import ServerRequest, start_server
+from tritoncheck.gpus.lease import Lease, is_busy
+from tritoncheck.gpus.pool import Offer
+from tritoncheck.record.schema import Gpu
+from tritoncheck.settings.file import Settings
+from tritoncheck.support.errors import Infrastructure
+from tritoncheck.targets.base import PreparedTarget
+
+IDLE_CPU_PERCENT = 10
+
+
+@dataclass
+class ServerUse:
+    """One check's use of servers: what it may have, and what the pool has done for it."""
+
+    evidence: Path  # each server's folder is named after this
+    gpus: Offer | None = None
+    gpu_count: int = 0
+    repetition: int = 1  # a repeat never shares the server of an earlier one
+    deployments: list[Deployment] = field(default_factory=list)
+    logs: list[ServerLog] = field(default_factory=list)  # also of the servers that failed to start
+    leased: list[Gpu] = field(default_factory=list)
+    retries: list[str] = field(default_factory=list)
+    waited_seconds: float = 0  # for GPUs and downloads
+    node_was_idle: bool = False
+    disturbed: bool = False  # the check did more than look at its server and read text
+    unfinished: set[object] = field(default_factory=set)  # its requests for text that have not ended well
+
+    @property
+    def left_it_unharmed(self) -> bool:
+        return not self.disturbed and not self.unfinished
+
+
+class ServerPool:
+    def __init__(self, settings: Settings, *, parallel: bool) -> None:
+        self.running: list[Deployment] = []
+        self._settings = settings
+        self._parallel = parallel
+        self._lease: Lease | None = None
+        self._shareable_as: Hashable = None  # what a later check must ask for to be given the running server
+        self._node_was_idle = False
+        self._failed_starts: dict[Hashable, tuple[AssertionError, ServerLog]] = {}
+        self._contexts: dict[Hashable, int | None] = {}
+
+    def provide(self, request: ServerRequest, use: ServerUse) -> Deployment:
+        is_first = not use.logs
+        # A model that the case wrote has state and counters of its own, so its server is never shared.
+        shareable = request.source and not request.models and is_first
+        key = (request, use.gpu_count, use.repetition) if shareable else None
+        wanted_again, self._shareable_as = key is not None and key == self._shareable_as, None
+        if wanted_again:  # even if it has died since, which is then this check's failure
+            deployment = self.running[0]
+            use.logs.append(deployment.evidence.log)
+        else:
+            if is_first:
+                self._make_room(use)
+            deployment = self._start(request, key, use)
+        self._shareable_as = key
+        self._note_gpus(use)
+        use.deployments.append(deployment)
+        return deployment
+
+    def end_check(self, *, keep_gpus: bool, keep_server: bool) -> None:
+        """Stops what the next check cannot use. No server may idle on GPUs that someone else is waiting for."""
+        if not keep_gpus:
+            self.release()
+        elif not (keep_server and self._shareable_as):
+            self._stop_servers()
+
+    def release(self) -> None:
+        lease, self._lease = self._lease, None
+        try:
+            self._stop_servers()
+        finally:
+            if lease:
+                lease.release()
+
+    def _stop_servers(self) -> None:
+        running, self.running, self._shareable_as = self.running, [], None
+        with ExitStack() as stops:
+            for deployment in running:
+                stops.callback(deployment.destroy)
+
+    def _make_room(self, use: ServerUse) -> None:
+        with _waiting(use):
+            self._stop_servers()
+            if self._lease and not self._lease.drain():
+                self.release()
+
+    def _start(self, request: ServerRequest, key: Hashable, use: ServerUse) -> Deployment:
+        if key in self._failed_starts:  # a long load need not fail once for each check
+            failure, log = self._failed_starts[key]
+            use.logs.append(log)
+            raise failure.with_traceback(None)
+        self._prepare_for(request, use)
+        while True:
+            folder = use.evidence.with_name(f"{use.evidence.name}-{secrets.token_hex(3)}")
+            evidence = ServerEvidence(folder, self._settings)
+            use.logs.append(evidence.log)
+            try:
+                context_bytes = self._context_bytes(request.target)
+                self.running.append(start_server(request, self._settings, evidence, self._lease, context_bytes))
+                return self.running[-1]
+            except Infrastructure as problem:
+                if len(use.retries) >= self._settings.retries:
+                    raise
+                use.retries.append(str(problem))
+            except AssertionError as failure:
+                if key:
+                    self._failed_starts[key] = (failure, evidence.log)
+                raise
+
+    def _prepare_for(self, request: ServerRequest, use: ServerUse) -> None:
+        settings = self._settings
+        with _waiting(use):
+            if request.source:
+                request.source.fetch()
+            if use.gpus and not self._lease:
+                self._lease = Lease(use.gpus.machine, use.gpus.candidates, use.gpu_count, settings.timeouts.gpu_wait)
+        has_real_models = request.source is not None and not request.source.stand_in
+        is_timed = has_real_models or settings.signoff.limits.load_time_percent is not None
+        self._node_was_idle = is_timed and not self._parallel and _is_idle(self._lease)
+        self._note_gpus(use)
+
+    def _context_bytes(self, target: PreparedTarget) -> int | None:
+        if not self._lease:
+            return None
+        key = (target, *self._lease.devices)
+        if key not in self._contexts:
+            self._contexts[key] = measure_context(target, self._settings, self._lease)
+        return self._contexts[key]
+
+    def _note_gpus(self, use: ServerUse) -> None:
+        use.node_was_idle = self._node_was_idle
+        if self._lease:
+            use.leased = [self._lease.machine.describe(device) for device in self._lease.devices]
+
+
+@contextmanager
+def _waiting(use: ServerUse) -> Iterator[None]:
+    started = time.monotonic()
+    try:
+        yield
+    finally:
+        use.waited_seconds += time.monotonic() - started
+
+
+def _is_idle(lease: Lease | None) -> bool:
+    """Tells whether nothing else is using the node. Only then do timings compare from run to run."""
+    gpus = lease.machine.sample().values() if lease else ()
+    return not any(map(is_busy, gpus)) and psutil.cpu_percent(0.2) < IDLE_CPU_PERCENT

@@ -1,0 +1,37 @@
+"""Tells a server's ranks and stubs apart among its processes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+
+from tritoncheck.runtimes.base import Process
+
+STUB = "triton_python_backend_stub"
+
+
+@dataclass(frozen=True)
+class ProcessTree:
+    processes: Sequence[Process]
+    rank_flags: Sequence[str]  # for each rank, a flag that it alone was given
+    repositories: Sequence[Path]
+
+    @property
+    def ranks(self) -> list[Process]:
+        """The tritonserver of each rank, in order. A fork that has not yet run its own program is not one."""
+        servers = [p for p in self.processes if p.command and "tritonserver" in PurePath(p.command[0]).name]
+        ranked = [server for flag in self.rank_flags for server in servers if flag in server.command]
+        return [server for server in ranked if all(server.parent != other.pid for other in ranked)]
+
+    @property
+    def all_stubs(self) -> list[Process]:
+        return [process for process in self.processes if process.command[1:] and STUB in process.command[0]]
+
+    def stubs(self, models: Iterable[str]) -> list[Process]:
+        """Returns the Python backend's process for each instance of these models, also once they are orphans."""
+        folders = [repository / model for model in models for repository in self.repositories]
+        parents = {rank.pid for rank in self.ranks}
+        return [
+            stub
+            for stub in self.all_stubs
+            if (stub.parent in parents or not parents) and any(map(PurePath(stub.command[1]).is_relative_to, folders))
+        ]

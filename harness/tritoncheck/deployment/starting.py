@@ -1,0 +1,146 @@
+"""Turns a request for a server into a running one whose models are ready."""
+
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from tritoncheck.client.model_status import ModelStatus
+from tritoncheck.deployment.command import (
+    CHOSEN_BY_THE_HARNESS,
+    ServerOptions,
+    is_switched_on,
+    overlay_backends,
+    values_of,
+)
+from tritoncheck.deployment.deployment import Deployment
+from tritoncheck.deployment.evidence import ServerEvidence
+from tritoncheck.deployment.gpu_watch import GpuWatch
+from tritoncheck.deployment.loading import await_live, load_model, require_ready
+from tritoncheck.deployment.server_process import ServerProcess
+from tritoncheck.deployment.site import site_for
+from tritoncheck.gpus.lease import Lease
+from tritoncheck.models.served import ServedModel
+from tritoncheck.models.source import Llm, ModelSource
+from tritoncheck.models.written import Model
+from tritoncheck.runtimes.base import Overlay
+from tritoncheck.settings.file import Settings
+from tritoncheck.support.errors import Infrastructure
+from tritoncheck.targets.base import PreparedTarget
+
+EXPLICIT = "--model-control-mode=explicit"
+
+
+@dataclass(frozen=True)
+class ServerRequest:
+    """The server that a check asked for. Equal requests may be given the same server."""
+
+    target: PreparedTarget
+    source: ModelSource | None = None  # None if the server has only models that the case wrote
+    llms: tuple[Llm, ...] = ()
+    models: tuple[Model, ...] = ()
+    flags: tuple[str, ...] = ()
+    env: tuple[tuple[str, str], ...] = ()
+    non_root: bool = False
+    ready: tuple[str, ...] | None = None
+
+
+def start_server(
+    request: ServerRequest, settings: Settings, evidence: ServerEvidence, lease: Lease | None, context_bytes: int | None
+) -> Deployment:
+    name, folder = request.target.workspace.new_job()
+    count = 1 + max((model.repository for model in request.models), default=0)
+    repositories = [folder / f"repository{number}" for number in range(count)]
+    for repository in repositories:
+        repository.mkdir()
+    served = [model.write(repositories[model.repository]) for model in request.models]
+    if request.source:
+        site = site_for(repositories[0], request.target, settings, lease, evidence)
+        served += request.source.deploy(request.llms, site)
+    _forbid_bytecode(repositories)
+
+    flags = [*(flag for model in served for flag in model.flags), *request.flags]
+    flags += settings.server.flags if request.source else []
+    controlled = any(flag.startswith("--model-control-mode") for flag in flags)
+    # Engines size their caches by what is free, and a device's growth tells models apart, so they load in turn.
+    spans_ranks = any(model.mpi and model.mpi.ranks > 1 for model in served)
+    in_turn = bool(lease) and len(served) > 1 and not controlled and not spans_ranks
+    options = _options(request, settings, served, repositories, [*flags, EXPLICIT] if in_turn else flags)
+    patience = settings.timeouts.start or max((model.start_seconds for model in served), default=60)
+
+    watch = GpuWatch(lease, context_bytes, evidence)
+    started, server = time.monotonic(), None
+    try:
+        with watch.loading([] if in_turn else [model.name for model in served], at_start=True):
+            server = ServerProcess(request.target, (name, folder), options, lease, evidence, settings)
+            await_live(server, patience)
+        for model in served if in_turn else []:
+            with watch.loading([model.name], at_start=False):
+                for triton_model in model.triton_models:
+                    load_model(server, triton_model, patience)
+        status = ModelStatus(server.endpoint, namespaced=is_switched_on("--model-namespacing", flags))
+        require_ready(server, status.states(), _expected(served, flags) if request.ready is None else request.ready)
+        deployment = Deployment(server.endpoint, status, {}, evidence, server, watch, time.monotonic() - started)
+        settled = request.source.settle(served, deployment.config) if request.source else served
+        deployment.models = {model.name: model for model in settled}
+        deployment.notes = [*(note for model in settled for note in model.notes), *_unused_flags(flags)]
+        return deployment
+    except BaseException as failure:
+        if server:
+            server.destroy()
+        if isinstance(failure, AssertionError) and lease and not lease.drain():
+            raise Infrastructure(f"Someone else took memory on this check's GPUs, and {failure}") from None
+        raise
+
+
+def _options(
+    request: ServerRequest,
+    settings: Settings,
+    served: Sequence[ServedModel],
+    repositories: Sequence[Path],
+    flags: Sequence[str],
+) -> ServerOptions:
+    target, folder, patches = request.target, repositories[0].parent, settings.backend
+    mpi = next((model.mpi for model in served if model.mpi), None)
+    # At this level UCX says that it is in use, without which its silence would prove nothing.
+    env = {"UCX_LOG_LEVEL": "info"} if mpi else {}
+    for more in (*(model.env for model in served), settings.server.env, dict(request.env)):
+        env.update(more)
+    overlays = {upper: lower for model in served for upper, lower in model.overlays.items()}
+    patched = patches and overlay_backends(folder / "backends", target.home, target.inventory.backends, patches)
+    return ServerOptions(
+        repositories,
+        flags,
+        env,
+        mounts=[*(mount for model in served for mount in model.mounts), *patches.values()],
+        user_mounts=settings.server.mounts,
+        backend_folder=patched or None,
+        mpi=mpi,
+        auto_complete=any(model.auto_complete for model in served),
+        opens_ports=any(model.opens_ports for model in served),
+        non_root=request.non_root,
+        users_repository=repositories[0] if request.source and request.source.replaces_llms else None,
+        overlays=[Overlay.prepared(lower, upper, folder) for upper, lower in overlays.items()],
+    )
+
+
+def _unused_flags(flags: Sequence[str]) -> list[str]:
+    unused = [option for option in CHOSEN_BY_THE_HARNESS if values_of(option, flags)]
+    return [f"{option} in server.flags was not used: tritoncheck chooses addresses and ports." for option in unused]
+
+
+def _expected(served: Sequence[ServedModel], flags: Sequence[str]) -> list[str]:
+    names = [name for model in served for name in model.triton_models]
+    loads_all = EXPLICIT not in flags or "--load-model=*" in flags
+    return [name for name in names if loads_all or f"--load-model={name}" in flags]
+
+
+def _forbid_bytecode(repositories: Sequence[Path]) -> None:
+    """The stub writes __pycache__ into a model's folder, and Triton would take that for a changed model."""
+    for repository in repositories:
+        for folder, _, files in os.walk(repository):
+            if any(file.endswith(".py") for file in files):
+                with suppress(PermissionError):  # then the stub cannot write there either
+                    Path(folder, "__pycache__").touch()

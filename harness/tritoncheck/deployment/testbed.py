@@ -1,0 +1,52 @@
+"""What one process keeps for a whole run: its workspace, its GPUs, its prepared targets and its servers."""
+
+from functools import cached_property
+
+from tritoncheck.deployment.inspection import take_inventory
+from tritoncheck.deployment.pool import ServerPool
+from tritoncheck.gpus.pool import GpuPool
+from tritoncheck.runtimes.base import Runtime
+from tritoncheck.runtimes.workspace import Workspace
+from tritoncheck.settings.file import Settings
+from tritoncheck.support.errors import Infrastructure
+from tritoncheck.targets.base import PreparedTarget, Target
+
+
+class Testbed:
+    def __init__(self, settings: Settings, *, parallel: bool = False) -> None:
+        self.settings = settings
+        self.servers = ServerPool(settings, parallel=parallel)
+        self.tidy = True  # false once something could not be removed
+        self._prepared: dict[Target, PreparedTarget | Infrastructure] = {}
+        self._runtimes: list[Runtime] = []
+        self.gpus = GpuPool(settings.gpus, lambda: self.workspace.folder)
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        return Workspace()
+
+    def prepare(self, target: Target) -> PreparedTarget | Infrastructure:
+        """Returns the target, which is prepared only once, or the reason why it could not be."""
+        if target not in self._prepared:
+            try:
+                prepared = target.prepare(self.workspace)
+                self._runtimes.append(prepared.runtime)
+                prepared.inventory = take_inventory(prepared, self.settings)
+                self._prepared[target] = prepared
+            except Infrastructure as problem:
+                self._prepared[target] = problem
+            except OSError as error:
+                self._prepared[target] = Infrastructure(f"Could not prepare {target.name}: {error}")
+        return self._prepared[target]
+
+    def close(self) -> None:
+        try:
+            self.servers.release()
+            for runtime in self._runtimes:
+                runtime.close()
+        except Infrastructure:
+            self.tidy = False
+        finally:
+            self.gpus.close()
+            if "workspace" in vars(self):
+                vars(self).pop("workspace").close(jobs_are_gone=self.tidy)

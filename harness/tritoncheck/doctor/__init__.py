@@ -1,0 +1,1 @@
+"""Examines and prepares a machine, for the commands `doctor`, `fetch` and `cache`."""

@@ -1,0 +1,79 @@
+"""What tritoncheck keeps on a machine between runs, and removing it."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from tritoncheck.support import cache
+
+# The cache's folders.
+PARTS = {
+    "wheels": "the downloads of embedded releases",
+    "embedded": "embedded releases, unpacked",
+    "models": "models from Hugging Face",
+    "trtllm": "built TensorRT-LLM engines, templates and converters",
+    "native": "the simulated driver and the loopback shim",
+    "pythons": "a Python for embedded releases, from uv",
+}
+IMAGES = "images"
+IMAGE_REPOSITORY = "tritoncheck-embedded"
+
+
+def entries(part: str) -> list[Path]:
+    """Only what tritoncheck made, since the cache may be a folder that also holds the user's things."""
+    folder = cache.root() / part
+    inside = sorted(folder.iterdir()) if folder.is_dir() else []
+    return [path for path in inside if not path.is_symlink() and (_is_draft(path) or (path / cache.MARK).is_file())]
+
+
+def size_of(folders: Iterable[Path]) -> int:
+    total = 0
+    for folder in folders:
+        for parent, _, files in os.walk(folder):
+            for name in files:
+                with suppress(FileNotFoundError):  # a draft that a run has just finished
+                    total += Path(parent, name).lstat().st_size
+    return total
+
+
+def remove(entry: Path) -> None:
+    """It first takes the name of a draft, so that an interrupted removal leaves nothing that passes for whole."""
+    draft = entry if _is_draft(entry) else entry.with_name(f".{entry.name}.draft")
+    with _lock_of(draft):
+        if entry != draft and entry.exists():
+            shutil.rmtree(draft, ignore_errors=True)
+            entry.rename(draft)
+        with suppress(FileNotFoundError):
+            shutil.rmtree(draft)
+
+
+def image_sizes() -> dict[str, int]:
+    """The embedded releases that were built into images, by tag."""
+    from tritoncheck.runtimes.docker_daemon import asking_docker
+
+    with asking_docker("list images") as api:
+        images = api.images(IMAGE_REPOSITORY)
+    tags = {tag: image["Size"] for image in images for tag in image["RepoTags"] or []}
+    return {tag: size for tag, size in tags.items() if tag.startswith(f"{IMAGE_REPOSITORY}:")}
+
+
+def remove_image(tag: str) -> None:
+    """Without force, so Docker refuses while a container uses it, and keeps it under any other tag."""
+    from tritoncheck.runtimes.docker_daemon import asking_docker
+
+    with asking_docker(f"remove {tag}") as api:
+        api.remove_image(tag)
+
+
+def _is_draft(path: Path) -> bool:
+    """What a killed download left. Whoever began it made its lock first."""
+    return path.match(".?*.draft") and path.is_dir() and Path(_lock_of(path).lock_file).exists()
+
+
+def _lock_of(draft: Path) -> FileLock:
+    entry = draft.with_name(draft.stem.removeprefix("."))
+    return cache.lock(entry.relative_to(cache.root()).as_posix())

@@ -1,0 +1,76 @@
+"""Examining a target without pulling an image."""
+
+from collections.abc import Iterator
+
+from tritoncheck.deployment.inspection import measure_context
+from tritoncheck.deployment.testbed import Testbed
+from tritoncheck.doctor.remarks import Remark
+from tritoncheck.engines import ENGINES, engine_versions
+from tritoncheck.gpus.lease import Lease, is_busy
+from tritoncheck.runtimes.registry import image_runtime
+from tritoncheck.settings.file import Settings
+from tritoncheck.support.deadline import OutOfTime, deadline
+from tritoncheck.support.errors import Infrastructure
+from tritoncheck.targets.base import PreparedTarget, Target
+
+LEASE_SECONDS = 10  # another run may hold a GPU that looks idle
+REGISTRY_FIX = "Check the name, the network and `docker login`. With no network, use `docker load`."
+
+
+def missing_image(target: Target) -> str | None:
+    """The image that preparing the target would pull."""
+    if target.image and not image_runtime(target.runtime).images.find(target.image):
+        return target.image
+    return None
+
+
+def examine_registry(target: Target, reference: str) -> Remark:
+    """Asks only for the image's manifest, which shows that the name and the credentials are right."""
+    try:
+        image_runtime(target.runtime).images.require_in_registry(reference)
+    except Infrastructure as problem:
+        return Remark("problem", "Target", str(problem), REGISTRY_FIX)
+    fix = "Run `tritoncheck fetch` with the same options, then doctor again."
+    return Remark("note", "Target", f"{reference} is in its registry but not here, so it was not examined.", fix)
+
+
+def examine_prepared(prepared: PreparedTarget, testbed: Testbed) -> Iterator[Remark]:
+    yield Remark("ok", "Target", described(prepared, testbed.settings))
+    try:
+        devices = testbed.gpus.devices
+    except Infrastructure:
+        return  # the driver's finding says why
+    if devices:
+        yield _try_a_gpu(prepared, testbed)
+
+
+def described(prepared: PreparedTarget, settings: Settings) -> str:
+    inventory, target = prepared.inventory, prepared.target
+    engines = [f"{name} {v}" for name, v in engine_versions(inventory, settings).items() if not ENGINES[name].stand_in]
+    facts = [f"Triton {inventory.server_version}", *engines, f"backends: {', '.join(inventory.backends) or 'none'}"]
+    digest = f"\ndigest {inventory.digest}" if inventory.digest and not inventory.embedded else ""
+    return f"{target.name} starts with the {target.runtime} runtime ({'; '.join(facts)}){digest}"
+
+
+def _try_a_gpu(prepared: PreparedTarget, testbed: Testbed) -> Remark:
+    """Only a start on a GPU shows that the toolkit hands it over and that the driver is new enough."""
+    machine, name = testbed.gpus.machine, prepared.target.name
+    try:
+        usage = machine.sample()
+        idle = [device for device in testbed.gpus.devices if not is_busy(usage[device.uuid])]
+        with deadline(LEASE_SECONDS):
+            lease = Lease(machine, idle, 1, busy_seconds=0) if idle else None
+    except (Infrastructure, OutOfTime):
+        lease = None
+    if not lease:
+        return Remark("note", "Target", f"No GPU is free, so {name} was not tried on one.")
+    try:
+        measure_context(prepared, testbed.settings, lease)
+    except Infrastructure as problem:
+        fix = "`docker run --rm --gpus all IMAGE nvidia-smi` has to work. " * (prepared.target.runtime == "docker")
+        return Remark("problem", "Target", str(problem), f"{fix}Triton's release notes name the driver that it needs.")
+    finally:
+        lease.release()
+    return Remark(
+        "ok", "Target", f"{name} starts on {lease.devices[0].uuid}{' (simulated)' * bool(machine.simulation)}"
+    )

@@ -1,0 +1,79 @@
+"""TensorRT-LLM's LLM API: a Python model that runs PyTorch, and never loads the C++ backend."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import yaml
+
+from tritoncheck.engines.gpu_engine import SELF_CONTAINED, GpuEngine, gpus_of, smallest_memory
+from tritoncheck.engines.trtllm_sources import copy_from_target
+from tritoncheck.models.config import parse_config
+from tritoncheck.models.served import ServedModel, mounts_for
+from tritoncheck.models.source import Feature, Llm, ServerSite
+from tritoncheck.support.versions import in_range
+from tritoncheck.text.dialects import tensor_dialect
+
+TEMPLATE = "/app/all_models/llmapi/tensorrt_llm"
+
+LACKS: dict[Feature, str] = {
+    "pinning": "the LLM API reads gpu_device_ids only for a model with several instances",
+    "ucx": "the LLM API starts its ranks itself, not as servers under mpirun",
+    "in_flight_metric": "the LLM API model exports no metrics",
+    "kv_cache_metric": "the LLM API model exports no metrics",
+}
+
+# Its workers are spawned through MPI, which counts on a free core for each.
+ENVIRONMENT = {**SELF_CONTAINED, "OMPI_MCA_rmaps_base_oversubscribe": "1"}
+
+
+class LlmApi(GpuEngine):
+    name = "trtllm-llmapi"
+    packages = ("tensorrt_llm",)
+    paths = (TEMPLATE,)
+
+    def version(self) -> str | None:
+        return self.inventory.packages.get("tensorrt_llm", "unknown") if TEMPLATE in self.inventory.paths else None
+
+    def lacks(self, feature: Feature) -> str | None:
+        if feature == "cancellation" and in_range(self.version() or "", "<1.0"):
+            return "the LLM API model cancels requests from TensorRT-LLM 1.0 on"
+        return LACKS.get(feature)
+
+    def deploy(self, llms: Sequence[Llm], site: ServerSite) -> list[ServedModel]:
+        self.require_gpu(site)
+        return [self._deploy(llm, llms, site) for llm in llms]
+
+    def _deploy(self, llm: Llm, together: Sequence[Llm], site: ServerSite) -> ServedModel:
+        kv_tokens = self.budget(llm, together, smallest_memory(site)).kv_tokens
+        folder = site.repository / llm.name
+        copy_from_target(TEMPLATE, site, folder)
+        self._write_arguments(folder / "1" / "model.yaml", llm, kv_tokens, 0.8 / len(together))
+        path = folder / "config.pbtxt"
+        text = path.read_text(encoding="utf-8").replace('name: "tensorrt_llm"', f'name: "{llm.name}"')
+        # Only auto-complete would carry this over from model.yaml, and upstream starts the server without it.
+        text += "\nmodel_transaction_policy { decoupled: true }\n"
+        path.write_text(text, encoding="utf-8")
+        return ServedModel(
+            name=llm.name,
+            triton_models=[llm.name],
+            text=self.text_model(llm, llm.name, tensor_dialect(parse_config(text), self.inventory.server_version)),
+            gpus=gpus_of(llm),
+            least_gpu_bytes=self.least_gpu_bytes,
+            env=ENVIRONMENT,
+            mounts=mounts_for(self.weights.folder),
+            auto_complete=False,
+            opens_ports=True,
+        )
+
+    def _write_arguments(self, path: Path, llm: Llm, kv_tokens: int, kv_fraction: float) -> None:
+        """Over the template's own, some of which only its release knows."""
+        arguments = yaml.safe_load(path.read_bytes()) | {
+            "model": str(self.weights.folder),
+            "tensor_parallel_size": llm.ranks,
+            "max_batch_size": llm.batch_size,
+            "max_input_len": self.context_tokens,  # by default 1,024, which is less than the long prompts
+            "max_seq_len": self.context_tokens,
+            "kv_cache_config": {"max_tokens": kv_tokens, "free_gpu_memory_fraction": kv_fraction},
+            "triton_config": {"max_batch_size": 0, "decoupled": True},
+        }
+        path.write_text(yaml.safe_dump(arguments, sort_keys=False), encoding="utf-8")

@@ -1,0 +1,151 @@
+"""Triton's vLLM backend."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from tritoncheck.engines.gpu_engine import SELF_CONTAINED, GpuEngine, gpus_of, smallest_memory
+from tritoncheck.models.config import write_config
+from tritoncheck.models.served import ServedModel, mounts_for
+from tritoncheck.models.source import Feature, Llm, ServerSite
+from tritoncheck.support.errors import NotRun
+from tritoncheck.support.versions import in_range
+from tritoncheck.text.dialects import VllmDialect
+
+
+@dataclass(frozen=True)
+class VllmBackend:
+    """The defaults describe 23.10, the first release."""
+
+    completes_config: bool = False
+    streams_deltas: bool = False
+    metrics_switch: str | None = None  # the value of REPORT_CUSTOM_METRICS; any other is silently ignored
+    overwrites_visible_devices: bool = False  # for a pinned model, with Triton's number for its GPU
+
+
+# What changed in each server version.
+BACKEND_CHANGES: dict[str, dict[str, Any]] = {
+    "2.40": {"completes_config": True},  # 23.11
+    "2.44": {"streams_deltas": True},  # 24.03
+    "2.49": {"metrics_switch": "yes"},  # 24.08
+    "2.53": {"metrics_switch": "true"},  # 24.12
+    "2.57": {"overwrites_visible_devices": True},  # 25.04
+}
+
+# An argument that vLLM does not know fails the load, so each has the range of versions that get it.
+ENGINE_ARGUMENTS: list[tuple[str, Any, str]] = [
+    ("enforce_eager", True, ">=0.3"),  # compiling and capturing graphs takes minutes
+    ("disable_log_requests", True, "<0.10"),
+    ("swap_space", 1, "<0.11"),  # otherwise 4 GiB of pinned host memory a rank
+]
+
+# These count what others hold on a GPU against a model's own share.
+SHARE_INCLUDES_OTHERS = ("==0.3.*", "==0.6.4.*", "==0.6.5.*")
+
+LACKS: dict[Feature, str] = {
+    "ucx": "vLLM starts its ranks itself, with neither mpirun nor UCX",
+    "in_flight_metric": "no release of the vLLM backend exports the number of running requests",
+    "kv_cache_metric": "no release of the vLLM backend exports the use of the KV cache",
+}
+
+ENVIRONMENT = {**SELF_CONTAINED, "VLLM_NO_USAGE_STATS": "1", "RAY_ADDRESS": "local"}
+
+
+def backend_of(server_version: str) -> VllmBackend:
+    backend = VllmBackend()
+    for since, changes in BACKEND_CHANGES.items():
+        if in_range(server_version, f">={since}"):
+            backend = replace(backend, **changes)
+    return backend
+
+
+class Vllm(GpuEngine):
+    name = "vllm"
+    packages = ("vllm",)
+
+    @cached_property
+    def backend(self) -> VllmBackend:
+        return backend_of(self.inventory.server_version)
+
+    def version(self) -> str | None:
+        return self.inventory.packages.get("vllm", "unknown") if "vllm" in self.inventory.backends else None
+
+    def lacks(self, feature: Feature) -> str | None:
+        return LACKS.get(feature)
+
+    def uses_gpu(self) -> bool:
+        return "cpu" not in (self.version() or "")  # as vLLM itself decides
+
+    def deploy(self, llms: Sequence[Llm], site: ServerSite) -> list[ServedModel]:
+        if self.uses_gpu():
+            self.require_gpu(site)
+        elif site.gpus:
+            raise NotRun("this build of vllm runs on the CPU only")
+        may_stray = self.backend.overwrites_visible_devices or self._patched
+        if may_stray and not site.confined and any(llm.gpu is not None for llm in llms):
+            raise NotRun(
+                "this backend overwrites CUDA_VISIBLE_DEVICES, so a pinned model could take a GPU that is not this "
+                "job's; test an image, or give the job the machine's first GPUs"
+            )
+        if not site.own_network and any(self._ignores_loopback(llm) for llm in llms):
+            raise NotRun(f"vllm {self.version()} has to listen at the machine's own address here; test an image")
+        return [self._deploy(llm, llms, site) for llm in llms]
+
+    def _ignores_loopback(self, llm: Llm) -> bool:
+        """0.3 cannot be told its address, and nor can Ray, which starts the ranks until 0.5."""
+        return in_range(self.version() or "", "<0.5" if llm.ranks > 1 else "==0.3.*")
+
+    @property
+    def _patched(self) -> bool:
+        """A backend laid over the target's may be of any release."""
+        return "vllm" in self.settings.backend
+
+    def _deploy(self, llm: Llm, together: Sequence[Llm], site: ServerSite) -> ServedModel:
+        folder = site.repository / llm.name
+        arguments = self._engine_arguments(llm, together, site)
+        write_config(folder, self._config(llm))
+        (folder / "1").mkdir()
+        (folder / "1" / "model.json").write_text(json.dumps(arguments, indent=2))
+        dialect = VllmDialect(cumulative=None if self._patched else not self.backend.streams_deltas)
+        return ServedModel(
+            name=llm.name,
+            triton_models=[llm.name],
+            text=self.text_model(llm, llm.name, dialect),
+            gpus=gpus_of(llm) if site.gpus else (),
+            least_gpu_bytes=self.least_gpu_bytes,
+            env=ENVIRONMENT,
+            mounts=mounts_for(self.weights.folder),
+            opens_ports=True,
+        )
+
+    def _config(self, llm: Llm) -> dict[str, Any]:
+        # Only KIND_MODEL may span GPUs, and it leaves CUDA_VISIBLE_DEVICES alone.
+        group = {"kind": "KIND_MODEL"} if llm.gpu is None else {"kind": "KIND_GPU", "gpus": [llm.gpu]}
+        config: dict[str, Any] = {"backend": "vllm", "instance_group": [{"count": 1, **group}]}
+        # Metrics move the engine into another process on some releases. A pinned model stays as it was reported.
+        if self.backend.metrics_switch and llm.gpu is None:
+            config["parameters"] = {"REPORT_CUSTOM_METRICS": self.backend.metrics_switch}
+        if not self.backend.completes_config:
+            inputs = {"text_input": "TYPE_STRING", "stream": "TYPE_BOOL", "sampling_parameters": "TYPE_STRING"}
+            config["input"] = [{"name": name, "data_type": kind, "dims": [1]} for name, kind in inputs.items()]
+            config["output"] = [{"name": "text_output", "data_type": "TYPE_STRING", "dims": [-1]}]
+            config["model_transaction_policy"] = {"decoupled": True}
+        return config
+
+    def _engine_arguments(self, llm: Llm, together: Sequence[Llm], site: ServerSite) -> dict[str, Any]:
+        version = self.version() or ""
+        share = self.budget(llm, together, smallest_memory(site)).share
+        if in_range(version, *SHARE_INCLUDES_OTHERS):
+            share *= together.index(llm) + 1
+        # The default model is stored as bfloat16, which a V100 or T4 cannot compute.
+        on_gpu = {"dtype": "float16" if self.weights.default else "auto", "gpu_memory_utilization": share}
+        return {
+            "model": str(self.weights.folder),
+            "max_model_len": self.context_tokens,
+            "max_num_seqs": llm.batch_size,
+            "tensor_parallel_size": llm.ranks,
+            **(on_gpu if site.gpus else {"dtype": "float32"}),
+            **{name: value for name, value, versions in ENGINE_ARGUMENTS if in_range(version, versions)},
+        }

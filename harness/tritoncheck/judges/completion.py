@@ -1,0 +1,19 @@
+"""One reply of text, however it was asked for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass
+class Completion:
+    """Times are in seconds on one clock, and are measured only under load."""
+
+    prompt: str
+    text: str = ""  # without the prompt
+    chunks: Sequence[str] = ()
+    tokens: int = 0
+    error: str | None = None
+    connection_broke: bool = False
+    sent: float | None = None
+    first_token: float | None = None
+    ended: float | None = None  # None if it never did

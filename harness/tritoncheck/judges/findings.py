@@ -1,0 +1,35 @@
+"""What a judgement gives back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tritoncheck.support.errors import CouldNotAsk, NotRun
+
+
+class SeveralFindings(AssertionError):
+    """Each counts by itself, so that a waiver for one kind hides no other."""
+
+    def __init__(self, exceptions: Sequence[Exception]) -> None:
+        super().__init__("\n".join(map(str, exceptions)))
+        self.exceptions = exceptions
+
+
+@dataclass
+class Findings:
+    problems: list[AssertionError] = field(default_factory=list)  # the target misbehaved; the class is the kind
+    unasked: list[str] = field(default_factory=list)  # a model gave nothing that could be judged
+    unknowns: list[str] = field(default_factory=list)  # this machine or this scene does not allow a verdict
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, other: "Findings") -> None:
+        self.problems += other.problems
+        self.unasked += other.unasked
+        self.unknowns += other.unknowns
+        self.notes += other.notes
+
+    def raise_unless_right(self) -> None:
+        found: list[Exception] = [*self.problems]
+        found += [CouldNotAsk("\n".join(self.unasked))] if self.unasked else []
+        found += [NotRun("\n".join(self.unknowns))] if self.unknowns else []
+        if found:
+            raise SeveralFindings(found) if self.problems and found[1:] else found[0]

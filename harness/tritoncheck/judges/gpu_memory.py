@@ -1,0 +1,35 @@
+"""The GPU memory that each model holds, which is the evidence for its placement."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Holding:
+    owner: str
+    net: Mapping[str, int]  # bytes by device UUID
+    is_rank: bool = False
+
+
+@dataclass(frozen=True)
+class ModelMemory:
+    holdings: Sequence[Holding]  # one per instance or rank where they can be told apart; none if unknown
+    method: str
+    context_bytes: int = 0
+    least_bytes: int = 0
+    configured: Sequence[int] = ()  # where its config puts it
+    advice: Sequence[str] = ()
+
+    @property
+    def smallest_measurable(self) -> int:
+        return max(self.context_bytes // 2, 1)
+
+    @property
+    def total(self) -> int:
+        return sum(sum(holding.net.values()) for holding in self.holdings)
+
+
+@dataclass(frozen=True)
+class GpuMemory:
+    gpus: Sequence[str]  # the check's, in its order
+    models: Mapping[str, ModelMemory] = field(default_factory=dict)

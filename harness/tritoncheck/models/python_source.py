@@ -1,0 +1,76 @@
+"""A `model.py` from a function or class in a case's file, with the imports, constants and helpers that it names."""
+
+import ast
+import inspect
+import textwrap
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from tritoncheck.support.errors import BadInput
+
+KIT = "tritoncheck_model_kit"
+
+
+class _Deferred(ModuleType):
+    """Stands for a module that a model imports, so that a case can name it without importing it."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # pytest looks at everything that a case imports
+            raise AttributeError(name)
+        return getattr(import_module(self.__name__), name)
+
+
+np: Any = _Deferred("numpy")
+pb: Any = _Deferred("triton_python_backend_utils")
+
+
+def python_source(code: Callable[..., Any] | str) -> str:
+    if isinstance(code, str):
+        return textwrap.dedent(code)
+    if inspect.isclass(code):
+        entry = f"TritonPythonModel = {code.__name__}"
+    else:
+        entry = f"from {KIT} import FunctionModel\n\n\nclass TritonPythonModel(FunctionModel):\n"
+        entry += f"    function = staticmethod({code.__name__})"
+    return "\n\n\n".join(["from __future__ import annotations", *_definitions(code, {code.__name__}), entry]) + "\n"
+
+
+def _definitions(code: Any, defined: set[str]) -> Iterator[str]:
+    """What `code` names, and then `code` itself."""
+    if code.__name__ == "<lambda>":
+        raise BadInput("A model's code has to be a `def`, a class or text, not a lambda.")
+    source = textwrap.dedent(inspect.getsource(code)).rstrip()
+    visible = _visible_to(code)
+    for name in dict.fromkeys(node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)):
+        if name in defined or name not in visible:
+            continue
+        defined.add(name)
+        value = visible[name]
+        if inspect.ismodule(value):
+            yield f"import {value.__name__} as {name}"
+        elif not callable(value):
+            yield f"{name} = {_literal(name, value)}"
+        elif value.__module__ == code.__module__:
+            yield from _definitions(value, defined)
+            yield from [f"{name} = {value.__name__}"] * (name != value.__name__)
+        else:
+            yield f"from {value.__module__} import {value.__name__} as {name}"
+    yield source
+
+
+def _visible_to(code: Any) -> dict[str, Any]:
+    visible: dict[str, Any] = {}
+    for member in vars(code).values() if inspect.isclass(code) else [code]:
+        if inspect.isfunction(function := inspect.unwrap(member)):
+            visible |= {**function.__globals__, **inspect.getclosurevars(function).nonlocals}
+    return visible
+
+
+def _literal(name: str, value: object) -> str:
+    try:
+        ast.literal_eval(repr(value))
+    except (ValueError, SyntaxError):
+        raise BadInput(f"A model's code runs inside Triton, where it cannot have {name} = {value!r}.") from None
+    return repr(value)

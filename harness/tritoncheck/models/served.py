@@ -1,0 +1,55 @@
+"""What is known of a model once it has been written into a server's repository."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from tritoncheck.text.route import TextRoute
+
+
+@dataclass(frozen=True)
+class Mpi:
+    """One tritonserver per rank, under `mpirun`. Only rank 0 serves requests."""
+
+    ranks: int
+    options: Sequence[str] = ()  # for mpirun
+    worker_flags: Sequence[str] = ()  # for every rank but 0
+
+
+@dataclass(frozen=True)
+class ServedModel:
+    """A model that has been written into a repository."""
+
+    name: str  # what the case calls it
+    triton_models: Sequence[str]  # in the order that they load; all must become READY
+    text: TextRoute | None = None
+    gpus: Sequence[int] = ()  # where its config puts each instance or rank; empty if it does not say
+    weights_in: Literal["stub", "server"] = "stub"  # a Python stub and its children, or tritonserver itself
+    least_gpu_bytes: int = 0  # with less than this it cannot be on a GPU; 0 if unknown
+    repository: int = 0  # which of the server's repositories it is in
+    mpi: Mpi | None = None
+    flags: Sequence[str] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    mounts: Sequence[Path] = ()  # read-only
+    auto_complete: bool = True  # turning it off saves a second for each Python model
+    opens_ports: bool = False  # it listens on all interfaces, so it has to be fenced in
+    start_seconds: float = 600  # this long without progress is a hang
+    notes: Sequence[str] = ()
+    overlays: Mapping[Path, Path] = field(default_factory=dict)  # by folder in the repository, the one under it
+    cannot_be_prompted: str | None = None  # why not, if it is a text model all the same
+
+
+# Left to themselves, ranks meet at the machine's own address.
+ON_LOOPBACK = {
+    "GLOO_SOCKET_IFNAME": "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "HOST_IP": "127.0.0.1",  # its name in vLLM 0.4.0
+}
+
+
+def mounts_for(folder: Path) -> list[Path]:
+    """The folder, and those that its links lead to: a snapshot in Hugging Face's own cache holds only links."""
+    linked = {path.resolve().parent for path in folder.rglob("*") if path.is_symlink() and path.exists()}
+    return [folder, *sorted(parent for parent in linked if not parent.is_relative_to(folder))]

@@ -1,0 +1,145 @@
+"""What the configs of a user's model repository say, before any server starts."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tritoncheck.models.config import parse_config, steps_of
+from tritoncheck.support import redaction
+from tritoncheck.support.errors import BadInput
+
+MOST_CONFIG_BYTES = 10 << 20
+KIND_AUTO, KIND_GPU, KIND_CPU, KIND_MODEL = range(4)
+_PLATFORMS = {
+    "onnxruntime_onnx": "onnxruntime",
+    "pytorch_libtorch": "pytorch",
+    "tensorrt_plan": "tensorrt",
+    "tensorflow_graphdef": "tensorflow",
+    "tensorflow_savedmodel": "tensorflow",
+}
+_PATH_PARAMETERS = ("gpt_model_path", "encoder_model_path", "tokenizer_dir", "EXECUTION_ENV_PATH")
+
+
+@dataclass(frozen=True)
+class UserModel:
+    folder: Path
+    config: Any  # an empty ModelConfig where Triton is to work it out
+    engine_arguments: dict[str, Any]  # vLLM's model.json, or the LLM API's model.yaml
+    unreadable: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def backend(self) -> str | None:
+        return self.config.backend or _PLATFORMS.get(self.config.platform)
+
+    @property
+    def steps(self) -> list[str]:
+        return steps_of(self.config)
+
+    @property
+    def is_trtllm(self) -> bool:
+        return self.backend == "tensorrtllm" or (self.backend == "python" and bool(self.parameter("gpt_model_path")))
+
+    @property
+    def is_llm_api(self) -> bool:
+        return "triton_config" in self.engine_arguments
+
+    @property
+    def runs_in_a_stub(self) -> bool:
+        return self.backend in ("python", "vllm") or (self.backend != "tensorrtllm" and self._has_model_py())
+
+    @property
+    def paths(self) -> list[Path]:
+        """The absolute paths that it will read."""
+        named = [*map(self.parameter, _PATH_PARAMETERS), *map(self.engine_arguments.get, ("model", "tokenizer"))]
+        return [Path(text) for text in named if isinstance(text, str) and text.startswith("/")]
+
+    def _has_model_py(self) -> bool:
+        return any(self.folder.glob("[0-9]*/model.py"))
+
+    def parameter(self, name: str) -> str | None:
+        value: str = self.config.parameters[name].string_value if name in self.config.parameters else ""
+        return value if value and not value.startswith("${") else None  # a template's placeholder means the default
+
+    def number(self, argument: str) -> int | None:
+        value = self.engine_arguments.get(argument)
+        return value if isinstance(value, int) and value > 0 else None
+
+    def pinned_by_instance_group(self, visible: int) -> list[int]:
+        """The GPU of each instance."""
+        return [
+            gpu
+            for group in self.config.instance_group
+            if group.kind == KIND_GPU or (group.kind == KIND_AUTO and group.gpus)
+            for gpu in list(group.gpus or range(visible)) * max(group.count, 1)
+        ]
+
+    def gpus(self, ranks: int, visible: int) -> list[int]:
+        """Where each instance or rank belongs. Empty for a CPU model, and where the config leaves it open."""
+        kinds = {group.kind for group in self.config.instance_group}
+        listed = self.parameter("gpu_device_ids") or self.parameter("GPU_DEVICE_IDS")
+        # The LLM API reads the list only for several instances.
+        if listed and not (self.is_llm_api and sum(group.count for group in self.config.instance_group) < 2):
+            try:
+                return [int(number) for number in listed.replace(";", ",").split(",")]
+            except ValueError:
+                raise BadInput(f"{self.folder}/config.pbtxt: '{listed}' is not a list of GPU numbers.") from None
+        if self.is_trtllm:
+            explicit = any(group.gpus for group in self.config.instance_group)
+            return self.pinned_by_instance_group(visible) if explicit else list(range(ranks))
+        if pinned := self.pinned_by_instance_group(visible):
+            return pinned
+        split = (self.number("tensor_parallel_size") or 1) * (self.number("pipeline_parallel_size") or 1)
+        if self.is_llm_api:  # its config says KIND_CPU
+            return list(range(split))
+        return list(range(max(split, ranks))) if KIND_MODEL in kinds and max(split, ranks) > 1 else []
+
+    @property
+    def could_use_a_gpu(self) -> bool:
+        return not self.steps and {group.kind for group in self.config.instance_group} != {KIND_CPU}
+
+
+def read_repository(repository: Path) -> list[UserModel]:
+    """In the order that they can load: an ensemble comes after its steps."""
+    if (repository / "config.pbtxt").exists():
+        raise BadInput(f"{repository} is one model. --model-repository takes the folder that holds the models.")
+    folders = [path for path in sorted(repository.iterdir()) if path.is_dir() and not path.name.startswith(".")]
+    models = [_read_model(folder) for folder in folders if folder.name not in ("__pycache__", "lost+found")]
+    if not models:
+        raise BadInput(f"{repository} holds no models.")
+    ordered: dict[str, UserModel] = {}
+    names = {model.name for model in models}
+    while ready := [m for m in models if m.name not in ordered and names.intersection(m.steps) <= ordered.keys()]:
+        ordered |= {model.name: model for model in ready}
+    return [*ordered.values(), *(model for model in models if model.name not in ordered)]
+
+
+def _read_model(folder: Path) -> UserModel:
+    """Whether a faulty file is fatal is for Triton to say."""
+    arguments = {}
+    for file in (*folder.glob("config.pbtxt"), *folder.glob("*/model.json"), *folder.glob("*/model.yaml")):
+        with suppress(OSError, ValueError):
+            redaction.hide_secrets_in(_text(file))
+    versions = sorted((path for path in folder.glob("[0-9]*") if path.name.isdecimal()), key=lambda v: int(v.name))
+    for file in (version / name for version in versions[-1:] for name in ("model.json", "model.yaml")):
+        with suppress(OSError, ValueError, yaml.YAMLError):
+            content = yaml.safe_load(_text(file).expandtabs())  # YAML reads JSON too
+            arguments = content if isinstance(content, dict) else {}
+    try:
+        return UserModel(folder, parse_config(_text(folder / "config.pbtxt")), arguments)
+    except FileNotFoundError:
+        return UserModel(folder, parse_config(""), arguments)
+    except (OSError, ValueError) as error:
+        return UserModel(folder, parse_config(""), arguments, unreadable=str(error))
+
+
+def _text(path: Path) -> str:
+    if path.stat().st_size > MOST_CONFIG_BYTES:
+        raise ValueError(f"{path} is larger than {MOST_CONFIG_BYTES >> 20} MiB")
+    return path.read_text(encoding="utf-8-sig", errors="replace")

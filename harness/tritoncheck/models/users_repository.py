@@ -1,0 +1,176 @@
+"""The user's own model repository, as the source of a server's models."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tritoncheck.models.private_copy import copy_models
+from tritoncheck.models.served import ON_LOOPBACK, Mpi, ServedModel, mounts_for
+from tritoncheck.models.source import Feature, Llm, ModelSource, ServerSite
+from tritoncheck.models.trtllm_engine import BuiltEngine, read_engine
+from tritoncheck.models.users_configs import UserModel, read_repository
+from tritoncheck.support.errors import BadInput, CouldNotAsk, NotRun
+from tritoncheck.support.failures import NotReady
+from tritoncheck.text.dialects import WithInputs, missing_inputs, recognise
+from tritoncheck.text.route import Dialect, TextRoute
+
+NO_USAGE_REPORTS = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
+VLLM_DEFAULT_BATCH = 256
+
+
+class UsersRepository(ModelSource):
+    replaces_llms = True
+
+    @cached_property
+    def models(self) -> list[UserModel]:
+        """All of them, or those that the user's own --load-model flags name, with their steps."""
+        assert self.settings.model_repository
+        models = read_repository(self.settings.model_repository)
+        named = {flag.partition("=")[2] for flag in self.settings.server.flags if flag.startswith("--load-model=")}
+        if not named or "*" in named:
+            return models
+        for model in reversed(models):
+            named.update(model.steps if model.name in named else ())
+        return [model for model in models if model.name in named]
+
+    @cached_property
+    def built(self) -> list[BuiltEngine]:
+        """The TensorRT-LLM engines that the configs name."""
+        named = [Path(path) for model in self.models if (path := model.parameter("gpt_model_path"))]
+        return [read_engine(folder) for folder in map(self._on_host, named) if (folder / "config.json").is_file()]
+
+    @cached_property
+    def ranks(self) -> int:
+        if self.settings.server.env.get("TRTLLM_ORCHESTRATOR") == "1":
+            return 1
+        return self.settings.server.ranks or max((engine.ranks for engine in self.built), default=1)
+
+    def lacks(self, feature: Feature) -> str | None:
+        return f"nothing is known about {feature} in your repository"
+
+    def gpus_needed(self, by_check: int) -> int:
+        return max([by_check, *(gpu + 1 for model in self.models for gpu in self._gpus(model, visible=1))])
+
+    def uses_gpu(self) -> bool:
+        return any(model.could_use_a_gpu for model in self.models)
+
+    def deploy(self, llms: Sequence[Llm], site: ServerSite) -> list[ServedModel]:
+        mounts = [mount for model in self.models for mount in self._mounts(model, site)]
+        copy = copy_models([model.folder for model in self.models], site.repository, site.can_overlay)
+        deployed = [self._deployed(model, site, [*mounts, *copy.read_only]) for model in self.models]
+        return [replace(model, overlays=copy.overlays) for model in deployed]
+
+    def settle(self, served: Sequence[ServedModel], read_config: Callable[[str], Any]) -> list[ServedModel]:
+        """Finds the text models in the configs that the running server has completed."""
+        for model in self.models:
+            if model.unreadable:
+                why = f"Triton loaded {model.name}, but tritoncheck cannot read its config: {model.unreadable}"
+                raise CouldNotAsk(why)
+        configs = {model.name: read_config(model.name) for model in served}
+        return [self._with_text(model, configs) for model in served]
+
+    def _with_text(self, model: ServedModel, configs: Mapping[str, Any]) -> ServedModel:
+        config, given = configs[model.name], self.settings.requests.get(model.name, {})
+        declared = [tensor.name for tensor in config.input]
+        if unknown := [tensor for tensor in given if tensor not in declared]:
+            raise BadInput(f"[requests]: {model.name} has no input '{unknown[0]}'. It has: {', '.join(declared)}.")
+        if not (dialect := recognise(config, self.inventory.server_version)):
+            return model
+        if taken := given.keys() & dialect.inputs("", 1, stream=False).keys():
+            raise BadInput(
+                f"[requests]: {model.name} is a text model, so tritoncheck fills in {min(taken)} itself. "
+                "Give its prompts as [[prompts]]."
+            )
+        dialect = WithInputs(dialect, given)
+        is_a_step = any(model.name in other.steps for other in self.models)
+        if (missing := missing_inputs(config, dialect)) and is_a_step:
+            return model  # it is asked through the model that uses it
+        if missing:
+            why = f"{model.name} takes a prompt, but also requires {missing[0]}. Give that input under [requests]."
+            return replace(model, cannot_be_prompted=why)
+        return replace(model, text=self._text(model.name, dialect, configs))
+
+    def _deployed(self, model: UserModel, site: ServerSite, mounts: Sequence[Path]) -> ServedModel:
+        gpus, notes = self._gpus(model, len(site.gpus)), []
+        if model.backend == "vllm" and gpus and not site.confined:
+            raise NotRun(f"vLLM could move {model.name} to a GPU that is not this job's. Use the docker runtime")
+        if model.is_trtllm and not model.parameter("gpu_device_ids") and model.pinned_by_instance_group(0):
+            notes.append(
+                f"{model.name}: TensorRT-LLM ignores instance_group. Pin it with the parameter gpu_device_ids."
+            )
+        engines = [f"--load-model={other.name}" for other in self.models if other.is_trtllm]
+        worker_flags = ["--model-control-mode=explicit", *engines] if engines else []
+        flags = self.settings.server.flags
+        loads_nothing = "--model-control-mode=explicit" in flags and not any("--load-model" in flag for flag in flags)
+        opens_ports = model.backend == "vllm" or model.is_llm_api
+        return ServedModel(
+            name=model.name,
+            triton_models=[model.name],
+            gpus=gpus,
+            weights_in="stub" if model.runs_in_a_stub else "server",
+            mpi=Mpi(self.ranks, ["--bind-to", "none"], worker_flags) if self.ranks > 1 or engines else None,
+            flags=["--load-model=*"] if loads_nothing and model is self.models[0] else [],
+            env=NO_USAGE_REPORTS
+            | {name: os.environ[name] for name in ("HF_TOKEN",) if name in os.environ}
+            | (ON_LOOPBACK if opens_ports and not site.own_network else {}),
+            mounts=mounts,
+            # As upstream launches TensorRT-LLM: auto-complete starts a second stub, and a rank joins MPI only once.
+            auto_complete=not any(other.is_trtllm for other in self.models),
+            opens_ports=opens_ports,
+            notes=notes,
+        )
+
+    def _gpus(self, model: UserModel, visible: int) -> list[int]:
+        spans = max([self.ranks, *(engine.ranks for engine in self.built)]) if model.is_trtllm else self.ranks
+        return model.gpus(spans, visible)
+
+    def _mounts(self, model: UserModel, site: ServerSite) -> list[Path]:
+        """A missing backend or path is reported now, not at the end of a long load."""
+        brings_its_own = any(model.folder.glob(f"**/libtriton_{model.backend}.so"))
+        if model.backend and model.backend not in self.inventory.backends and not brings_its_own:
+            present = ", ".join(self.inventory.backends) or "none"
+            raise NotReady(
+                f"{model.name}: needs the {model.backend} backend, which the target lacks. It has: {present}."
+            )
+        mounts = []
+        for path in model.paths:
+            if self._on_host(path) == path and path.exists():
+                mounts += mounts_for(path)
+            elif not self._on_host(path).exists() and "yes" not in site.run(["sh", "-c", _EXISTS, "sh", str(path)]):
+                raise BadInput(
+                    f"{model.name}: its config names {path}, which is neither on this machine nor in the target. "
+                    f'Add "FOLDER_HERE:{path}" to server.mounts in tritoncheck.toml.'
+                )
+        return mounts
+
+    def _on_host(self, path: Path) -> Path:
+        for mount in self.settings.server.mounts:
+            if path.is_relative_to(mount.inside):
+                return mount.source / path.relative_to(mount.inside)
+        return path
+
+    def _text(self, name: str, dialect: Dialect, configs: Mapping[str, Any]) -> TextRoute:
+        config = configs[name]
+        parts = [model for model in self.models if model.name in (name, *self._steps(name))]
+        sizes = [engine.batch_size for engine in self.built]
+        sizes += [size for part in parts if (size := part.number("max_num_seqs") or part.number("max_batch_size"))]
+        sizes += [VLLM_DEFAULT_BATCH for part in parts if part.backend == "vllm"]
+        contexts = [engine.context_tokens for engine in self.built]
+        contexts += [size for part in parts if (size := part.number("max_model_len") or part.number("max_seq_len"))]
+        return TextRoute(
+            name,
+            dialect,
+            streams=any(configs[part.name].model_transaction_policy.decoupled for part in parts),
+            batch_size=next(iter(sizes), config.max_batch_size or None),
+            context_tokens=min(contexts, default=None),
+            tokens_per_number=5 if contexts and min(contexts) < 2048 else 3,  # the tokenizer is unknown
+        )
+
+    def _steps(self, name: str) -> list[str]:
+        return [step for model in self.models if model.name == name for step in model.steps]
+
+
+_EXISTS = '[ ! -e "$1" ] || echo yes'

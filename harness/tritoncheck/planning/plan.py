@@ -1,0 +1,154 @@
+"""What a run sets out to do: each check, on each target, with each engine."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from tritoncheck.authoring import catalog
+from tritoncheck.authoring.catalog import DeclaredCase, DeclaredCheck
+from tritoncheck.authoring.declaration import ANY_ENGINE, Needs
+from tritoncheck.deployment.testbed import Testbed
+from tritoncheck.engines import ENGINES, engine_versions
+from tritoncheck.engines.base import Engine
+from tritoncheck.engines.reference import Reference
+from tritoncheck.models.source import ModelSource
+from tritoncheck.models.users_repository import UsersRepository
+from tritoncheck.planning.request import RunRequest
+from tritoncheck.record.schema import Check
+from tritoncheck.settings.file import Settings
+from tritoncheck.support import redaction
+from tritoncheck.support.errors import BadInput, LacksFeature, MissingBackend
+from tritoncheck.support.wording import nearest
+from tritoncheck.targets.base import PreparedTarget, Target
+from tritoncheck.targets.inventory import Inventory
+
+
+@dataclass(frozen=True)
+class Variant:
+    target: Target
+    engine: str | None
+    repetition: int
+    on_repository: bool = False  # it runs on the user's own models, and so on no engine
+    wanted: bool = True  # false for an engine that the target has and --engine left out
+
+    @property
+    def source(self) -> str | None:
+        """Where its models come from, as the record's `engine` names that."""
+        return "repository" if self.on_repository else self.engine
+
+    @property
+    def id(self) -> str:
+        repetition = f"repeat{self.repetition}" if self.repetition > 1 else None
+        return "-".join(filter(None, [self.target.name, self.source, repetition]))
+
+
+@dataclass(frozen=True)
+class Planned:
+    case: DeclaredCase
+    check: DeclaredCheck
+    variant: Variant
+    parameters: str = ""  # those that the case's author added
+
+    @property
+    def name(self) -> str:
+        return f"{self.check.name}[{self.parameters}]" if self.parameters else self.check.name
+
+    @property
+    def id(self) -> str:
+        return f"{self.case.name}.{self.name}[{self.variant.id}]"
+
+    @property
+    def gpus(self) -> int:
+        """An engine takes one if it can."""
+        return max(self.check.needs.gpus, int(self.variant.source is not None))
+
+    @property
+    def group(self) -> str:
+        """The checks of a group may share a server, so they run together. One repository is one server."""
+        if self.variant.on_repository:
+            return self.variant.id
+        return f"{self.case.name} {self.variant.id} {self.gpus} {'MIG' * self.check.needs.mig}"
+
+    def is_affected(self, server_version: str | None) -> bool:
+        return bool(server_version and self.check.affects.covers(server_version, self.variant.source))
+
+    def record(self, options: RunRequest, server_version: str | None) -> Check:
+        case, check, variant = self.case, self.check, self.variant
+        own_file = None if case.path.is_relative_to(catalog.PACKAGED) else case.path
+        return Check(
+            id=self.id,
+            case=case.name,
+            check=self.name,
+            target=variant.target.name,
+            engine=variant.source,
+            uses_engine=check.needs.engine,
+            repetition=variant.repetition,
+            topic=case.topic,
+            title=redaction.clear(check.title),
+            reports=[redaction.clear(link) for link in case.declaration.reports],
+            affected=self.is_affected(server_version),
+            fixed_in=check.affects.fixed_in(variant.source),
+            race=case.declaration.race,
+            needs=check.needs.hardware,
+            any_model=check.needs.repository != "no",
+            rerun=options.rerun(own_file, [case.name, check.name], variant.target.name, variant.engine),
+        )
+
+
+def variants(check: DeclaredCheck, options: RunRequest, testbed: Testbed) -> list[Variant]:
+    settings = options.settings
+    for engine in check.affects.ranges.keys() - {ANY_ENGINE, *ENGINES}:
+        raise BadInput(f"{check.function}: `affects` names the engine '{engine}'. {nearest(engine, ENGINES)}")
+    if check.needs.repository == "only" and not settings.model_repository:
+        return []
+    on_repository = bool(settings.model_repository) and check.needs.repository != "no"
+    found = []
+    for target in options.targets:
+        engines: Sequence[str | None] = [None]
+        wanted = engines
+        if check.needs.engine and not settings.model_repository:
+            present = engine_names(target, testbed)
+            wanted = [*settings.engine] or [*present] or [None]
+            engines = list(dict.fromkeys([*wanted, *present]))
+        repetitions = range(1, options.repeat + 1)
+        found += [Variant(target, name, n, on_repository, name in wanted) for name in engines for n in repetitions]
+    return found
+
+
+def engine_names(target: Target, testbed: Testbed) -> list[str]:
+    """Returns the engines that run unless --engine says otherwise. An embedded release need not be fetched for it."""
+    stand_in = [Reference.name] if target.kind == "embedded" else []
+    if stand_in and not testbed.settings.backend:
+        return stand_in
+    prepared = testbed.prepare(target)
+    present = engine_versions(prepared.inventory, testbed.settings) if isinstance(prepared, PreparedTarget) else {}
+    return [name for name in present if not ENGINES[name].stand_in] or stand_in
+
+
+def require_suitable(check: DeclaredCheck, settings: Settings) -> None:
+    if settings.model_repository and check.needs.repository == "no":
+        raise LacksFeature("it brings its own models, so it does not suit --model-repository")
+
+
+def model_source(variant: Variant, needs: Needs, inventory: Inventory, options: RunRequest) -> ModelSource | None:
+    if variant.on_repository:
+        return UsersRepository(inventory, options.settings)
+    return make_engine(variant.engine, inventory, options.settings, options.fault) if needs.engine else None
+
+
+def make_engine(name: str | None, inventory: Inventory, settings: Settings, fault: str | None = None) -> Engine:
+    if name is None:
+        raise MissingBackend("the target has no vLLM or TensorRT-LLM backend")
+    engine = ENGINES[name](inventory, settings, fault)
+    if engine.version() is None:
+        raise MissingBackend(f"the target does not have the {name} engine")
+    return engine
+
+
+def shards(selected: Iterable[Planned], count: int) -> dict[str, int]:
+    """Each check's shard, by its id. This depends on nothing but the ids, so every machine agrees."""
+    checks = sorted(selected, key=lambda planned: (not planned.check.needs.engine, planned.group, planned.id))
+    groups = list(dict.fromkeys(planned.group for planned in checks))
+    if len(groups) < count:
+        return {planned.id: place % count + 1 for place, planned in enumerate(checks)}
+    of_group = {group: place % count + 1 for place, group in enumerate(groups)}
+    return {planned.id: of_group[planned.group] for planned in checks}

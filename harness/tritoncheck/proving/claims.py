@@ -1,0 +1,64 @@
+"""What has to be seen for a case to count as proved, and on which releases."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from tritoncheck.authoring.catalog import DeclaredCase, DeclaredCheck
+from tritoncheck.engines.reference import Reference
+from tritoncheck.support.versions import in_range
+
+
+@dataclass(frozen=True)
+class Claim:
+    """That on this release the check shows its symptom, or else that it passes.
+
+    Under a fault a single check need not fail, so those claims are judged together, for the whole case.
+    """
+
+    case: str
+    check: str
+    release: str
+    red: bool
+    fault: str | None = None
+    race: bool = False
+
+
+def provable(case: DeclaredCase) -> list[DeclaredCheck]:
+    """A check that runs only on the user's repository has no release and no fault to fail on."""
+    return [check for check in case.checks if check.needs.repository != "only"]
+
+
+def claims_of(case: DeclaredCase, releases: Sequence[str], races: Sequence[DeclaredCase]) -> list[Claim]:
+    """`races` are all the cases that are races, since one may set off another."""
+    claims, newest = [], releases[-1]
+    faults = case.declaration.proof.names if case.declaration.proof else ()
+    for check in provable(case):
+        suitable = [release for release in releases if _applies(check, release)]
+        affected = [release for release in suitable if _has(check, release)]
+        claims += [Claim(case.name, check.name, newest, red=True, fault=fault) for fault in faults]
+        chosen = list(_at_the_edges(suitable, affected)) if affected or faults else []
+        if case.declaration.race and affected:  # it takes long to fire, so it has to only once
+            chosen = [release for release in chosen if release not in affected] + [_calmest(affected, races)]
+        claims += [Claim(case.name, check.name, at, at in affected, race=case.declaration.race) for at in chosen]
+    return claims
+
+
+def _at_the_edges(releases: Sequence[str], affected: Sequence[str]) -> Iterator[str]:
+    """Both ends of the range, the neighbour beyond each, and the newest. A range that is off by one then fails."""
+    for place, release in enumerate(releases):
+        beside = [other in affected for other in releases[max(place - 1, 0) : place + 2]]
+        if len(set(beside)) > 1 or release == releases[-1] or (place == 0 and release in affected):
+            yield release
+
+
+def _applies(check: DeclaredCheck, release: str) -> bool:
+    return not check.needs.since or in_range(release, f">={check.needs.since}")
+
+
+def _has(check: DeclaredCheck, release: str) -> bool:
+    return check.affects.covers(release, Reference.name if check.needs.engine else None)
+
+
+def _calmest(releases: Sequence[str], races: Sequence[DeclaredCase]) -> str:
+    """The newest of those that have the fewest races."""
+    return min(reversed(releases), key=lambda at: sum(race.declaration.affects.covers(at, None) for race in races))

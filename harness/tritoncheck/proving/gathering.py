@@ -1,0 +1,63 @@
+"""Runs every claim, several runs at a time."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+
+from tritoncheck.authoring.catalog import DeclaredCase
+from tritoncheck.engines.reference import Reference
+from tritoncheck.proving.claims import Claim
+from tritoncheck.proving.proof import Proof, Sighting
+from tritoncheck.proving.trials import Trials, bare_check
+from tritoncheck.support.grouping import grouped
+
+RACE_TRIES = 3
+_CLAIMS_PER_RUN = 10  # each run costs a second or two to start, and the last long one leaves a core idle
+
+
+def gather(
+    cases: Sequence[DeclaredCase], claims: Sequence[Claim], trials: Trials, report: Callable[[Proof], None]
+) -> list[Proof]:
+    """Each proof is reported as soon as it is complete."""
+    sightings: dict[Claim, list[Sighting]] = {}
+    proofs: dict[str, Proof] = {}
+
+    def report_complete() -> None:
+        for case in [case for case in cases if case.name not in proofs]:
+            own = [claim for claim in claims if claim.case == case.name]
+            if all(claim in sightings for claim in own):
+                proofs[case.name] = Proof(case, [seen for claim in own for seen in sightings[claim]])
+                report(proofs[case.name])
+
+    report_complete()
+    # Checks spend half their time waiting.
+    pool = ThreadPoolExecutor(2 * len(os.sched_getaffinity(0)))
+    try:
+        runs = [pool.submit(_examine, batch, trials, number) for number, batch in enumerate(_batches(claims), start=1)]
+        for run in as_completed(runs):
+            sightings |= grouped(run.result(), lambda seen: seen.claim)
+            report_complete()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    return [proofs[case.name] for case in cases]
+
+
+def _batches(claims: Sequence[Claim]) -> list[list[Claim]]:
+    """The claims that share a run. The slowest come first: races, then the larger runs."""
+    batches = []
+    for shared in grouped(claims, lambda claim: (claim.release, claim if claim.race else claim.fault)).values():
+        count = -(-len(shared) // _CLAIMS_PER_RUN)
+        batches += [shared[start::count] for start in range(count)]
+    return sorted(batches, key=lambda batch: (not batch[0].race, -len(batch)))
+
+
+def _examine(batch: Sequence[Claim], trials: Trials, number: int, tries: int = 1) -> list[Sighting]:
+    first = batch[0]
+    fault = {"fault": first.fault} if first.fault else {}
+    label = "-".join([f"{number:02}", first.release, *fault.values(), *[f"try{tries}"] * first.race])
+    claim_of = {(claim.case, claim.check): claim for claim in batch}
+    results = trials.run(label, list(claim_of), triton=first.release, engine=Reference.name, **fault)
+    sightings = [Sighting(claim_of[result.case, bare_check(result)], result, tries) for result in results]
+    if any(seen.missed_race for seen in sightings) and tries < RACE_TRIES:
+        return _examine(batch, trials, number, tries + 1)
+    return sightings

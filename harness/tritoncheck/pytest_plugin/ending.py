@@ -1,0 +1,151 @@
+"""The end of a run, however it comes: clean-up, the reports, the exit status and the summary."""
+
+import os
+import signal
+import threading
+from contextlib import suppress
+from typing import Any
+
+import psutil
+import pytest
+
+from tritoncheck.deployment.testbed import Testbed
+from tritoncheck.planning.request import RunRequest
+from tritoncheck.pytest_plugin.running import CheckRunner
+from tritoncheck.pytest_plugin.scheduling import keep_timings
+from tritoncheck.pytest_plugin.workers import is_parallel
+from tritoncheck.record.run_folder import RunFolder
+from tritoncheck.record.schema import Run
+from tritoncheck.support import progress
+from tritoncheck.support.digests import folder_digest
+from tritoncheck.support.errors import BadInput, TritoncheckError
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class RunEnding:
+    def __init__(
+        self, config: pytest.Config, options: RunRequest, testbed: Testbed, folder: RunFolder, runner: CheckRunner
+    ) -> None:
+        self._options = options
+        self._testbed = testbed
+        self._folder = folder
+        self._runner = runner
+        self._is_worker = hasattr(config, "workerinput")
+        self._summary: list[str] = []
+        self._handlers: dict[signal.Signals, Any] = {}
+        if threading.current_thread() is threading.main_thread():
+            wanted = [number for number in _STOP_SIGNALS if number != signal.SIGHUP or not signal.getsignal(number)]
+            self._handlers = {number: signal.signal(number, self._interrupt) for number in wanted}
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        self._ignore_signals()
+        if self._is_worker:
+            self._clean_up()
+            return
+        if is_parallel(session.config) and session.exitstatus == pytest.ExitCode.INTERRUPTED:
+            self._interrupt_workers()
+        # Whoever sent SIGTERM may send SIGKILL soon, so the reports come before the clean-up.
+        run = self._folder.recorded()
+        if not self._folder.is_claimed:
+            return
+        ran_other_tests = session.testscollected and run and not run.targets and not self._runner.interrupted_by
+        if ran_other_tests and not self._options.given and run and run.command[0] != "tritoncheck":
+            self._folder.withdraw()
+            return
+        looks_harmless = [pytest.ExitCode.OK, *[pytest.ExitCode.NO_TESTS_COLLECTED] * bool(run and run.targets)]
+        if not self._report(run, session) and session.exitstatus in looks_harmless:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._summary:
+            terminalreporter.section("tritoncheck")
+            for line in self._summary:
+                terminalreporter.line(line)
+
+    def pytest_unconfigure(self) -> None:
+        if self._runner.keeps_server:
+            self._hold_server()
+        self._clean_up()
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+
+    def _report(self, run: Run | None, session: pytest.Session) -> bool:
+        """Whatever makes pytest fail goes into the record, so that the reports are red exactly when the run is."""
+        from tritoncheck.pytest_plugin.summary import summarise
+        from tritoncheck.record.outcome import outcome
+        from tritoncheck.record.reading import read_run
+        from tritoncheck.reporting import write_reports
+
+        folder = self._folder.path
+        try:
+            self._folder.finish(self._late_problems(run, session) if run else [])
+            if session.exitstatus != pytest.ExitCode.OK and outcome(read_run(folder)).green:
+                self._folder.finish([f"pytest ended with status {int(session.exitstatus)}, outside any check."])
+            recorded = write_reports(folder)
+        except (OSError, TritoncheckError) as problem:
+            self._summary = [f"error: could not write the reports in {folder}: {problem}"]
+            return False
+        if not self._options.fault:
+            keep_timings(recorded.results)
+        self._summary = summarise(recorded, folder)
+        return outcome(recorded).green
+
+    def _late_problems(self, run: Run, session: pytest.Session) -> list[str]:
+        if not run.targets and session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
+            selection = f"-k '{session.config.option.keyword}'" if session.config.option.keyword else "the selection"
+            return [f"No check matches {selection}. `tritoncheck list` shows the cases."]
+        repository = self._options.settings.model_repository
+        if repository and run.repository_digest and not self._runner.interrupted_by:
+            with suppress(BadInput):
+                if folder_digest(repository) == run.repository_digest:
+                    return []
+            return [f"{repository} changed during the run, so its results are not all for the same contents."]
+        return []
+
+    def _clean_up(self) -> None:
+        self._ignore_signals()
+        self._testbed.close()
+
+    def _hold_server(self) -> None:
+        for deployment in self._testbed.servers.running:
+            server, ports = deployment.require_process(), deployment.endpoint.ports
+            state = "is still up" if server.job.exit_code() is None else "has exited, but its files are still there"
+            progress.say(
+                f"the server {state}.\n"
+                f"  HTTP     curl -X POST http://127.0.0.1:{ports.http}/v2/repository/index\n"
+                f"  gRPC     127.0.0.1:{ports.grpc}\n"
+                f"  Metrics  http://127.0.0.1:{ports.metrics}/metrics\n"
+                f"  Models   {server.options.repositories[0]}\n"
+                f"  Log      {server.evidence.log.path}"
+            )
+        stop = threading.Event()
+        for number in self._handlers:
+            signal.signal(number, lambda *_: stop.set())
+        progress.say(f"to stop it, press Ctrl-C or run: kill {os.getpid()}")
+        stop.wait()
+
+    def _interrupt(self, number: int, _frame: object) -> None:
+        # The exception may be swallowed, for one by an extension's import, or leave a job half started.
+        self._runner.interrupted_by, self._testbed.tidy = signal.Signals(number).name, False
+        raise KeyboardInterrupt(self._runner.interrupted_by)
+
+    def _ignore_signals(self) -> None:
+        """A second signal must not cut the reports or the clean-up short."""
+        for number in self._handlers:
+            signal.signal(number, lambda *_: None)
+
+    def _interrupt_workers(self) -> None:
+        """A signal may have reached only the controller."""
+        workers = [child for child in psutil.Process().children() if _is_worker(child)]
+        for worker in workers:
+            with suppress(psutil.NoSuchProcess):
+                worker.terminate()
+
+
+def _is_worker(process: psutil.Process) -> bool:
+    with suppress(psutil.NoSuchProcess):
+        return os.getsid(process.pid) == os.getsid(0)
+    return False

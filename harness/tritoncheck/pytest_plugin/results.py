@@ -1,0 +1,108 @@
+"""From what a check observed to its result in the record."""
+
+from datetime import datetime, timezone
+from pathlib import Path
+
+from tritoncheck import diagnosis
+from tritoncheck.authoring.events import MOST_MESSAGE_CHARACTERS, events_of
+from tritoncheck.authoring.observations import Observations
+from tritoncheck.deployment.evidence import diagnose_log, excerpt
+from tritoncheck.judges.verdict import Decision, Expectation, decide
+from tritoncheck.planning.plan import Planned
+from tritoncheck.record.schema import Check, Result, TargetRecord, Verdict
+from tritoncheck.settings.policy import Waiver, waiver_in_force
+from tritoncheck.support import redaction
+from tritoncheck.support.errors import MissingBackend
+
+_QUOTING_FIELDS = {"message", "notes", "retries", "diagnosis", "log_excerpt", "measurements"}
+
+
+def unstarted(planned: Planned, run_id: str, problem: str) -> Result:
+    return Result(
+        id=planned.id,
+        run=run_id,
+        case=planned.case.name,
+        check=planned.name,
+        target=planned.variant.target.name,
+        engine=planned.variant.source,
+        repetition=planned.variant.repetition,
+        verdict=Verdict.ERROR,
+        simulated=False,
+        symptom=False,
+        message=problem,
+        seconds=0,
+        finished=datetime.now(timezone.utc),
+    )
+
+
+def observed(planned: Planned, run_id: str, seen: Observations, folder: Path) -> Result:
+    """The facts of a result, with no verdict yet."""
+    result = unstarted(planned, run_id, "")
+    result.simulated = bool(seen.stand_ins)
+    result.stand_ins = seen.stand_ins
+    result.attempts = seen.attempts
+    result.retries = seen.servers.retries
+    result.gpus = seen.servers.leased
+    result.notes = list(seen.notes)
+    result.measurements = seen.measurements
+    result.evidence = [str(log.folder.relative_to(folder)) for log in seen.servers.logs]
+    result.assertion_held = seen.judged
+    result.symptom_blocks_passed = seen.blocks_passed
+    result.symptom_blocks_failed = list(dict.fromkeys(symptom.block for symptom in seen.symptoms))
+    result.after_a_control = any(symptom.after_a_control for symptom in seen.symptoms)
+    return result
+
+
+def judged(
+    result: Result, seen: Observations, case_file: Path, check: Check, target: TargetRecord, waivers: list[Waiver]
+) -> Result:
+    """Adds the verdict and its reasons, and clears the result of secrets."""
+    waiver = waiver_in_force(waivers, result, target, datetime.now(timezone.utc).date())
+    built_in = check.affected and target.kind == "embedded"
+    expected = Expectation(bool(waiver) or built_in, must_show=built_in, known_race=check.affected and check.race)
+    decision = decide(list(events_of(seen, case_file)), expected)
+
+    result.verdict, result.symptom = decision.verdict, decision.only_the_symptom
+    result.race_missed, result.unexpected_pass = decision.race_missed, decision.unexpected_pass
+    result.missing_backend = any(isinstance(error, MissingBackend) for error in seen.raised)
+    result.message = _message(decision, check, seen)
+    if decision.verdict is Verdict.KNOWN and waiver:
+        result.notes.append(f"Waived by {waiver.owner} until {waiver.expires}: {waiver.reason}")
+    elif seen.symptoms and not decision.only_the_symptom:
+        result.notes.append("The case's symptom showed, but something else went wrong too, which no waiver covers.")
+    elif decision.verdict is Verdict.FAILED and check.affected and seen.raised and not seen.symptoms:
+        result.notes.append("This release has the case's bug, but this failure is not its symptom.")
+    if decision.verdict in (Verdict.FAILED, Verdict.ERROR, Verdict.KNOWN) and seen.servers.logs:
+        diagnosed = [(log, diagnose_log(log)) for log in reversed(seen.servers.logs)]
+        log, result.diagnosis = next((pair for pair in diagnosed if pair[1].cause), diagnosed[0])
+        result.log_excerpt = excerpt(log, result.diagnosis.line_number)
+    fields = result.model_dump()
+    return Result.model_validate(fields | redaction.clear_everywhere({name: fields[name] for name in _QUOTING_FIELDS}))
+
+
+def explain(result: Result, check: Check, folder: Path) -> str:
+    """All that a person needs at a terminal."""
+    lines = [result.message, ""]
+    if result.diagnosis and result.diagnosis.cause:
+        lines += [diagnosis.describe(result.diagnosis), ""]
+    facts = [
+        ("Target", " with ".join(filter(None, [result.target, result.engine]))),
+        *(("Simulated", stand_in) for stand_in in result.stand_ins),
+        *(("Note", note) for note in result.notes),
+        *(("Report", link) for link in check.reports),
+        *(("Evidence", str(folder / evidence)) for evidence in result.evidence),
+        ("Rerun", check.rerun),
+    ]
+    return "\n".join([*lines, *(f"{name + ':':<11}{text}" for name, text in facts)])
+
+
+def _message(decision: Decision, check: Check, seen: Observations) -> str:
+    if decision.race_missed:
+        return f"this release has the race, but it did not fire in {seen.attempts or 'its'} attempts."
+    if decision.unexpected_pass:
+        return f"unexpected pass: `affects` says that {check.target} has this bug, but it did not show."
+    message = redaction.shorten("\n".join(decision.reasons), MOST_MESSAGE_CHARACTERS) or check.title
+    if decision.only_the_symptom and check.affected:
+        fix = f"Triton {check.fixed_in} fixes it" if check.fixed_in else "no release is known to fix it"
+        message += f"\nThis is a known bug of this release; {fix}."
+    return message

@@ -1,0 +1,217 @@
+"""Running each check: the `triton` fixture, the line in results.jsonl, and the verdict that pytest shows."""
+
+import time
+from collections.abc import Generator, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+
+import pytest
+from _pytest.runner import runtestprotocol
+
+from tritoncheck.authoring import observations, plain_asserts
+from tritoncheck.authoring.events import record_server_endings
+from tritoncheck.authoring.observations import Observations
+from tritoncheck.authoring.threads import CheckThreads
+from tritoncheck.authoring.triton import Triton
+from tritoncheck.deployment.evidence import folder_name
+from tritoncheck.deployment.pool import ServerUse
+from tritoncheck.deployment.testbed import Testbed
+from tritoncheck.models.source import ModelSource
+from tritoncheck.planning import plan
+from tritoncheck.planning.plan import Planned
+from tritoncheck.planning.request import RunRequest
+from tritoncheck.pytest_plugin import results
+from tritoncheck.pytest_plugin.collection import PLANNED
+from tritoncheck.record.run_folder import EVIDENCE, RunFolder
+from tritoncheck.record.schema import Check, Result, Verdict
+from tritoncheck.record.writing import append_result
+from tritoncheck.support import redaction
+from tritoncheck.support.deadline import deadline, deadline_paused
+from tritoncheck.support.errors import Infrastructure, NotApplicable, NotRun
+from tritoncheck.targets.base import PreparedTarget
+
+# What pytest calls each verdict, and its letter.
+_SHOWN_AS = {
+    Verdict.PASSED: ("passed", "."),
+    Verdict.FAILED: ("failed", "F"),
+    Verdict.KNOWN: ("xfailed", "x"),
+    Verdict.NOT_APPLICABLE: ("skipped", "s"),
+    Verdict.NOT_RUN: ("skipped", "s"),
+    Verdict.ERROR: ("error", "E"),
+}
+_HARMLESS = (Verdict.PASSED, Verdict.NOT_RUN, Verdict.NOT_APPLICABLE)
+
+
+@dataclass
+class _Attempt:
+    planned: Planned
+    seen: Observations = field(default_factory=observations.begin)
+    started: float = field(default_factory=time.monotonic)
+
+
+class CheckRunner:
+    def __init__(self, options: RunRequest, testbed: Testbed, folder: RunFolder) -> None:
+        self.keeps_server = False
+        self.interrupted_by: str | None = None
+        self._options = options
+        self._testbed = testbed
+        self._folder = folder
+        self._attempt: _Attempt | None = None
+        self._sources: dict[tuple[object, ...], ModelSource | None] = {}
+
+    def make_triton(self) -> Triton:
+        assert self._attempt
+        planned = self._attempt.planned
+        plan.require_suitable(planned.check, self._options.settings)
+        target, variant, needs = self._prepared(planned), planned.variant, planned.check.needs
+        key = (target, variant.source, needs.engine or variant.on_repository)
+        with deadline_paused():
+            if key not in self._sources:  # checks share a server only if they share its source
+                self._sources[key] = plan.model_source(variant, needs, target.inventory, self._options)
+            return Triton(self._testbed, target, self._sources[key], needs)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
+        """pytest hears of a check only once all of it is over, so that it shows the verdict that was recorded."""
+        if PLANNED not in item.stash:
+            return None
+        item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+        attempt = self._attempt = _Attempt(item.stash[PLANNED])
+        evidence = self._folder.path / EVIDENCE / folder_name(attempt.planned.id)
+        attempt.seen.servers = ServerUse(evidence, repetition=attempt.planned.variant.repetition)
+        plain_asserts.add_case_folder(attempt.planned.case.path.parent)
+        threads = CheckThreads(attempt.seen)
+        with threads.watching():
+            reports = runtestprotocol(item, log=False, nextitem=nextitem)
+            threads.settle()
+        record_server_endings(attempt.seen, self._options.settings.timeouts)
+        self._stop_if_interrupted()
+        result = self._finish(attempt, item, nextitem.stash.get(PLANNED, None) if nextitem else None)
+        self._attempt = None
+        for report in reports:
+            # The last report before the teardown is the call's, or the setup's if the check never began.
+            self._show(result if report is reports[-2] else None, item, report)
+            item.ihook.pytest_runtest_logreport(report=report)
+        item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+        return True
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_setup(self) -> Generator[None, None, None]:
+        if not self._attempt:
+            return (yield)
+        with self._deadline(self._attempt):
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self) -> Generator[None, None, None]:
+        with self._judging():
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_teardown(self) -> Generator[None, None, None]:
+        with self._judging():
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """Called for each phase, and for each subtest."""
+        self._stop_if_interrupted()
+        if not self._attempt:
+            return (yield)
+        raised, call.excinfo = call.excinfo, None  # or pytest would spend a second on a traceback that nobody sees
+        if raised:
+            self._attempt.seen.record(raised.value)
+        report = yield
+        self._show(None, item, report)
+        if raised and call.when == "setup":
+            report.outcome = "failed"  # so that the check is not called
+        if raised and item.config.getoption("usepdb", False) and not isinstance(raised.value, NotRun | NotApplicable):
+            call.excinfo, report.longrepr = raised, item.repr_failure(raised)
+        return report
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
+        if not hasattr(report, "tritoncheck"):
+            return None
+        if not report.tritoncheck:
+            return "", "", ""
+        verdict, simulated = Verdict(report.tritoncheck[0]), report.tritoncheck[1]
+        return *_SHOWN_AS[verdict], f"{verdict.upper()}{' (simulated)' * simulated}"
+
+    @contextmanager
+    def _judging(self) -> Iterator[None]:
+        if self._attempt:
+            with self._deadline(self._attempt), plain_asserts.watching():
+                yield
+        else:
+            yield
+
+    def _deadline(self, attempt: _Attempt) -> AbstractContextManager[None]:
+        seconds = self._options.settings.timeouts.check
+        return deadline(seconds, f"The check did not end in {seconds:g} s (timeouts.check).", attempt.seen.record)
+
+    def _stop_if_interrupted(self) -> None:
+        if self.interrupted_by:  # so whatever the check saw last says nothing about the target
+            raise KeyboardInterrupt(self.interrupted_by)
+
+    def _finish(self, attempt: _Attempt, item: pytest.Item, following: Planned | None) -> Result:
+        result = self._judge(attempt)
+        try:
+            self._release(result.verdict, attempt, following, item.session)
+        except (Infrastructure, OSError) as problem:
+            self._testbed.tidy = False
+            attempt.seen.record(Infrastructure(f"Cleaning up failed: {problem}"))
+            result = self._judge(attempt)
+        result.seconds = round(time.monotonic() - attempt.started - attempt.seen.servers.waited_seconds, 3)
+        try:
+            append_result(self._folder.path, result)
+        except OSError as problem:
+            item.session.shouldstop = f"Could not record the result in {self._folder.path}: {problem.strerror}."
+            attempt.seen.record(Infrastructure(item.session.shouldstop))
+            return self._judge(attempt)
+        return result
+
+    def _release(self, verdict: Verdict, attempt: _Attempt, following: Planned | None, session: pytest.Session) -> None:
+        pool = self._testbed.servers
+        if self._options.keep_server and pool.running and verdict in (Verdict.FAILED, Verdict.KNOWN):
+            self.keeps_server, session.shouldstop = True, "--keep-server"
+        else:
+            same_group = following is not None and following.group == attempt.planned.group
+            unharmed = attempt.seen.servers.left_it_unharmed and verdict in _HARMLESS
+            pool.end_check(keep_gpus=same_group, keep_server=unharmed)
+
+    def _judge(self, attempt: _Attempt) -> Result:
+        options, planned = self._options, attempt.planned
+        described = self._prepared(planned).record()
+        check = self._check(planned)
+        # `affects` speaks of a stock release with the case's own models.
+        check.affected &= not (options.fault or options.settings.model_repository or options.settings.backend)
+        facts = results.observed(planned, self._folder.run_id, attempt.seen, self._folder.path)
+        return results.judged(facts, attempt.seen, planned.case.path, check, described, options.settings.waivers)
+
+    def _show(self, result: Result | None, item: pytest.Item, report: pytest.TestReport) -> None:
+        """One report of a check carries its result, and the others are silent."""
+        vars(report).pop("wasxfail", None)  # only `affects` and waivers can excuse a failure
+        vars(report)["tritoncheck"] = result and (result.verdict.value, result.simulated)
+        report.outcome, report.longrepr = "passed", None
+        report.sections = [(title, redaction.clear(text)) for title, text in report.sections]
+        if not result or result.verdict is Verdict.PASSED:
+            return
+        if result.verdict in (Verdict.FAILED, Verdict.ERROR):
+            explanation = results.explain(result, self._check(item.stash[PLANNED]), self._folder.path)
+            report.outcome, report.longrepr = "failed", explanation
+            return
+        first_line = result.message.partition("\n")[0]
+        report.outcome, report.longrepr = "skipped", (str(item.path), item.location[1] or 0, first_line)
+        if result.verdict is Verdict.KNOWN:
+            vars(report)["wasxfail"] = first_line
+
+    def _check(self, planned: Planned) -> Check:
+        return planned.record(self._options, self._prepared(planned).inventory.server_version)
+
+    def _prepared(self, planned: Planned) -> PreparedTarget:
+        prepared = self._testbed.prepare(planned.variant.target)
+        assert isinstance(prepared, PreparedTarget)  # the checks of a broken target never start
+        return prepared

@@ -1,0 +1,38 @@
+"""How the parts of a record are named in every report and sign-off."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from tritoncheck.record.schema import Check, Gpu, Result, TargetRecord
+
+
+def check_name(entry: Check | Result) -> str:
+    """The name that a policy or waiver uses."""
+    return f"{entry.case}.{entry.check}"
+
+
+def check_on_engine(result: Result) -> str:
+    return check_name(result) + (f" with {result.engine}" if result.engine else "")
+
+
+def verdict_label(result: Result) -> str:
+    return f"{result.verdict} (simulated)" if result.simulated else str(result.verdict)
+
+
+def describe_gpus(gpus: Iterable[Gpu]) -> str:
+    kinds = Counter(
+        gpu.name + (" (MIG slice)" if gpu.mig else "") + (" (simulated)" if gpu.simulated else "") for gpu in gpus
+    )
+    return ", ".join(f"{count} x {kind}" for kind, count in kinds.items()) or "no GPU"
+
+
+def describe_target(target: TargetRecord) -> str:
+    version = f", server {target.server_version}" if target.server_version else ""
+    return f"{target.name} ({target.kind}{version})"
+
+
+def upstream_status(check: Check, result: Result) -> str:
+    """Whether a failure is a bug that upstream already knows in this release."""
+    if not (check.affected and result.symptom):
+        return "new: not a known bug of this release"
+    return "known upstream bug, " + (f"fixed in {check.fixed_in}" if check.fixed_in else "with no fix released")

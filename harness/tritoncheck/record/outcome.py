@@ -1,0 +1,117 @@
+"""What a set of results adds up to."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from tritoncheck.record.conditions import describe_setup
+from tritoncheck.record.labels import check_on_engine
+from tritoncheck.record.reading import WORST_FIRST, RecordedRun, severity
+from tritoncheck.record.schema import Result, Verdict
+from tritoncheck.support.grouping import grouped
+from tritoncheck.support.wording import counted
+
+RED = (Verdict.FAILED, Verdict.ERROR)
+MISBEHAVED = (Verdict.FAILED, Verdict.KNOWN)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    headline: str
+    green: bool
+    counts: dict[Verdict, int]  # worst first, without the zeros
+    simulated: int
+
+    @property
+    def tally(self) -> str:
+        counts = ", ".join(f"{count:,} {verdict}" for verdict, count in self.counts.items()) or "no checks"
+        return counts + (f"; {self.simulated:,} simulated" if self.simulated else "")
+
+    def __str__(self) -> str:
+        return f"{self.headline}: {self.tally}"
+
+
+def outcome(recorded: RecordedRun) -> Outcome:
+    counts = Counter(result.verdict for result in recorded.results)
+    observed = [result for result in recorded.results if result.verdict.observed]
+    green = False
+    if counts[Verdict.FAILED]:
+        headline = "Failed"
+    elif counts[Verdict.ERROR] or recorded.problems:
+        headline = "Incomplete"
+    elif not observed:
+        headline = "Nothing was tested"
+    else:
+        green = True
+        headline = "No new failures" if counts[Verdict.KNOWN] else "Passed"
+        if any(result.simulated for result in observed):
+            headline += " on stand-ins" if all(result.simulated for result in observed) else ", partly on stand-ins"
+    return Outcome(
+        headline,
+        green,
+        {verdict: counts[verdict] for verdict in WORST_FIRST if counts[verdict]},
+        simulated=sum(result.simulated for result in recorded.results),
+    )
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """Every repetition of one check on one target and engine."""
+
+    results: list[Result]
+
+    @cached_property
+    def worst(self) -> Result:
+        return min(self.results, key=severity)
+
+    @property
+    def name(self) -> str:
+        return f"{check_on_engine(self.worst)} on {self.worst.target}"
+
+    @property
+    def rate(self) -> str:
+        """Empty unless the check was repeated. A race that did not fire is a try that did not fail."""
+        tries = sum(result.verdict.observed or result.race_missed for result in self.results)
+        if len(self.results) < 2 or not tries:
+            return ""
+        failures = sum(result.verdict in MISBEHAVED for result in self.results)
+        unjudged = len(self.results) - tries
+        return f"{failures} of {tries} failed ({failures / tries:.0%})" + (f", {unjudged} not judged" * bool(unjudged))
+
+
+def repeats(results: Iterable[Result]) -> list[Repeats]:
+    groups = grouped(results, lambda result: (result.case, result.check, result.target, result.engine))
+    return [Repeats(group) for group in groups.values()]
+
+
+def needing_attention(recorded: RecordedRun) -> list[Repeats]:
+    """Failures, then errors."""
+    red = [group for group in repeats(recorded.results) if group.worst.verdict in RED]
+    return sorted(red, key=lambda group: severity(group.worst))
+
+
+def caveats(recorded: RecordedRun) -> list[str]:
+    """Why these results say less about the target than they seem to."""
+    run, notes = recorded.run, []
+    if simulated := [result for result in recorded.results if result.simulated]:
+        stand_ins = ", ".join(dict.fromkeys(name for result in simulated for name in result.stand_ins))
+        notes.append(
+            f"{len(simulated):,} of {counted(len(recorded.results), 'result')} came from stand-ins"
+            + (f" ({stand_ins})" if stand_ins else "")
+            + ". Those are marked simulated, and never count for sign-off."
+        )
+    if run.fault:
+        notes.append(f"The fault {run.fault} was injected on purpose.")
+    if run.backends:
+        notes.append(f"A backend was laid over the target's own: {', '.join(run.backends)}.")
+    if settings := describe_setup(run):
+        notes.append(f"The servers ran with {settings}.")
+    if retried := sum(bool(result.retries) for result in recorded.results):
+        notes.append(f"A server's start was retried in {counted(retried, 'check')}.")
+    notes += run.notes
+    if run.shard:
+        notes.append(f"This is shard {run.shard.index}/{run.shard.count} alone.")
+    if not run.finished:
+        notes.append("The run did not finish: it was killed, or is still going.")
+    return notes

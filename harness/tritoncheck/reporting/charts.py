@@ -1,0 +1,70 @@
+"""The geometry of the page's pictures. The templates draw them as SVG."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from tritoncheck.record.schema import BadReply, LoadStep, Placement
+from tritoncheck.reporting.history import Night, Point, Trend
+from tritoncheck.support.wording import capped, size
+
+LEFT, RIGHT, TOP, BOTTOM = 48, 350, 14, 134  # the plot area, in a 360 by 172 picture
+_LONGEST_QUOTE = 1200
+
+
+@dataclass(frozen=True)
+class MemoryBar:
+    label: str
+    percent: float  # of the largest bar
+    wanted: bool
+    stray: bool  # more than a remainder, on a device that was not asked for
+
+
+def memory_grid(placements: Sequence[Placement]) -> tuple[list[int], list[tuple[str, list[MemoryBar]]]]:
+    """The devices, and for each owner a bar on each."""
+    devices = sorted({device for owner in placements for device in (*owner.wanted, *owner.net_bytes)})
+    largest = max([1, *(held for owner in placements for held in owner.net_bytes.values())])
+
+    def bar(owner: Placement, device: int) -> MemoryBar:
+        held, wanted = max(0, owner.net_bytes.get(device, 0)), device in owner.wanted
+        stray = not wanted and held > 0 and owner.is_astray()
+        return MemoryBar(size(held), round(100 * held / largest, 1), wanted, stray)
+
+    return devices, [(owner.owner, [bar(owner, device) for device in devices]) for owner in placements]
+
+
+class LoadPlot:
+    """Steps of load along the bottom, and up the side a scale that holds `values`."""
+
+    def __init__(self, steps: Sequence[LoadStep], values: Sequence[float | None]) -> None:
+        self.steps = steps
+        self.slot = (RIGHT - LEFT) / len(steps)
+        highest = max([0, *filter(math.isfinite, filter(None, values))]) or 1
+        power = 10.0 ** math.floor(math.log10(highest))
+        self.top = next((power * factor for factor in (1, 2, 4, 6, 8) if power * factor >= highest), power * 10)
+
+    def x(self, place: int) -> float:
+        return round(LEFT + self.slot * (place + 0.5), 1)
+
+    def y(self, value: float) -> float:
+        return round(BOTTOM - (BOTTOM - TOP) * value / self.top, 1)
+
+    def points(self, field: str) -> list[tuple[float, float]]:
+        values = enumerate(getattr(step, field) for step in self.steps)
+        return [(self.x(place), self.y(value)) for place, value in values if value is not None and math.isfinite(value)]
+
+
+def marked_reply(reply: BadReply) -> tuple[str, str, str]:
+    """What came before the wrong part, the wrong part, and what followed."""
+    start = max(0, reply.start)
+    end = max(start, reply.end)
+    before, wrong, after = reply.observed[:start], reply.observed[start:end], reply.observed[end:]
+    return capped(before, _LONGEST_QUOTE), capped(wrong, _LONGEST_QUOTE), capped(after, _LONGEST_QUOTE)
+
+
+def stretches(trend: Trend, first: Night) -> list[list[Point]]:
+    """From `first` on, the runs of neighbouring nights that ended alike. One shape draws each."""
+    shown = enumerate(point for point in trend.points if point.night.place >= first.place)
+    alike = groupby(shown, lambda pair: (pair[1].night.place - pair[0], pair[1].verdict, pair[1].simulated))
+    return [[point for _, point in stretch] for _, stretch in alike]

@@ -1,0 +1,24 @@
+"""Write the three reports."""
+
+from pathlib import Path
+
+from tritoncheck.record import own_files
+from tritoncheck.record.finding import has_record
+from tritoncheck.record.reading import RecordedRun
+from tritoncheck.reporting.history import History
+from tritoncheck.reporting.junit import junit_xml
+from tritoncheck.reporting.page import page_html
+from tritoncheck.reporting.summary import summary_markdown
+from tritoncheck.support.folders import write_whole
+
+
+def write_files(recorded: RecordedRun, history: History | None = None) -> list[Path]:
+    """JUnit comes first: it is what a CI server needs if the job is killed meanwhile."""
+    if not has_record(recorded.folder):  # in a run's own folder, these names are the run's
+        own_files.require_replaceable(recorded.folder, own_files.REPORTS)
+    recorded.folder.mkdir(parents=True, exist_ok=True)
+    return [
+        write_whole(recorded.folder / "junit.xml", junit_xml(recorded)),
+        write_whole(recorded.folder / "summary.md", summary_markdown(recorded, history)),
+        write_whole(recorded.folder / "index.html", page_html(recorded, history)),
+    ]

@@ -1,0 +1,154 @@
+"""Put runs together: shards into the night that they make up, and several runs into one report."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from tritoncheck.record.conditions import conditions_of, describe_setup
+from tritoncheck.record.reading import RecordedRun, lost_result, severity
+from tritoncheck.record.schema import Check, Result, Shard, TargetRecord
+from tritoncheck.support.grouping import grouped
+
+NIGHT = timedelta(hours=12)  # runs that start within this of each other belong to one night
+
+
+@dataclass(frozen=True)
+class Stub:
+    """What is needed to place a run among others, small enough to keep for months of them."""
+
+    folder: Path
+    started: datetime
+    shard: Shard | None
+    tested: tuple[str, ...]  # empty when no target could be prepared
+    plan: int  # equal for shards that divided the same checks in the same way
+
+    @classmethod
+    def of(cls, recorded: RecordedRun) -> "Stub":
+        run = recorded.run
+        tested = sorted(target.digest or target.name for target in run.targets if target.digest or not target.problem)
+        options: dict[str, object] = {"--backend": run.backends, "--fault": run.fault, "--model": run.model}
+        options |= {"--model-repository": run.repository_digest or run.model_repository, **conditions_of(run)}
+        tested += [f"{option} {value}" for option, value in options.items() if value and tested]
+        plan = hash((run.harness_version, frozenset((check.id, check.shard) for check in run.checks if check.shard)))
+        return cls(recorded.folder, run.started, run.shard, tuple(tested), plan)
+
+
+def into_nights(stubs: Iterable[Stub]) -> list[list[Stub]]:
+    """Oldest first. Each is a whole run, or the shards of one."""
+    nights: list[list[Stub]] = []
+    windows: list[list[Stub]] = []
+    whole: set[Path] = set()
+    for stub in sorted(stubs, key=lambda stub: stub.started):
+        if not stub.shard:
+            if (folder := stub.folder.resolve()) not in whole:
+                whole.add(folder)
+                nights.append([stub])
+        elif windows and stub.started - windows[-1][0].started < NIGHT:
+            windows[-1].append(stub)
+        else:
+            windows.append([stub])
+    for shards in windows:
+        jobs = _separate_jobs(shards)
+        nights += [shards] if any(map(shard_problems, jobs)) else jobs
+    return sorted(nights, key=lambda night: night[0].started)
+
+
+def _separate_jobs(shards: list[Stub]) -> list[list[Stub]]:
+    """A job may have run twice, or once for each of two images."""
+    jobs: list[list[Stub]] = []
+    for stub in sorted(shards, key=lambda stub: stub.tested):
+        if jobs and (shard := jobs[-1][0].shard) and len(jobs[-1]) < shard.count:
+            jobs[-1].append(stub)
+        else:
+            jobs.append([stub])
+    return jobs
+
+
+def shard_problems(night: Sequence[Stub]) -> list[str]:
+    by_shard = grouped(night, lambda stub: (stub.shard.index, stub.shard.count) if stub.shard else (1, 1))
+    counts = sorted({count for _, count in by_shard})
+    if len(counts) > 1:
+        return [f"The shards disagree on how many there are: {' or '.join(map(str, counts))}."]
+    count = counts[0]
+    problems = [f"Shard {index}/{count} is missing." for index in range(1, count + 1) if (index, count) not in by_shard]
+    problems += [
+        f"Shard {index}/{count} is doubled: {' and '.join(str(stub.folder) for stub in stubs)}."
+        for (index, _), stubs in by_shard.items()
+        if len(stubs) > 1
+    ]
+    # A shard that could not prepare its target has said so in its own results.
+    prepared = [stub for stub in night if stub.tested]
+    if len(tested := Counter(stub.tested for stub in prepared)) > 1:
+        [(usual, _)] = tested.most_common(1)
+        problems += [
+            f"The shard in {stub.folder} is from another image or set-up: it tested {', '.join(stub.tested)}, "
+            f"not {', '.join(usual)}."
+            for stub in prepared
+            if stub.tested != usual
+        ]
+    elif len({stub.plan for stub in prepared}) > 1:
+        problems.append(
+            "The shards selected different checks, so some may have run nowhere. "
+            "Give each the same -k, and the same version of tritoncheck."
+        )
+    return problems
+
+
+def merge(runs: Iterable[RecordedRun], folder: Path) -> RecordedRun:
+    """Takes the results of `runs` for a report in `folder`. Where two have the same check, the worse one stands."""
+    merged: RecordedRun | None = None
+    checks: dict[str, Check] = {}
+    results: dict[str, Result] = {}
+    unclaimed: dict[str, tuple[Check, Shard]] = {}
+    targets: dict[tuple[str, str | None], TargetRecord] = {}
+    hosts: dict[str, None] = {}
+    for recorded in runs:
+        run = recorded.run
+        merged = merged or RecordedRun(folder, run.model_copy(), [])
+        _add_facts(merged, recorded)
+        hosts[run.host] = None
+        for target in run.targets:
+            if target.server_version or (target.name, target.digest) not in targets:
+                targets[target.name, target.digest] = target
+        for check in run.checks:
+            checks.setdefault(check.id, check)
+            if run.shard and check.shard and not check.planned and not any(t.problem for t in run.targets):
+                unclaimed[check.id] = check, Shard(index=check.shard, count=run.shard.count)
+        way_back = os.path.relpath(recorded.folder.resolve(), folder.resolve())
+        for result in recorded.results:
+            if result.id not in results or severity(result) <= severity(results[result.id]):
+                result.evidence = [os.path.normpath(f"{way_back}/{path}") for path in result.evidence]
+                results[result.id] = result
+                checks[result.id] = recorded.checks[result.id]
+
+    assert merged, "there is at least one run"
+    for name in unclaimed.keys() - results.keys():
+        check, shard = unclaimed[name]
+        results[name] = lost_result(check, f"shard {shard.index}/{shard.count} is missing or did not run it")
+        checks[name] = check.model_copy(update={"planned": True})
+        merged.lost.append(name)
+    merged.results = [results[name] for name in checks if name in results]
+    merged.run.checks, merged.run.targets = list(checks.values()), list(targets.values())
+    merged.run.host = ", ".join(hosts)
+    return merged
+
+
+def _add_facts(merged: RecordedRun, recorded: RecordedRun) -> None:
+    total, run = merged.run, recorded.run
+    merged.lost += recorded.lost
+    merged.damage += recorded.damage
+    merged.sources += recorded.sources
+    total.started = min(total.started, run.started)
+    total.finished = max(total.finished, run.finished) if total.finished and run.finished else None
+    total.gpus = list({gpu.uuid: gpu for gpu in total.gpus + run.gpus}.values())
+    total.problems = list(dict.fromkeys(total.problems + run.problems))
+    total.notes = list(dict.fromkeys(total.notes + run.notes))
+    total.setup = total.setup if describe_setup(total) else run.setup
+    total.backends = total.backends | run.backends
+    total.shard = total.shard if total.shard == run.shard else None
+    for name in ("fault", "model", "model_repository", "driver"):
+        values = [*(getattr(total, name) or "").split(", "), *(getattr(run, name) or "").split(", ")]
+        setattr(total, name, ", ".join(dict.fromkeys(filter(None, values))) or None)

@@ -1,0 +1,33 @@
+"""Read any number of runs: the newest night in full, and of the rest only their history."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from tritoncheck.record.reading import RecordedRun, read_run
+from tritoncheck.reporting.history import History, history, marks
+from tritoncheck.reporting.merge import NIGHT, Stub, into_nights, merge, shard_problems
+from tritoncheck.support.errors import BadInput
+
+
+def read_nights(folders: Sequence[Path], report_folder: Path) -> tuple[RecordedRun, History | None]:
+    """The newest night, merged for a report in `report_folder`, and the history if there is more than one."""
+    stubs, marks_in, unreadable = [], {}, []
+    for folder in folders:
+        try:
+            recorded = read_run(folder)
+        except BadInput as problem:  # one shard that never started must not cost the others their report
+            unreadable.append(str(problem))
+        else:
+            stubs.append(Stub.of(recorded))
+            marks_in[folder] = marks(recorded)
+    if not stubs:
+        raise BadInput("\n".join(unreadable))
+
+    nights = into_nights(stubs)
+    newest = [night for night in nights if nights[-1][0].started - night[0].started < NIGHT]
+    # Reading these again keeps memory flat, however many runs there are. The last one is still at hand.
+    merged = merge(
+        (recorded if stub is stubs[-1] else read_run(stub.folder) for night in newest for stub in night), report_folder
+    )
+    merged.merge_problems = unreadable + [problem for night in newest for problem in shard_problems(night)]
+    return merged, history(nights, marks_in) if len(nights) > 1 else None

@@ -1,0 +1,107 @@
+"""`index.html`: one file with no script, that still reads when a viewer strips its styles too."""
+
+import shlex
+from dataclasses import dataclass
+from functools import cache
+from urllib.parse import quote
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from tritoncheck.record import labels
+from tritoncheck.record.outcome import MISBEHAVED, Repeats, caveats, needing_attention, outcome, repeats
+from tritoncheck.record.reading import STAND_IN_ENGINE, RecordedRun
+from tritoncheck.record.schema import Check, Result, TargetRecord, Verdict
+from tritoncheck.reporting import charts, text
+from tritoncheck.reporting.history import History
+from tritoncheck.reporting.matrix import MARKS
+from tritoncheck.support import wording
+from tritoncheck.support.grouping import grouped
+
+# These keep the page to a few megabytes. The table of checks is never cut.
+MOST_CARDS = 300  # in each section
+MOST_NIGHTS_DRAWN = 90
+
+
+@dataclass(frozen=True)
+class Row:
+    """A check on one engine, across the targets."""
+
+    check: Check
+    cells: dict[str, Repeats]
+
+    @property
+    def kinds(self) -> list[str]:
+        """The filters that show it."""
+        results = [result for cell in self.cells.values() for result in cell.results]
+        kinds = {str(cell.worst.verdict) for cell in self.cells.values()}
+        return sorted(kinds | {"simulated" for result in results if result.simulated})
+
+
+def page_html(recorded: RecordedRun, history: History | None = None) -> str:
+    groups = repeats(recorded.results)
+    rows = [
+        Row(recorded.checks[cells[0].worst.id], {cell.worst.target: cell for cell in cells})
+        for cells in grouped(groups, lambda group: (group.worst.case, group.worst.check, group.worst.engine)).values()
+    ]
+    rows.sort(key=lambda row: row.check.case)
+    attention = needing_attention(recorded)
+    known = [group for group in groups if group.worst.verdict is Verdict.KNOWN]
+    measured = [group for group in groups if group.worst.verdict is Verdict.PASSED and _has_pictures(group.worst)]
+    cards = [group for section in (attention, known, measured) for group in section[:MOST_CARDS]]
+    return (
+        _environment()
+        .get_template("page.html")
+        .render(
+            recorded=recorded,
+            run=recorded.run,
+            command=shlex.join(recorded.run.command),
+            total=outcome(recorded),
+            caveats=caveats(recorded),
+            rows=rows,
+            topics=sorted({row.check.topic for row in rows if row.check.topic}),
+            attention=attention,
+            known=known,
+            measured=measured,
+            anchors={group.worst.id: f"result-{place}" for place, group in enumerate(cards, start=1)},
+            history=history,
+        )
+    )
+
+
+def _has_pictures(result: Result) -> bool:
+    return bool(result.measurements.placements or result.measurements.load)
+
+
+def _about(target: TargetRecord) -> str:
+    engines = [
+        f"{name} {version}".strip() + " (stand-in)" * (name == STAND_IN_ENGINE)
+        for name, version in target.engines.items()
+    ]
+    server = target.server_version and f"server {target.server_version}"
+    problem = target.problem and f"could not be prepared: {target.problem}"
+    return ", ".join(filter(None, [target.kind, server, f"{target.runtime} runtime", *engines, problem]))
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: text.printable(value) if type(value) is str else value,
+    )
+    environment.globals |= {
+        "charts": charts,
+        "labels": labels,
+        "wording": wording,
+        "MARKS": MARKS,
+        "MISBEHAVED": MISBEHAVED,
+        "MOST_CARDS": MOST_CARDS,
+        "MOST_NIGHTS_DRAWN": MOST_NIGHTS_DRAWN,
+        # Quoted, so that a recorded path can never be read as a URL with a scheme or a host.
+        "local_link": lambda path: "./" + quote(path),
+    }
+    environment.filters |= {"label": labels.check_on_engine, "about": _about}
+    return environment

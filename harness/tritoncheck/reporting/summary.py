@@ -1,0 +1,71 @@
+"""The Markdown summary, for a CI job's page."""
+
+from collections.abc import Iterator
+
+from tritoncheck.record.labels import describe_gpus, describe_target, verdict_label
+from tritoncheck.record.outcome import caveats, needing_attention, outcome
+from tritoncheck.record.reading import RecordedRun
+from tritoncheck.reporting.history import History
+from tritoncheck.reporting.matrix import cases_by_target, failure_rates
+from tritoncheck.reporting.text import code_block, markdown, table
+from tritoncheck.support.wording import first_line
+
+# GitHub drops a job summary over 1 MiB.
+_MOST_FAILURES = 50
+_MOST_TRENDS = 200
+
+
+def summary_markdown(recorded: RecordedRun, history: History | None = None) -> str:
+    return "\n\n".join(_blocks(recorded, history)) + "\n"
+
+
+def attention_lines(recorded: RecordedRun) -> list[str]:
+    """The failures and errors, as plain text."""
+    red = needing_attention(recorded)
+    lines = [f"{verdict_label(group.worst)} {group.name}: {first_line(group.worst.message)}" for group in red]
+    return lines[:_MOST_FAILURES] + [f"and {len(red) - _MOST_FAILURES:,} more"] * (len(red) > _MOST_FAILURES)
+
+
+def trends_table(history: History) -> str:
+    """The checks that have ever failed; empty if there are none."""
+    rows = [
+        [
+            markdown(trend.name) + " (simulated)" * trend.simulated,
+            markdown(trend.status),
+            f"{trend.failures} of {len(trend.judged)}",
+            markdown(str(trend.first_failure)),
+        ]
+        for trend in history.trends
+        if trend.failures
+    ]
+    header = ["check", "status", "nights failed", "first failing night"]
+    more = f"\n\nindex.html has {len(rows) - _MOST_TRENDS:,} more." if len(rows) > _MOST_TRENDS else ""
+    return table(header, rows[:_MOST_TRENDS]) + more if rows else ""
+
+
+def _blocks(recorded: RecordedRun, history: History | None) -> Iterator[str]:
+    run, total = recorded.run, outcome(recorded)
+    yield f"## tritoncheck: {total.headline}"
+    yield f"**{total.tally}**"
+    targets = "; ".join(map(describe_target, run.targets))
+    yield markdown(f"Tested {targets} on {run.host} with {describe_gpus(run.gpus)}.")
+    yield from (f"> {markdown(text)}" for text in recorded.problems + caveats(recorded))
+
+    red = needing_attention(recorded)
+    if red:
+        yield "### Needs attention"
+    for group in red[:_MOST_FAILURES]:
+        result = group.worst
+        yield f"**{verdict_label(result)}** {markdown(group.name)}: {markdown(first_line(result.message))}"
+        if result.diagnosis and result.diagnosis.cause:
+            yield f"Root cause: {markdown(first_line(result.diagnosis.cause))}"
+        if rerun := recorded.checks[result.id].rerun:
+            yield code_block(rerun, "sh")
+    if len(red) > _MOST_FAILURES:
+        yield f"junit.xml has {len(red) - _MOST_FAILURES:,} more."
+
+    yield f"### Cases\n\n{cases_by_target(recorded)}"
+    if rates := failure_rates(recorded):
+        yield f"### Repeated checks\n\n{rates}"
+    if history:
+        yield f"### History of {len(history.nights):,} nights\n\n{trends_table(history) or 'No check has failed.'}"

@@ -1,0 +1,41 @@
+"""Removing what a job or a dead run left behind. Everything is found by the id that it was given."""
+
+import fcntl
+import os
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from tritoncheck.runtimes.killing import kill_jobs
+from tritoncheck.runtimes.registry import RUNTIMES, runtime_class
+from tritoncheck.support.folders import remove_tree
+
+PREFIX = "tritoncheck-run-"
+ALIVE = "alive"  # locked for as long as the workspace's owner lives
+
+
+def scratch_root() -> Path:
+    """Triton's Python stub aborts on a path with a space, and MPI's sockets need a short one."""
+    folder = tempfile.gettempdir()
+    return Path(folder if len(folder) <= 24 and " " not in folder else "/tmp")
+
+
+def clean_up(workspace: Path) -> None:
+    kill_jobs(workspace.name, workspace)
+    used = [name for name in RUNTIMES if (workspace / f"used-{name}").exists()]
+    if all(runtime_class(name).remove_leftovers(workspace.name) for name in used):  # or a later sweep tries again
+        remove_tree(workspace)
+
+
+def sweep() -> None:
+    """Cleans up after this user's dead runs."""
+    for alive in scratch_root().glob(f"{PREFIX}*"):
+        with suppress(OSError), (alive / ALIVE).open() as lock:
+            if alive.lstat().st_uid == os.getuid():
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                clean_up(alive)
+
+
+if __name__ == "__main__":
+    clean_up(Path(sys.argv[1]))

@@ -1,0 +1,192 @@
+"""Running a server in a container."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import docker
+from docker.types import DeviceRequest, DriverConfig, LogConfig, Mount, Ulimit
+
+from tritoncheck.gpus.machine import Device, Machine
+from tritoncheck.runtimes.base import NON_ROOT_ID, ImageRuntime, Job, Launch, add_simulated_driver
+from tritoncheck.runtimes.docker_container import Container
+from tritoncheck.runtimes.docker_daemon import asking_docker
+from tritoncheck.runtimes.docker_images import DockerImages
+from tritoncheck.support.errors import Infrastructure
+from tritoncheck.support.waiting import poll
+
+# The container's standard input is its lifeline: when we die, however we die, the daemon closes it and the
+# container stops and removes itself. It also carries signals, which a user who is not root could not send directly.
+# At the end it opens up the folders that models have made, or such a user could not remove them.
+_SUPERVISOR = """
+exec 3<&0
+"$@" </dev/null 3<&- &
+server=$!
+(while read -r signal pid <&3; do kill -"$signal" "$pid"; done; kill -KILL $server) 2>/dev/null &
+wait $server 2>/dev/null
+code=$?
+[ -z "$TRITONCHECK_SCRATCH" ] || find "$TRITONCHECK_SCRATCH" -type d -exec chmod a+rwx {} + 2>/dev/null
+exit $code
+"""
+_STACK = Ulimit(name="stack", soft=64 << 20, hard=64 << 20)
+_MEMLOCK = Ulimit(name="memlock", soft=-1, hard=-1)
+_ABANDONED_SECONDS = 3600
+OWNER_LABEL = "tritoncheck.owner"
+
+
+class DockerRuntime(ImageRuntime):
+    has_own_network = True
+    images = DockerImages()
+
+    def __init__(self, image: str) -> None:
+        with asking_docker(f"inspect {image}") as api:
+            details, daemon = api.inspect_image(image), api.info()
+            _remove_abandoned(api)
+        self._image = details["Id"]
+        config = details["Config"] or {}
+        self.env = dict(entry.split("=", 1) for entry in config.get("Env") or [] if "=" in entry)
+        # NVIDIA's entrypoint sets up forward compatibility. One that starts Triton itself cannot be given a command.
+        entrypoint = config.get("Entrypoint") or []
+        starts_triton = any(re.search(r"(^|[/ ])tritonserver( |$)", word) for word in entrypoint)
+        self._entrypoint = [] if starts_triton else entrypoint
+        self._rootless = any("rootless" in option for option in daemon.get("SecurityOptions") or [])
+        self._shares_network = not self._rootless and "Docker Desktop" not in daemon.get("OperatingSystem", "")
+        self._cdi = False
+        self._may_lock_memory = True
+        self._jobs: list[Container] = []
+
+    def bind_address(self, *, opens_ports: bool) -> str:
+        return "0.0.0.0" if self._is_bridged(opens_ports) else "127.0.0.1"
+
+    def confines(self, machine: Machine, gpus: Sequence[Device]) -> bool:
+        return True
+
+    def start(self, launch: Launch, output: Callable[[bytes], None]) -> Job:
+        (launch.folder.parent / "used-docker").touch()
+        job = self._start_as_allowed(launch, output)
+        self._jobs = [*(other for other in self._jobs if not other.is_removed()), job]
+        return job
+
+    @classmethod
+    def remove_leftovers(cls, owner: str) -> bool:
+        return _remove_containers(owner)
+
+    def close(self) -> None:
+        while self._jobs:
+            self._jobs.pop().await_removal()
+
+    def _start_as_allowed(self, launch: Launch, output: Callable[[bytes], None]) -> "Container":
+        """Only trying shows which way this daemon hands out GPUs, and whether it may lock memory."""
+        try:
+            return Container(self._options(launch), output)
+        except Infrastructure as refusal:
+            if "setting rlimit" in str(refusal) and self._may_lock_memory:
+                self._may_lock_memory = False
+            elif "could not select device driver" not in str(refusal):
+                raise
+            elif not self._cdi:
+                self._cdi = True
+            else:
+                raise Infrastructure(f"Install the NVIDIA Container Toolkit, which hands out GPUs. {refusal}") from None
+        return self._start_as_allowed(launch, output)
+
+    def _is_bridged(self, opens_ports: bool) -> bool:
+        # The host's network starts sooner and has no proxy to blur how a connection closes.
+        return opens_ports or not self._shares_network
+
+    def _options(self, launch: Launch) -> dict[str, Any]:
+        env = {**self.env, **launch.env, "CUDA_DEVICE_ORDER": "PCI_BUS_ID", "NVIDIA_VISIBLE_DEVICES": "void"}
+        read_only, writable = [launch.folder, *launch.read_only], list(launch.writable)
+        if launch.scratch_repository:
+            writable.append(launch.scratch_repository)
+            env["TRITONCHECK_SCRATCH"] = str(launch.scratch_repository)
+        uuids = [gpu.uuid for gpu in launch.gpus]
+        requests = []
+        if launch.machine and (simulation := launch.machine.simulation):
+            add_simulated_driver(env, launch)
+            env["SIMGPU_GRANTED"] = ",".join(uuids)
+            read_only.append(simulation.library_dir)
+            writable.append(simulation.folder)
+        elif uuids and self._cdi:
+            requests = [DeviceRequest(driver="cdi", device_ids=[f"nvidia.com/gpu={uuid}" for uuid in uuids])]
+        elif uuids:
+            requests = [DeviceRequest(device_ids=uuids, capabilities=[["gpu"]])]
+            env["NVIDIA_VISIBLE_DEVICES"] = ",".join(uuids)
+        # Rootless Docker maps its root to us.
+        current = "0:0" if self._rootless else f"{os.getuid()}:{os.getgid()}"
+        non_root = f"{NON_ROOT_ID}:{NON_ROOT_ID}" if current.startswith("0:") else current
+        user = {"default": None, "current": current, "non-root": non_root}[launch.user]
+        if user:
+            env.update(USER="tritoncheck", HOME="/tmp")
+        mounts = _mounts(launch, read_only, writable)
+        if user == non_root and any(mount["Target"].startswith("/root/") for mount in mounts):
+            # An image's /root is private, which would hide what is mounted below it, such as root's cache.
+            (launch.folder / "root").mkdir(exist_ok=True)
+            (launch.folder / "root").chmod(0o755)
+            mounts.append(Mount("/root", str(launch.folder / "root"), type="bind"))
+        bridged = self._is_bridged(launch.opens_ports)
+        return {
+            "image": self._image,
+            "labels": {OWNER_LABEL: launch.folder.parent.name},
+            "entrypoint": [*self._entrypoint, "sh", "-c", _SUPERVISOR, "sh"],
+            "command": list(launch.command),
+            # None unsets a variable that the image has.
+            "environment": {**env, "CUDA_VISIBLE_DEVICES": None if uuids else ""},
+            "user": user,
+            "stdin_open": True,
+            "healthcheck": {"test": ["NONE"]},
+            "ports": list(launch.ports) if bridged else None,
+            "host_config": {
+                "auto_remove": True,
+                "network_mode": "bridge" if bridged else "host",
+                "port_bindings": {port: ("127.0.0.1", port) for port in launch.ports} if bridged else None,
+                "mounts": mounts,
+                "device_requests": requests,
+                "shm_size": "2g",
+                "ulimits": [_STACK, _MEMLOCK] if requests and self._may_lock_memory else [_STACK],
+                "log_config": LogConfig(type="none"),
+            },
+        }
+
+
+def _mounts(launch: Launch, read_only: Iterable[Path], writable: Sequence[Path]) -> list[Mount]:
+    sources = {path: path for path in (*read_only, *writable)} | {m.inside: m.source for m in launch.user_mounts}
+    binds = [
+        Mount(str(inside), str(source), type="bind", read_only=inside not in writable)
+        for inside, source in sorted(sources.items())
+    ]
+    # The daemon mounts each as a volume with no name, which goes with the container.
+    drivers = {
+        overlay.folder: DriverConfig("local", {"type": "overlay", "device": "overlay", "o": overlay.options})
+        for overlay in launch.overlays
+    }
+    return binds + [Mount(str(at), None, no_copy=True, driver_config=driver) for at, driver in drivers.items()]
+
+
+def _remove_abandoned(api: docker.APIClient) -> None:
+    """After a crash of the machine, a container that never started may be all that is left of a run."""
+    for container in api.containers(all=True, filters={"label": OWNER_LABEL, "status": ["created", "exited"]}):
+        if container["Created"] < time.time() - _ABANDONED_SECONDS:
+            with suppress(docker.errors.APIError):
+                api.remove_container(container["Id"], v=True)
+
+
+def _remove_containers(owner: str) -> bool:
+    def none_left() -> bool:
+        containers = client.containers(all=True, quiet=True, filters={"label": f"{OWNER_LABEL}={owner}"})
+        for container in containers:
+            with suppress(docker.errors.APIError):  # it is already removing itself
+                client.remove_container(container["Id"], force=True, v=True)
+        # The daemon may still be carrying out the owner's last request to create one.
+        return not containers and time.monotonic() > settled
+
+    try:
+        client = docker.from_env().api
+        settled = time.monotonic() + 1
+        return poll(none_left, 30, longest_pause=0.2)
+    except (docker.errors.DockerException, OSError):
+        return False

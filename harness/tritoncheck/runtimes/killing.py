@@ -1,0 +1,103 @@
+"""Finds and kills the processes of a job by the name that it was given, and removes their shared memory."""
+
+import os
+import re
+import signal
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from tritoncheck.support.waiting import poll
+
+SHARED_MEMORY = Path("/dev/shm")
+
+EARLIER_REGIONS = "earlier-regions"
+
+JOB_VARIABLE = "TRITONCHECK_JOB"
+
+# How the libraries inside a server name the regions that they make. One with any other name is someone else's.
+_MADE_BY_A_LIBRARY = re.compile(r"sem\.|ucx_|nccl-|torch_|cuda\.shm\.|(vader|sm)_segment|open_mpi|psm2?_")
+
+
+def kill_jobs(name: str, workspace: Path) -> None:
+    """Kills the processes of every job whose name starts with `name`, and removes their shared memory."""
+    sessions: set[int] = set()
+    regions: set[Path] = set()
+
+    def none_left() -> bool:
+        ours = processes_of(name, sessions)
+        _signal(ours, signal.SIGSTOP)  # so that none makes a region after we have looked
+        regions.update(_regions_used_by(ours, workspace))
+        _signal(ours, signal.SIGKILL)
+        return not ours
+
+    poll(none_left, 30)
+    for region in (*regions, *SHARED_MEMORY.glob(f"{name}*")):
+        with suppress(OSError):
+            region.unlink()
+
+
+def processes_of(name: str, sessions: set[int]) -> list[int]:
+    """The living processes of those jobs. Adds the sessions that they are found in to `sessions`."""
+    # A process can leave its session or overwrite its environment, but hardly both.
+    marker, processes = f"{JOB_VARIABLE}={name}".encode(), _living_processes()
+    sessions.update(session for pid, session in processes.items() if marker in _read(f"/proc/{pid}/environ"))
+    return [pid for pid, session in processes.items() if session in sessions]
+
+
+def note_shared_memory(workspace: Path) -> None:
+    """What is there before a run is never the run's to remove."""
+    (workspace / EARLIER_REGIONS).write_bytes(b"/".join(os.fsencode(path.name) for path in SHARED_MEMORY.glob("*")))
+
+
+def _signal(pids: list[int], number: signal.Signals) -> None:
+    for pid in pids:
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)
+
+
+def _regions_used_by(pids: list[int], workspace: Path) -> list[Path]:
+    """UCX and Python's multiprocessing name their regions at random, so those are found by who has them open."""
+    earlier = set(map(os.fsdecode, _read(str(workspace / EARLIER_REGIONS)).split(b"/")))
+    new = [path for path in SHARED_MEMORY.glob("*") if path.name not in earlier and _MADE_BY_A_LIBRARY.match(path.name)]
+    if not (ours := _open_in(pids, new)):
+        return []
+    # Triton itself opens a region of Python's only when a client has registered it.
+    servers = [pid for pid in pids if b"tritonserver" in _read(f"/proc/{pid}/comm")]
+    registered = _open_in(servers, [path for path in ours if path.name.startswith("psm_")])
+    return list(ours - registered - _open_in(_living_processes().keys() - set(pids), ours))
+
+
+def _open_in(pids: Iterable[int], regions: Collection[Path]) -> set[Path]:
+    inodes: set[int] = set()
+    for pid in pids if regions else []:
+        inodes.update(map(int, re.findall(rb" (\d+) +/dev/shm/", _read(f"/proc/{pid}/maps"))))
+        with suppress(OSError):
+            inodes.update(
+                fd.stat().st_ino for fd in Path(f"/proc/{pid}/fd").iterdir() if fd.readlink().parent == SHARED_MEMORY
+            )
+    used = set()
+    for path in regions:
+        with suppress(OSError):
+            used |= {path} if path.stat().st_ino in inodes else set()
+    return used
+
+
+def _living_processes() -> dict[int, int]:
+    """Returns the session of each process that still has a thread running."""
+    sessions = {}
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            if process.status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD) or process.num_threads() > 1:
+                sessions[pid] = os.getsid(pid)
+    return sessions
+
+
+def _read(path: str) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError:  # gone, or someone else's
+        return b""

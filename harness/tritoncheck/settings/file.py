@@ -1,0 +1,174 @@
+"""`tritoncheck.toml`, and the options that override it."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+import tomli
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+    ValidationInfo,
+)
+
+from tritoncheck.settings.policy import Policy, Section, Waiver
+from tritoncheck.support import redaction
+from tritoncheck.support.errors import BadInput
+from tritoncheck.support.wording import nearest
+
+FILE_NAME = "tritoncheck.toml"
+MAX_FILE_BYTES = 10 << 20
+
+
+def _anchored(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = info.context or Path.cwd()
+    return (folder / os.path.expanduser(path)).resolve()  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+
+
+def _anchored_if_there(name: str, info: ValidationInfo) -> str:
+    """Targets and models are names or folders; only a folder is relative to the file."""
+    path = _anchored(Path(name), info)
+    looks_like_path = name.startswith((".", "/", "~"))
+    return str(path) if looks_like_path or (path.is_dir() and not name[:1].isdigit() and name != "all") else name
+
+
+UserPath = Annotated[Path, AfterValidator(_anchored)]
+NameOrFolder = Annotated[str, Field(min_length=1), AfterValidator(_anchored_if_there)]
+Seconds = Annotated[float, Field(gt=0, le=10**7)]
+OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+
+
+class Mount(Section):
+    """Written as "HERE" or "HERE:INSIDE". Always read-only."""
+
+    source: Path
+    inside: Path
+
+
+def _mount(text: object, info: ValidationInfo) -> Mount:
+    if not isinstance(text, str):
+        raise ValueError('write a mount as "HERE" or "HERE:INSIDE"')
+    here, colon, inside = text.removesuffix(":ro").rpartition(":/")
+    source = _anchored(Path(here if colon else inside), info)
+    return Mount(source=source, inside=Path("/", inside) if colon else source)
+
+
+class ServerSettings(Section):
+    flags: list[str] = []  # only for servers that run an engine or the user's repository
+    env: dict[str, str] = {}
+    mounts: list[Annotated[Mount, BeforeValidator(_mount)]] = []
+    ranks: PositiveInt | None = None
+
+
+class Timeouts(Section):
+    """In seconds. None leaves the choice to the engine."""
+
+    start: Seconds | None = None  # without progress, while a server loads
+    request: Seconds = 30
+    stall: Seconds | None = None  # without a token on any stream
+    stop: Seconds = 40
+    gpu_wait: Seconds = 600  # for a GPU that is busy with someone else's work
+    check: Seconds = 3600  # a check's own steps, without waiting for GPUs or loading
+
+
+class Bounds(Section):
+    """In MiB. A check fails when its server goes past one."""
+
+    reply_mib: PositiveInt = Field(default=256, lt=2048)  # one reply, or all the replies on one stream
+    log_mib: PositiveInt = 128  # one server's log
+
+
+class Prompt(Section):
+    prompt: str = Field(min_length=1)
+    answer: str | None = Field(None, pattern=r"\S")  # white space is ignored, so any reply would begin with it
+
+
+class Settings(Section):
+    triton: Annotated[list[NameOrFolder], OneOrMany] = []
+    runtime: str | None = None
+    base_image: str = "python:3.11-slim-bookworm"
+    gpus: str | None = None
+    engine: Annotated[list[str], OneOrMany] = []
+    model: NameOrFolder | None = None
+    backend: dict[str, UserPath] = {}
+    model_repository: UserPath | None = None
+    cases: Annotated[list[UserPath], OneOrMany] = []  # folders of private cases
+    retries: NonNegativeInt = 1
+    server: ServerSettings = ServerSettings()
+    timeouts: Timeouts = Timeouts()
+    bounds: Bounds = Bounds()
+    prompts: list[Prompt] = []
+    requests: dict[str, Annotated[dict[str, Any], Field(min_length=1)]] = {}  # by model: input tensors by name
+    signoff: Policy = Policy()
+    waivers: list[Waiver] = []
+
+    def require_paths(self) -> None:
+        """Only a run needs these to exist; a sign-off may read the same file on another machine."""
+        for folder in (self.model_repository, *self.backend.values(), *self.cases):
+            if folder and not folder.is_dir():
+                raise BadInput(f"The folder {folder} does not exist.")
+        for mount in self.server.mounts:
+            if not mount.source.exists():
+                raise BadInput(f"server.mounts: {mount.source} does not exist.")
+
+
+def find_settings_file(start: Path) -> Path | None:
+    """A link whose file is gone is found too, and then refused."""
+    return next((folder / FILE_NAME for folder in (start, *start.parents) if os.path.lexists(folder / FILE_NAME)), None)
+
+
+def project_folder(start: Path) -> Path:
+    """The folder of `tritoncheck.toml`, or `start` if there is no such file."""
+    return (find_settings_file(start) or start / FILE_NAME).parent
+
+
+def load_settings(start: Path, **options: Any) -> Settings:
+    """The settings in force in the folder `start`. Options that are None or empty were not given."""
+    path = find_settings_file(start)
+    stored = _validated(_read(path), path.parent, str(path)) if path else Settings()
+    redaction.hide_variables(stored.server.env)
+    redaction.hide_settings_in(stored.server.flags)
+    given = _validated(
+        {name: value for name, value in options.items() if value not in (None, [], {})}, start, "options"
+    )
+    return stored.model_copy(update={name: getattr(given, name) for name in given.model_fields_set})
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise BadInput(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB.")
+        return tomli.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except (OSError, tomli.TOMLDecodeError) as error:
+        raise BadInput(f"{path}: {error}") from error
+
+
+def _validated(values: dict[str, Any], folder: Path, source: str) -> Settings:
+    try:
+        return Settings.model_validate(values, context=folder)
+    except ValidationError as error:
+        # A mistyped key also leaves the real one missing; the typo is the cause.
+        first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        location = first["loc"]
+        where = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
+        if first["type"] == "extra_forbidden":
+            hint = nearest(str(location[-1]), _keys_at(location[:-1]))
+            raise BadInput(f"{source}: unknown key '{where}'. {hint}") from None
+        raise BadInput(f"{source}: {where}: {first['msg']}.") from None
+
+
+def _keys_at(location: tuple[int | str, ...]) -> list[str]:
+    section: type[BaseModel] = Settings
+    for part in location:
+        if isinstance(part, str) and part in section.model_fields:
+            annotation = section.model_fields[part].annotation
+            kinds = (*get_args(annotation), annotation)
+            section = next(kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel))
+    return list(section.model_fields)

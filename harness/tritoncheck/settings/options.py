@@ -1,0 +1,44 @@
+"""The one definition of a run's options, from which pytest and every command make theirs."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+OPTIONS: dict[str, tuple[str, str]] = {
+    "triton": ("TARGET", "an image, an install's folder, an embedded release such as 2.46, or all (repeatable)"),
+    "runtime": ("NAME", "where servers run (default: docker for an image, otherwise process)"),
+    "base-image": ("REF", "what an embedded release is built on for --runtime docker"),
+    "gpus": ("SPEC", "indices or UUIDs, none, sim:N or sim:mig (default: those granted to this job)"),
+    "engine": ("NAME", "vllm, trtllm, trtllm-llmapi or reference (repeatable; default: each that the target has)"),
+    "model": ("ID_OR_DIR", "the model that real engines serve"),
+    "backend": ("NAME=DIR", "lay a patched backend over the target's (repeatable)"),
+    "model-repository": ("DIR", "run the cases that suit any model on your own repository"),
+    "fault": ("NAME", "inject a fault into the reference engine"),
+    "shard": ("I/N", "run this machine's share of the checks, counting from 1"),
+    "repeat": ("N", "run each check N times, to measure how often it fails"),
+    "report-dir": ("DIR", "the run's folder (default: a new one under reports/)"),
+    "keep-server": ("", "at the first failure, keep its server up and say how to reach it"),
+}
+REPEATABLE = ("triton", "engine", "backend")
+
+
+def values_given(option: str, arguments: Sequence[str]) -> list[str]:
+    """Each value that the command line gives the option, in any of the forms that argparse takes."""
+    joined = f"{option}=" if option.startswith("--") else option
+    values = []
+    for argument, following in pairwise([*arguments, ""]):
+        if argument == option:
+            values.append(following)
+        elif argument.startswith(joined):
+            values.append(argument.removeprefix(joined))
+    return values
+
+
+def run_arguments(given: Mapping[str, Any], alternatives: Iterable[Sequence[str]]) -> list[str]:
+    """Builds the arguments of `tritoncheck run` that select each check which matches all words of one alternative."""
+    arguments = []
+    for name, values in given.items():
+        for value in values if isinstance(values, list) else [values]:
+            arguments += [f"--{name.replace('_', '-')}", str(value)] if value else []
+    # In -k, `and` binds tighter than `or`.
+    return [*arguments, "-k", " or ".join(" and ".join(words) for words in alternatives)]

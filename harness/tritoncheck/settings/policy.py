@@ -1,0 +1,130 @@
+"""What a team requires for a sign-off, and which failures it has agreed to live with."""
+
+import re
+from collections.abc import Iterable
+from datetime import date
+from typing import Annotated
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+
+from tritoncheck.record.schema import Check, Result, TargetRecord, Verdict
+from tritoncheck.support.versions import in_range
+
+PLACEHOLDER = "TODO"
+OWN_MODELS = "own_models"  # the topic of cases that are only about the user's repository
+_UNFILLED = re.compile(rf"\W*|({PLACEHOLDER}|TBD|FIXME)\b.*|<[^<>]*>", re.IGNORECASE | re.DOTALL)
+_RANGE_OPERATORS = tuple("<>=!~")
+
+Name = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1)]
+Percent = Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)]
+
+
+class Section(BaseModel):
+    """A table of `tritoncheck.toml`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Limits(Section):
+    """How much worse than the baseline each measurement may be. None never blocks."""
+
+    load_time_percent: Percent | None = None
+    gpu_memory_percent: Percent | None = None
+    latency_percent: Percent | None = None
+    tokens_per_second_percent: Percent | None = None
+
+
+class Policy(Section):
+    require: list[Name] | None = None  # cases, or single checks as `case.check`; None means all
+    leave_out: list[Name] = []
+    engines: list[Name] = []  # empty means every real engine that the target has
+    repositories: list[Annotated[str, Field(min_length=1)]] = []
+    limits: Limits = Limits()
+
+    def requires(self, entry: Check | Result) -> bool:
+        wanted = self.require is None or not names_of(entry).isdisjoint(self.require)
+        return wanted and names_of(entry).isdisjoint(self.leave_out)
+
+    def requires_of_repositories(self, check: Check) -> bool:
+        """Leaving out a case of the corpus must not also stop the user's own models from being tested."""
+        own_names = names_of(check) - ({check.case.lower()} if check.topic != OWN_MODELS else set())
+        return own_names.isdisjoint(self.leave_out)
+
+    def uses(self, engine: str | None) -> bool:
+        return engine is None or not self.engines or engine in self.engines
+
+
+def _valid_release(release: str) -> str:
+    if release.startswith(_RANGE_OPERATORS):
+        try:
+            SpecifierSet(release)
+        except InvalidSpecifier:
+            raise ValueError(f"'{release}' is not a range of server versions, such as '>=2.50,<2.57'") from None
+    return release
+
+
+class Waiver(Section):
+    check: Name  # `case.check`, or a case's name for all of its checks
+    reason: str
+    owner: str
+    expires: date  # the last day on which it counts
+    release: Annotated[Name, AfterValidator(_valid_release)] | None = None
+    engine: Name | None = None
+    gpu: Name | None = None  # whole words of the GPU's name, or its UUID
+
+    def defect(self, today: date) -> str | None:
+        """Why it does not count, if it does not."""
+        if unfilled := [name for name in ("reason", "owner") if _UNFILLED.fullmatch(getattr(self, name).strip())]:
+            return f"needs its {' and '.join(unfilled)} filled in"
+        return f"expired on {self.expires}" if today > self.expires else None
+
+    def concerns(self, result: Result, target: TargetRecord) -> bool:
+        """Whether it is about this check, release, engine and GPU, whatever the verdict."""
+        return (
+            self.check in names_of(result)
+            and self.engine in (None, result.engine)
+            and (self.release is None or _is_release(target, self.release))
+            and (self.gpu is None or _ran_on(result, self.gpu))
+        )
+
+
+def names_of(entry: Check | Result) -> set[str]:
+    """What a policy or waiver may call it: its case, itself, or itself without its parameters."""
+    name = f"{entry.case}.{entry.check}".lower()
+    return {entry.case.lower(), name, name.partition("[")[0]}
+
+
+def waivable(result: Result) -> bool:
+    """A waiver covers the case's own symptom, or a known race that did not fire. Never a crash or an error."""
+    if result.verdict is Verdict.NOT_RUN:
+        return result.race_missed
+    return result.symptom and result.verdict in (Verdict.FAILED, Verdict.KNOWN)
+
+
+def find_waiver(waivers: Iterable[Waiver], result: Result, target: TargetRecord, today: date) -> Waiver | None:
+    """The waiver in force that covers this result, if there is one."""
+    return waiver_in_force(waivers, result, target, today) if waivable(result) else None
+
+
+def waiver_in_force(waivers: Iterable[Waiver], result: Result, target: TargetRecord, today: date) -> Waiver | None:
+    """The waiver that would cover this check's symptom, whether or not it showed."""
+    return next((waiver for waiver in waivers if waiver.concerns(result, target) and not waiver.defect(today)), None)
+
+
+def _is_release(target: TargetRecord, release: str) -> bool:
+    name = target.name.lower()
+    tag = name.rpartition(":")[2]  # such as 24.10-vllm-python-py3
+    if release in (name, target.digest, target.server_version) or f"{tag}-".startswith(f"{release}-"):
+        return True
+    version = target.server_version or name
+    try:
+        versions = release if release.startswith(_RANGE_OPERATORS) else f"=={release}"
+        return bool(re.fullmatch(r"[\d.]+\w*", version)) and in_range(version, versions)
+    except InvalidSpecifier:
+        return False
+
+
+def _ran_on(result: Result, gpu: str) -> bool:
+    words = re.compile(rf"(?<!\w){re.escape(gpu)}(?!\w)", re.IGNORECASE)  # so A10 is not A100
+    return bool(result.gpus) and all(words.search(used.name) or used.uuid.lower() == gpu for used in result.gpus)

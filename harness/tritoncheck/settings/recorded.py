@@ -1,0 +1,25 @@
+"""Puts the settings into the form that a run's record holds, which has no secret."""
+
+from tritoncheck.record.schema import ServerSetup
+from tritoncheck.settings.file import Settings
+from tritoncheck.support import redaction
+from tritoncheck.support.digests import slow_hash
+
+
+def setup_of(settings: Settings) -> ServerSetup:
+    server, prompts = settings.server, [prompt.model_dump() for prompt in settings.prompts]
+    return ServerSetup(
+        env={name: slow_hash(name, value) for name, value in server.env.items()},
+        flags=[redaction.clear(flag) for flag in server.flags],
+        flags_hash=slow_hash("flags", server.flags) if server.flags else None,
+        mounts=sorted(redaction.clear(str(mount.inside)) for mount in server.mounts),
+        ranks=server.ranks,
+        requests_hash=slow_hash("requests", settings.requests) if settings.requests else None,
+        prompts_hash=slow_hash("prompts", prompts) if prompts else None,
+    )
+
+
+def tuning_of(settings: Settings) -> dict[str, float]:
+    sections = settings.model_dump(include={"timeouts", "bounds"}, exclude_defaults=True)
+    tuning = {f"{section}.{name}": value for section, values in sections.items() for name, value in values.items()}
+    return tuning | settings.model_dump(include={"retries"}, exclude_defaults=True)

@@ -1,0 +1,100 @@
+"""A sign-off and its reasons, as `signoff.json` holds them."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel
+
+from tritoncheck.record.schema import Gpu, ServerSetup, TargetRecord
+from tritoncheck.settings.policy import Policy, Waiver
+
+EXIT_CODES = {"GO": 0, "NO-GO": 1, "INCOMPLETE": 3}
+
+
+class Failure(BaseModel):
+    check: str
+    message: str
+    cause: str | None
+    status: str  # a known upstream bug or a new one, in words
+    known_upstream: bool
+    waivable: bool
+    reports: list[str]
+    run: str
+    rerun: str
+
+
+class Gap(BaseModel):
+    why: str
+    checks: list[str] = []
+    remedy: str | None = None
+    command: str | None = None
+
+
+class Waived(BaseModel):
+    check: str
+    waiver: Waiver
+
+
+class Change(BaseModel):
+    """One measurement beside the baseline's. Both are medians."""
+
+    check: str
+    measure: str
+    detail: str
+    unit: str
+    before: float
+    after: float
+    worse_percent: float  # negative when it got better
+    limit_percent: float | None
+    blocks: bool
+    undecided: bool = False  # it has a limit, but its timings cannot be trusted to say on which side it is
+
+    @property
+    def over_limit(self) -> bool:
+        return self.limit_percent is not None and self.worse_percent > self.limit_percent
+
+
+class RunSummary(BaseModel):
+    folder: str
+    run: str
+    started: datetime
+    host: str
+    driver: str | None
+    gpus: list[Gpu]
+    harness_version: str
+    model: str | None = None
+    model_repository: str | None = None
+    repository_digest: str | None = None
+    setup: ServerSetup | None = None
+    tuning: dict[str, float] = {}
+    sha256: dict[str, str]
+
+
+class Comparison(BaseModel):
+    target: TargetRecord
+    records: list[RunSummary]
+    newly_failing: list[str]
+    fixed: list[str]
+    changes: list[Change]
+
+
+class SignOff(BaseModel):
+    format: int = 1
+    answer: Literal["GO", "NO-GO", "INCOMPLETE"]
+    decided: datetime
+    target: TargetRecord
+    settings: list[str] = []  # how the servers that were tested differed from stock ones
+    open: int  # required checks with no result that counts; `gaps` says why
+    passed: list[str]
+    never_had: list[str]
+    waived: list[Waived]
+    failures: list[Failure]
+    gaps: list[Gap]
+    left_out: list[str]
+    notes: list[str]
+    baseline: Comparison | None
+    waivers_to_paste: str
+    policy_file: str | None
+    policy: Policy
+    waivers: list[Waiver]
+    records: list[RunSummary]

@@ -1,0 +1,195 @@
+"""The rules of GO, NO-GO and INCOMPLETE."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from pathlib import Path
+
+from tritoncheck.record.conditions import describe_setup
+from tritoncheck.record.labels import upstream_status
+from tritoncheck.record.outcome import RED
+from tritoncheck.record.schema import Verdict
+from tritoncheck.settings.policy import Policy, Waiver, find_waiver, waivable
+from tritoncheck.signoff.answer import Failure, Gap, SignOff, Waived
+from tritoncheck.signoff.baseline import compare
+from tritoncheck.signoff.requirements import Requirements, left_out, requirements
+from tritoncheck.signoff.target_results import Key, SourcedResult, TargetResults
+from tritoncheck.signoff.waivers import review, to_paste
+from tritoncheck.support.grouping import grouped
+from tritoncheck.support.wording import first_line, nearest
+
+
+@dataclass
+class Standing:
+    """Where each required check stands."""
+
+    passed: list[Key] = field(default_factory=list)
+    never_had: list[Key] = field(default_factory=list)
+    waived: dict[Key, Waiver] = field(default_factory=dict)
+    failed: list[SourcedResult] = field(default_factory=list)
+    open: list[Key] = field(default_factory=list)
+
+    @property
+    def tested(self) -> set[Key]:
+        return {*self.passed, *self.waived, *(seen.key for seen in self.failed)}
+
+
+def decide(
+    evidence: TargetResults,
+    baseline: TargetResults | None,
+    policy: Policy,
+    waivers: Sequence[Waiver],
+    policy_file: Path | None,
+    now: datetime,
+) -> SignOff:
+    today = now.date()
+    required = requirements(policy, evidence)
+    standing = _standing(evidence, required, waivers, today)
+    gaps = [*evidence.gaps, *required.gaps, *_open_gaps(standing.open, evidence)]
+    gaps += _untested_repositories(evidence, required, standing)
+    comparison = None
+    if baseline:
+        comparison, unapplied = compare(evidence, baseline, required)
+        gaps += [*baseline.gaps, *unapplied, *_no_longer_tested(baseline, required, standing)]
+    elif limits := policy.limits.model_dump(exclude_none=True):
+        why = f"The policy's limits could not be applied: {', '.join(limits)}."
+        gaps.append(Gap(why=why, remedy="Give a run of the release in production with --baseline."))
+    if not (gaps or standing.tested):
+        gaps.append(Gap(why="Nothing was tested: every required check is for a feature that the target never had."))
+
+    blocked = standing.failed or (comparison and any(change.blocks for change in comparison.changes))
+    missed_races = [seen for key in standing.open for seen in evidence.observations.get(key, []) if seen.counts]
+    return SignOff(
+        answer="NO-GO" if blocked else "INCOMPLETE" if gaps else "GO",
+        decided=now,
+        target=evidence.target,
+        settings=list(dict.fromkeys(filter(None, map(describe_setup, evidence.runs)))),
+        open=len(standing.open) + sum(len(gap.checks) for gap in required.gaps),
+        passed=list(map(str, standing.passed)),
+        never_had=list(map(str, standing.never_had)),
+        waived=[Waived(check=str(key), waiver=waiver) for key, waiver in standing.waived.items()],
+        failures=_failures(standing.failed),
+        gaps=gaps,
+        left_out=left_out(policy, evidence),
+        notes=[*review(waivers, evidence, today), *_notes(evidence, baseline, required)],
+        baseline=comparison,
+        waivers_to_paste=to_paste(standing.failed + missed_races, today),
+        policy_file=str(policy_file) if policy_file else None,
+        policy=policy,
+        waivers=list(waivers),
+        records=evidence.records,
+    )
+
+
+def _standing(evidence: TargetResults, required: Requirements, waivers: Sequence[Waiver], today: date) -> Standing:
+    standing, needed = Standing(), set(required.keys)
+    for key in dict.fromkeys([*required.keys, *evidence.observations]):
+        found = [seen for seen in evidence.observations.get(key, []) if required.cover(seen)]
+        covered = [(seen, find_waiver(waivers, seen.result, seen.target, today)) for seen in found]
+        if unwaived := [seen for seen, waiver in covered if seen.failed and not waiver]:
+            standing.failed += unwaived
+        elif used := [waiver for seen, waiver in covered if waiver and seen.counts]:
+            standing.waived[key] = used[0]
+        elif key not in needed and not (key.repository and any(seen.result.verdict in RED for seen in found)):
+            continue
+        elif any(seen.passed for seen in found):
+            standing.passed.append(key)
+        elif any(seen.never_had for seen in found):
+            standing.never_had.append(key)
+        else:
+            standing.open.append(key)
+    return standing
+
+
+def _failures(failed: list[SourcedResult]) -> list[Failure]:
+    """One for each way in which a check failed, with new bugs before known ones."""
+    failures = [
+        Failure(
+            check=str(seen.key),
+            message=first_line(seen.result.message),
+            cause=seen.result.diagnosis.cause if seen.result.diagnosis else None,
+            status=upstream_status(seen.check, seen.result),
+            known_upstream=seen.check.affected and seen.result.symptom,
+            waivable=waivable(seen.result),
+            reports=seen.check.reports,
+            run=seen.folder,
+            rerun=seen.check.rerun,
+        )
+        for seen, *_ in grouped(failed, lambda seen: (seen.key, seen.result.symptom)).values()
+    ]
+    return sorted(failures, key=lambda failure: failure.known_upstream)
+
+
+def _open_gaps(keys: list[Key], evidence: TargetResults) -> Iterator[Gap]:
+    reasons = grouped(keys, lambda key: (_why_open(evidence.observations.get(key, [])), key.repository))
+    for ((why, remedy), _), alike in reasons.items():
+        yield Gap(why=why, checks=list(map(str, alike)), remedy=remedy, command=evidence.command(alike))
+
+
+def _why_open(found: list[SourcedResult]) -> tuple[str, str | None]:
+    if not found:
+        return "Not run.", None
+    seen = max(found, key=lambda seen: (seen.counts, seen.run.started))
+    message = first_line(seen.result.message)
+    hardware = f"Run it on a machine with {seen.check.needs}." if seen.check.needs else None
+    if seen.result.verdict is Verdict.ERROR:
+        return f"Ended in error: {message}", None
+    if not seen.real:
+        return "Ran only on stand-ins (simulated).", hardware
+    if not seen.counts:
+        return "Ran only beside an injected fault.", None
+    if seen.result.race_missed:
+        return "A race known in this release did not fire, which is not a pass.", "Waive it, or try again."
+    if seen.result.missing_backend:
+        return f"The target lacks the backend: {message}", "If you do not use it, add the case to `leave_out`."
+    return f"Could not run: {message}", hardware
+
+
+def _untested_repositories(evidence: TargetResults, required: Requirements, standing: Standing) -> Iterator[Gap]:
+    """A repository that no check suited, or that has changed since its run, has shown nothing."""
+    tested = {key.repository for key in standing.tested}
+    others = {key.repository for key in evidence.observations if key.repository} - set(required.repositories)
+    for repository in required.repositories:
+        if repository not in tested:
+            remedy = f"These runs used: {', '.join(sorted(others))}." if others else None
+            yield Gap(why=f"No check has tested the required repository {repository}.", remedy=remedy)
+
+
+def _no_longer_tested(baseline: TargetResults, required: Requirements, standing: Standing) -> Iterator[Gap]:
+    accounted = standing.tested | set(standing.open)  # the open ones are gaps already
+    dropped = [
+        str(key)
+        for key, found in baseline.observations.items()
+        if key not in accounted
+        and key.repository in (None, *required.repositories)
+        and any(seen.passed and required.cover(seen) for seen in found)
+    ]
+    if dropped:
+        remedy = "If it was dropped on purpose, say so with `leave_out` or `engines`."
+        yield Gap(why="Passed in the baseline, and is no longer tested.", checks=dropped, remedy=remedy)
+
+
+def _notes(evidence: TargetResults, baseline: TargetResults | None, required: Requirements) -> Iterator[str]:
+    ignored: dict[str, dict[str, None]] = {}
+    for key, found in evidence.observations.items():
+        for seen in found:
+            if seen.result.verdict is Verdict.FAILED and not (seen.real and required.cover(seen)):
+                why = "the policy leaves it out" if seen.real else "it ran on stand-ins (simulated)"
+                ignored.setdefault(why, {})[str(key)] = None
+    for why, names in ignored.items():
+        yield f"Failed, but does not count because {why}: {', '.join(names)}."
+    for key, found in evidence.observations.items():
+        for error in dict.fromkeys(first_line(error) for seen in found for error in seen.result.retries):
+            yield f"{key} needed its server's start to be retried, after: {error}"
+    for path, digest in evidence.repositories.digests.items():
+        if not digest:
+            yield f"{path} is not on this machine, so it could not be hashed again to see whether it has changed."
+    for name in required.policy.leave_out:
+        if name not in evidence.names:
+            yield f"leave_out names {name}, which is no check of these runs. {nearest(name, evidence.names)}"
+    if any(not run.setup for run in evidence.runs):
+        yield "A run was stored by tritoncheck 0.1.0, which did not record server.env, flags or mounts."
+    if baseline and (there := "; ".join(dict.fromkeys(filter(None, map(describe_setup, baseline.runs))))):
+        yield f"The baseline's servers ran with {there}."
+    if not evidence.target.digest:
+        yield "The target has no digest, so nothing ties this answer to one build of it."

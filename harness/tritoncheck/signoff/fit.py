@@ -1,0 +1,80 @@
+"""Whether the runs of a sign-off are whole, and fit together and with today's settings."""
+
+from collections.abc import Iterator, Sequence
+
+from tritoncheck.record.conditions import conditions_of, mounted_over_programs
+from tritoncheck.record.reading import RecordedRun
+from tritoncheck.record.schema import ServerSetup, TargetRecord
+from tritoncheck.signoff.answer import Gap
+from tritoncheck.support.grouping import grouped
+from tritoncheck.support.wording import counted
+
+_AGAIN = "Repeat that run, and sign off with the new folder in its place."
+
+
+def record_gaps(recorded: RecordedRun) -> Iterator[Gap]:
+    """What is wrong with one run by itself. No other run can fill these."""
+    yield from (Gap(why=problem, remedy=_AGAIN) for problem in recorded.damage)
+    yield from (Gap(why=f"{recorded.folder}: {problem}", remedy=_AGAIN) for problem in recorded.run.problems)
+    if recorded.lost:
+        why = f"{recorded.folder} has lost the result of {counted(len(recorded.lost), 'planned check')}."
+        yield Gap(why=why, checks=recorded.lost, remedy=_AGAIN)
+    elif not recorded.run.finished and not recorded.run.problems:
+        yield Gap(why=f"{recorded.folder} did not finish: it was killed, or is still going.", remedy=_AGAIN)
+    if backends := recorded.run.backends:
+        why = f"{recorded.folder} had a backend laid over the target ({', '.join(backends)}), so it does not count."
+        yield Gap(why=why, remedy="Leave that run out, or build the backend into the image.")
+    if mounts := mounted_over_programs(recorded.run):
+        why = f"{recorded.folder} had {', '.join(mounts)} mounted over the target's own files, so it does not count."
+        yield Gap(why=why, remedy="Leave that run out, or build those files into the image.")
+
+
+def missing_shards(runs: Sequence[RecordedRun]) -> Iterator[Gap]:
+    """The lost shard may be the red one, even if the others have a pass for every check."""
+    shards = [recorded for recorded in runs if recorded.run.shard and not any(t.problem for t in recorded.run.targets)]
+    for first, *others in grouped(shards, _division).values():
+        assert first.run.shard
+        count, present = first.run.shard.count, {r.run.shard.index for r in (first, *others) if r.run.shard}
+        for index in sorted(set(range(1, count + 1)) - present):
+            remedy = "Give its folder too, or run it with the same options as the others."
+            yield Gap(why=f"Shard {index}/{count} of the job that wrote {first.folder} is missing.", remedy=remedy)
+
+
+def differing_conditions(tested: Sequence[tuple[RecordedRun, TargetRecord]], today: ServerSetup) -> Iterator[Gap]:
+    """A pass under one set of settings says nothing about another."""
+    vouching = [pair for pair in tested if any(result.verdict.observed for result in pair[0].results)]
+    for alike in grouped(vouching, lambda pair: pair[0].run.repository_digest or pair[0].run.model_repository).values():
+        first = alike[0]
+        for other in alike[1:]:
+            if names := _differing(_conditions(*first), _conditions(*other)):
+                why = f"{first[0].folder} and {other[0].folder} do not combine: they differ in {names}."
+                yield Gap(why=why, remedy="Run both with the same settings, or leave one out.")
+    for path, alike in grouped(vouching, lambda pair: pair[0].run.model_repository).items():
+        if len({recorded.run.repository_digest for recorded, _ in alike} - {None}) > 1:
+            yield Gap(why=f"These runs tested different contents of {path}.", remedy="Leave the older ones out.")
+    for recorded, _ in vouching:
+        # A file that holds only a policy says nothing about how servers are to be run.
+        wanted = conditions_of(recorded.run, today)
+        if recorded.run.setup and wanted and (names := _differing(wanted, conditions_of(recorded.run))):
+            why = f"{recorded.folder} ran with other settings than tritoncheck.toml has now: {names}."
+            yield Gap(why=why, remedy=_AGAIN)
+
+
+def _division(recorded: RecordedRun) -> object:
+    run = recorded.run
+    shares = frozenset((check.id, check.shard) for check in run.checks if check.shard)
+    return run.shard and run.shard.count, run.repository_digest, run.fault, shares
+
+
+def _conditions(recorded: RecordedRun, target: TargetRecord) -> dict[str, str]:
+    run = recorded.run
+    model = {"--model": run.model} if run.model and not run.model_repository else {}
+    # An install's digest does not cover its Python packages.
+    engines = target.engines.items() if target.kind == "install" else ()
+    return conditions_of(run) | model | {f"the version of {name}": version for name, version in engines}
+
+
+def _differing(one: dict[str, str], other: dict[str, str]) -> str:
+    shared_only = ("the version of ",)  # a run lists only the engines that it could use
+    names = [name for name in one | other if not name.startswith(shared_only) or (name in one and name in other)]
+    return ", ".join(name for name in names if one.get(name) != other.get(name))

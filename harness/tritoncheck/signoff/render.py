@@ -1,0 +1,159 @@
+"""A sign-off in words, for the terminal and as Markdown."""
+
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from tritoncheck.record.labels import describe_gpus, describe_target
+from tritoncheck.reporting.text import code_block, markdown, printable
+from tritoncheck.signoff.answer import Change, Comparison, Failure, RunSummary, SignOff
+from tritoncheck.support.grouping import grouped
+from tritoncheck.support.wording import counted
+
+_NOTABLE_PERCENT = 10
+_MOST_NAMED = 6
+_PASTE = "Waivers to paste into tritoncheck.toml; each counts once its reason and owner are filled in"
+
+
+@dataclass
+class Item:
+    text: str
+    details: list[str | None] = field(default_factory=list)
+    command: str | None = None
+
+
+def headline(answer: SignOff) -> str:
+    return f"{answer.answer}: {describe_target(answer.target)}" + "".join(f", with {text}" for text in answer.settings)
+
+
+def as_text(answer: SignOff) -> str:
+    """All but the headline and the waivers to paste."""
+    lines = _facts(answer)
+    for title, items in _sections(answer):
+        lines += ["", f"{title}:"]
+        for item in items:
+            lines.append(_wrapped(item.text, "  - ", "    "))
+            lines += [_wrapped(detail, "    ", "    ") for detail in item.details if detail]
+            lines += [f"    $ {item.command}"] if item.command else []
+    return printable("\n".join(lines))
+
+
+def waivers_as_text(answer: SignOff) -> str:
+    """Valid TOML from its first line to its last."""
+    return f"# {_PASTE}.\n\n{answer.waivers_to_paste}"
+
+
+def as_markdown(answer: SignOff) -> str:
+    blocks = [f"# {markdown(headline(answer))}", *map(markdown, _facts(answer))]
+    records = [Item(_describe(record), _hashes(record)) for record in answer.records]
+    if answer.baseline:
+        records += [Item(f"Baseline: {_describe(record)}", _hashes(record)) for record in answer.baseline.records]
+    settings = answer.policy.model_dump(exclude_defaults=True)
+    policy = [Item(f"{name}: {value}") for name, value in settings.items()] or [Item("Every case is required.")]
+    for title, items in [*_sections(answer), ("Policy", policy), ("Records", records)]:
+        blocks.append(f"## {markdown(title)}")
+        for item in items:
+            lines = [markdown(text) for text in (item.text, *item.details) if text]
+            command = f"\n{code_block(item.command, 'sh')}" if item.command else ""
+            blocks.append("- " + textwrap.indent("\\\n".join(lines) + command, "  ").lstrip())
+    if answer.waivers_to_paste:
+        blocks += [f"## {_PASTE}", code_block(answer.waivers_to_paste, "toml")]
+    return "\n\n".join(blocks) + f"\n\nDecided {answer.decided:%Y-%m-%d %H:%M} UTC.\n"
+
+
+def _wrapped(text: str, first: str, rest: str) -> str:
+    return textwrap.fill(
+        text, 120, initial_indent=first, subsequent_indent=rest, break_long_words=False, break_on_hyphens=False
+    )
+
+
+def _facts(answer: SignOff) -> list[str]:
+    counts = {
+        "passed": len(answer.passed),
+        "waived": len(answer.waived),
+        "for a feature that the target never had": len(answer.never_had),
+        "failed": len({failure.check for failure in answer.failures}),
+        "open": answer.open,
+    }
+    tally = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+    hardware = dict.fromkeys(f"{describe_gpus(record.gpus)} on {record.host}" for record in answer.records)
+    repositories = {record.repository_digest: record.model_repository for record in answer.records}
+    return [
+        f"Checks: {tally or 'none'}",
+        f"Digest: {answer.target.digest or 'none'}",
+        *(f"Repository: {path}, {digest}" for digest, path in repositories.items() if digest),
+        *dict.fromkeys(f"Model: {record.model}" for record in answer.records if record.model),
+        f"From: {counted(len(answer.records), 'run')} with {'; '.join(hardware)}",
+        f"Policy: {answer.policy_file or 'no tritoncheck.toml was found, so every case is required'}",
+    ]
+
+
+def _sections(answer: SignOff) -> list[tuple[str, list[Item]]]:
+    failures = grouped(answer.failures, lambda failure: failure.known_upstream)
+    changes = answer.baseline.changes if answer.baseline else []
+    waived = [
+        Item(f"{entry.check}: {entry.waiver.reason} ({entry.waiver.owner}, until {entry.waiver.expires})")
+        for entry in answer.waived
+    ]
+    sections = {
+        "New failures": [_failure(failure) for failure in failures.get(False, [])],
+        "Known upstream bugs with no waiver": [_failure(failure) for failure in failures.get(True, [])],
+        "Past a limit of the policy": [_change(change) for change in changes if change.blocks],
+        "Gaps": [Item(gap.why, [_listed(gap.checks), gap.remedy], gap.command) for gap in answer.gaps],
+        "Waived": waived,
+        "Left out by the policy": [Item(", ".join(answer.left_out))] if answer.left_out else [],
+    }
+    if answer.baseline:
+        sections[f"Beside the baseline, {describe_target(answer.baseline.target)}"] = list(_beside(answer.baseline))
+    sections["Notes"] = [Item(note) for note in answer.notes]
+    return [(title, items) for title, items in sections.items() if items]
+
+
+def _listed(checks: list[str]) -> str:
+    """A long list shrinks to its cases; signoff.json has every name."""
+    if len(checks) <= _MOST_NAMED:
+        return ", ".join(checks)
+    return f"{len(checks)} checks of: {', '.join(grouped(checks, lambda check: check.partition('.')[0]))}"
+
+
+def _failure(failure: Failure) -> Item:
+    details = [
+        failure.cause and f"Root cause: {failure.cause}",
+        f"In {failure.run}; {failure.status}.",
+        None if failure.waivable else "This is not the case's own symptom alone, so no waiver can cover it.",
+        *failure.reports,
+    ]
+    return Item(f"{failure.check}: {failure.message}", details, failure.rerun)
+
+
+def _beside(comparison: Comparison) -> Iterator[Item]:
+    yield Item(f"Newly failing: {', '.join(comparison.newly_failing) or 'none'}")
+    yield Item(f"Fixed: {', '.join(comparison.fixed) or 'none'}")
+    if not comparison.changes:
+        yield Item("No measurement was taken on the same hardware and model in both.")
+    for changes in grouped(comparison.changes, lambda change: change.measure).values():
+        notable = [change for change in changes if change.over_limit or abs(change.worse_percent) >= _NOTABLE_PERCENT]
+        yield from (_change(change) for change in notable or changes[:1] if not change.blocks)
+
+
+def _change(change: Change) -> Item:
+    where = ", ".join(filter(None, [change.check, change.detail]))
+    direction = "worse" if change.worse_percent > 0 else "better"
+    limit = "" if change.limit_percent is None else f"; the limit is {change.limit_percent:g}%"
+    return Item(
+        f"{change.measure} of {where}: {change.before:,.2f} to {change.after:,.2f} {change.unit} "
+        f"({abs(change.worse_percent):.0f}% {direction}{limit})",
+        ["This timing cannot be trusted, so its limit is among the gaps." if change.undecided else None],
+    )
+
+
+def _describe(record: RunSummary) -> str:
+    driver = f", driver {record.driver}" if record.driver else ""
+    return (
+        f"{record.folder}, started {record.started:%Y-%m-%d %H:%M} on {record.host} with "
+        f"{describe_gpus(record.gpus)}{driver}, tritoncheck {record.harness_version}"
+    )
+
+
+def _hashes(record: RunSummary) -> list[str | None]:
+    return [f"SHA-256 of {name}: {digest}" for name, digest in record.sha256.items()]

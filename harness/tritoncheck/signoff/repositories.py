@@ -1,0 +1,29 @@
+"""Matches the repository that a run tested with those that the policy requires, by their contents."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tritoncheck.record.schema import Run
+from tritoncheck.settings.policy import Policy
+from tritoncheck.support.digests import folder_digest
+
+
+@dataclass(frozen=True)
+class RequiredRepositories:
+    digests: dict[str, str | None] = field(default_factory=dict)  # by path; None if it is not on this machine
+
+    @classmethod
+    def of(cls, policy: Policy, policy_folder: Path) -> "RequiredRepositories":
+        folders = [(policy_folder / Path(path).expanduser()).resolve() for path in policy.repositories]
+        return cls({str(folder): folder_digest(folder) if folder.is_dir() else None for folder in folders})
+
+    def names_for(self, run: Run, *, in_baseline: bool) -> list[str | None]:
+        """The repositories that the run's results speak for. Production may well have had other contents."""
+        path, digest = run.model_repository, run.repository_digest
+        if same := [required for required, now in self.digests.items() if digest and digest == now]:
+            return list(same)
+        if path not in self.digests or in_baseline:
+            return [path]
+        if not digest:
+            return [f"{path} (with contents that the run did not record)"]
+        return [f"{path} (as it was before it changed)" if self.digests[str(path)] else path]

@@ -1,0 +1,80 @@
+"""What the policy asks of this target, and what it leaves out."""
+
+from dataclasses import dataclass
+
+from tritoncheck.record.labels import check_name
+from tritoncheck.settings.policy import Policy, names_of
+from tritoncheck.signoff.answer import Gap
+from tritoncheck.signoff.target_results import Key, SourcedResult, TargetResults
+from tritoncheck.support.errors import BadInput
+from tritoncheck.support.grouping import grouped
+from tritoncheck.support.wording import nearest
+
+
+@dataclass(frozen=True)
+class Requirements:
+    policy: Policy
+    repositories: list[str]  # as runs record them
+    keys: list[Key]
+    gaps: list[Gap]  # what no run of this target could show
+
+    def cover(self, observation: SourcedResult) -> bool:
+        """Whether it is of a required check. That holds on any repository, named by the policy or not."""
+        if observation.key.repository and observation.check.any_model:
+            return self.policy.requires_of_repositories(observation.check)
+        return self.policy.requires(observation.check) and self.policy.uses(observation.key.engine)
+
+
+def requirements(policy: Policy, evidence: TargetResults) -> Requirements:
+    required = grouped(filter(policy.requires, evidence.corpus), check_name)
+    gaps = _unknown_names(policy, evidence)
+    if not (required or gaps or policy.repositories):
+        raise BadInput("The policy requires no check at all. Name some in `require`, or fewer in `leave_out`.")
+
+    engines = [engine for engine in evidence.engines if policy.uses(engine)]
+    gaps += [
+        Gap(
+            why=f"The policy names the engine {engine}, and the target has no such real engine.",
+            remedy=f"Its real engines: {', '.join(evidence.engines) or 'none'}.",
+        )
+        for engine in policy.engines
+        if engine not in engines
+    ]
+    need_engine = [name for name, checks in required.items() if any(check.uses_engine for check in checks)]
+    if need_engine and not engines:
+        gaps.append(
+            Gap(
+                why="The target has no real engine for the required LLM cases; simulated results do not count.",
+                checks=need_engine,
+                remedy="Add them to `leave_out`, or test a vLLM or TensorRT-LLM image: tritoncheck run --triton IMAGE",
+            )
+        )
+    keys = [Key(name) for name in required if name not in need_engine]
+    keys += [Key(name, engine) for name in need_engine for engine in engines]
+
+    repositories = list(evidence.repositories.digests)
+    suitable = filter(policy.requires_of_repositories, evidence.for_repositories)
+    names = list(grouped(suitable, check_name))
+    keys += [Key(name, repository=repository) for repository in repositories for name in names]
+    return Requirements(policy, repositories, keys, gaps)
+
+
+def left_out(policy: Policy, evidence: TargetResults) -> list[str]:
+    names: list[str] = []
+    for case, checks in grouped(evidence.corpus, lambda check: check.case).items():
+        dropped = [check for check in checks if not policy.requires(check)]
+        names += [case] if len(dropped) == len(checks) else grouped(dropped, check_name)
+    if policy.repositories:
+        excused = [check for check in evidence.for_repositories if not policy.requires_of_repositories(check)]
+        names += [f"{name} on repositories" for name in grouped(excused, check_name)]
+    return sorted(names) + [f"the engine {engine}" for engine in evidence.engines if not policy.uses(engine)]
+
+
+def _unknown_names(policy: Policy, evidence: TargetResults) -> list[Gap]:
+    checks = evidence.corpus + (evidence.for_repositories if policy.repositories else [])
+    known = sorted({name for check in checks for name in names_of(check)})
+    return [
+        Gap(why=f"The policy requires {name}, and no run has such a check.", remedy=nearest(name, known))
+        for name in policy.require or []
+        if name not in known
+    ]

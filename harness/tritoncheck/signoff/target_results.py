@@ -1,0 +1,191 @@
+"""Which results speak for the target being signed off."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tritoncheck.record.conditions import mounted_over_programs
+from tritoncheck.record.labels import check_name
+from tritoncheck.record.outcome import MISBEHAVED
+from tritoncheck.record.reading import STAND_IN_ENGINE, RecordedRun
+from tritoncheck.record.schema import Check, Result, Run, ServerSetup, TargetRecord, Verdict
+from tritoncheck.settings.options import run_arguments
+from tritoncheck.settings.policy import names_of
+from tritoncheck.signoff import fit
+from tritoncheck.signoff.answer import Gap, RunSummary
+from tritoncheck.signoff.repositories import RequiredRepositories
+from tritoncheck.support.errors import BadInput
+from tritoncheck.support.grouping import grouped
+
+
+class Key(NamedTuple):
+    """One thing to be shown: a check on an engine, or on one of the user's repositories."""
+
+    check: str
+    engine: str | None = None
+    repository: str | None = None
+
+    def __str__(self) -> str:
+        return (
+            self.check + f" with {self.engine}" * bool(self.engine) + f" on {self.repository}" * bool(self.repository)
+        )
+
+
+@dataclass(frozen=True)
+class SourcedResult:
+    run: Run
+    folder: str
+    target: TargetRecord
+    check: Check
+    result: Result
+    repository: str | None  # the one that it speaks for, which need not be at the path that the run used
+
+    @property
+    def key(self) -> Key:
+        return Key(check_name(self.check), None if self.repository else self.check.engine, self.repository)
+
+    @property
+    def real(self) -> bool:
+        return not self.result.simulated and self.key.engine != STAND_IN_ENGINE
+
+    @property
+    def counts(self) -> bool:
+        """Whether it may speak in the target's favour. A real failure speaks against it even beside a fault."""
+        return self.real and not self.run.fault
+
+    @property
+    def passed(self) -> bool:
+        return self.counts and self.result.verdict is Verdict.PASSED
+
+    @property
+    def failed(self) -> bool:
+        return self.real and self.result.verdict in MISBEHAVED
+
+    @property
+    def never_had(self) -> bool:
+        return self.counts and self.result.verdict is Verdict.NOT_APPLICABLE and not self.result.missing_backend
+
+
+@dataclass(frozen=True)
+class TargetResults:
+    """All that some runs recorded about one Triton."""
+
+    target: TargetRecord
+    engines: list[str]  # the real ones that it has
+    corpus: list[Check]  # on the cases' own models
+    for_repositories: list[Check]
+    observations: dict[Key, list[SourcedResult]]
+    gaps: list[Gap]  # in the records themselves; no other run can fill them
+    records: list[RunSummary]
+    runs: list[Run]  # those of this target
+    repositories: RequiredRepositories
+
+    @property
+    def names(self) -> list[str]:
+        return sorted({name for check in self.corpus + self.for_repositories for name in names_of(check)})
+
+    def command(self, keys: Sequence[Key]) -> str:
+        """Runs the cases of these checks, which share a repository, with no stand-in asked for."""
+        repository = keys[0].repository and self._folder_of(keys[0])
+        last = ([run for run in self.runs if bool(run.model_repository) == bool(repository)] or self.runs)[-1]
+        given = {
+            "triton": self.target.name,
+            "model_repository": repository,
+            "model": None if repository else last.model,
+        }
+        if last.base_image and self.target.kind == "embedded":
+            given |= {"runtime": self.target.runtime, "base_image": last.base_image}
+        cases = sorted({key.check.partition(".")[0] for key in keys})
+        return shlex.join(["tritoncheck", "run", *run_arguments(given, [[case] for case in cases])])
+
+    def _folder_of(self, key: Key) -> str:
+        if key.repository in self.repositories.digests:
+            return str(key.repository)
+        return str(self.observations[key][0].run.model_repository)
+
+
+def gather(
+    runs: Sequence[RecordedRun],
+    choice: str | None = None,
+    repositories: RequiredRepositories | None = None,
+    today: ServerSetup | None = None,
+    *,
+    in_baseline: bool = False,
+) -> TargetResults:
+    """`today` is what tritoncheck.toml now says about servers, which the runs have to agree with."""
+    repositories = repositories or RequiredRepositories()
+    tested = _one_triton(runs, choice)
+    own_runs = [recorded for recorded in runs if any(recorded is other for other, _ in tested)]
+    gaps = [gap for recorded in runs for gap in fit.record_gaps(recorded)]
+    gaps += [*fit.missing_shards(own_runs), *fit.differing_conditions(tested, today or ServerSetup())]
+    # An image's name reruns anywhere; the path of the install inside it does not.
+    target = min((target for _, target in tested), key=lambda t: (bool(t.problem), t.kind == "install"))
+    version = next((other.server_version for _, other in tested if other.server_version), None)
+    observations = []
+    for recorded, own in tested:
+        if not recorded.run.backends and not mounted_over_programs(recorded.run):
+            named = own.model_copy(update={"server_version": own.server_version or version})
+            observations += [
+                SourcedResult(recorded.run, str(recorded.folder), named, recorded.checks[result.id], result, repository)
+                for repository in repositories.names_for(recorded.run, in_baseline=in_baseline)
+                for result in recorded.results
+                if result.target == own.name
+            ]
+    engines = {engine for _, own in tested for engine in own.engines}
+    return TargetResults(
+        target.model_copy(update={"server_version": version}),
+        engines=sorted(engines - {STAND_IN_ENGINE}),
+        corpus=_checks([pair for pair in tested if not pair[0].run.model_repository] or tested),
+        for_repositories=[check for check in _checks(tested) if check.any_model],
+        observations=grouped(observations, lambda observation: observation.key),
+        gaps=gaps,
+        records=[_record(recorded) for recorded in runs],
+        runs=[recorded.run for recorded in own_runs],
+        repositories=repositories,
+    )
+
+
+def _checks(tested: list[tuple[RecordedRun, TargetRecord]]) -> list[Check]:
+    checks = [check for recorded, target in tested for check in recorded.run.checks if check.target == target.name]
+    # A run that never collected a check lists it without its parameters.
+    parametrized = {check_name(check).partition("[")[0] for check in checks if "[" in check.check}
+    return [check for check in checks if check_name(check) not in parametrized]
+
+
+def _one_triton(runs: Sequence[RecordedRun], choice: str | None) -> list[tuple[RecordedRun, TargetRecord]]:
+    tested = [(recorded, target) for recorded in runs for target in recorded.run.targets]
+    if not tested:
+        raise BadInput(f"{runs[0].folder} tested nothing. {' '.join(runs[0].run.problems)}")
+    if choice:
+        chosen = {_identity(*pair) for pair in tested if choice in (pair[1].name, pair[1].digest)}
+        if not chosen:
+            names = ", ".join(dict.fromkeys(target.name for _, target in tested))
+            raise BadInput(f"None of these runs tested {choice}. They tested: {names}.")
+        tested = [pair for pair in tested if _identity(*pair) in chosen]
+
+    # A target that could not be prepared has only errors. A rerun under the same name may fill them.
+    prepared = {target.name for _, target in tested if target.digest}
+    tested = [(run, t) for run, t in tested if t.digest or not t.problem or t.name not in prepared]
+    tritons = grouped(tested, lambda pair: _identity(*pair))
+    if len(tritons) > 1:
+        listing = "".join(
+            f"\n  {recorded.folder}: {target.name}, {target.digest or 'with no digest to match it by'}"
+            for (recorded, target), *_ in tritons.values()
+        )
+        raise BadInput(
+            f"Runs combine only for the same digest, and these tested {len(tritons)}:"
+            f"{listing}\nGive the runs of one, or choose the one to sign off with --triton."
+        )
+    return tested
+
+
+def _identity(recorded: RecordedRun, target: TargetRecord) -> str:
+    """With no digest, nothing shows that two runs met the same Triton."""
+    return target.digest.rpartition("@")[2] if target.digest else f"{recorded.run.id} {target.name}"
+
+
+def _record(recorded: RecordedRun) -> RunSummary:
+    [source] = recorded.sources
+    facts = recorded.run.model_dump(include=set(RunSummary.model_fields))
+    return RunSummary(folder=str(source.folder.resolve()), run=source.run, sha256=source.sha256, **facts)

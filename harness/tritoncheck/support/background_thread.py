@@ -1,0 +1,23 @@
+"""Runs a function on a thread that cannot keep the process alive."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def on_a_thread(work: Callable[[], T]) -> Future[T]:
+    """The thread cannot keep the run from ending."""
+    outcome: Future[T] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as failure:
+            outcome.set_exception(failure)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome

@@ -1,0 +1,79 @@
+"""The hashes that tie a run to what it tested."""
+
+import hashlib
+import json
+import os
+import time
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache as memoise
+from pathlib import Path
+from typing import Any
+
+from tritoncheck.support import cache
+from tritoncheck.support.errors import BadInput
+from tritoncheck.support.folders import walk
+
+_SMALLEST_REMEMBERED = 4 << 20
+_SETTLED_SECONDS = 2  # a file's times are coarse, so one that has only just changed could change again unseen
+
+
+def folder_digest(folder: Path, parts: Iterable[str] = ("",)) -> str:
+    """Covers the names and contents in these `parts` of the folder, through links, but no mode, date or place."""
+    try:
+        roots = [folder / part for part in parts if not part or (folder / part).is_dir()]
+        entries = [entry for root in roots for entry in walk(root, closed=[".git"])]
+        with ThreadPoolExecutor() as pool:
+            large = {entry: pool.submit(_of_large_file, entry) for entry in entries if _is_large(entry)}
+            whole = hashlib.sha256()
+            for entry in entries:
+                content = large[entry].result() if entry in large else _of_entry(entry)
+                whole.update(os.fsencode(entry.relative_to(folder)) + f"\0{content}\0".encode())
+    except OSError as error:
+        raise BadInput(f"Cannot read {error.filename}: {error.strerror}.") from None
+    return f"sha256:{whole.hexdigest()}"
+
+
+def slow_hash(name: str, value: Any) -> str:
+    """Shows whether two runs had the same value, and makes guessing that value dear.
+
+    Its salt is the name alone, since runs on different machines have to agree.
+    """
+    return _scrypt(name, json.dumps(value, sort_keys=True, default=str))
+
+
+@memoise
+def _scrypt(name: str, text: str) -> str:
+    return hashlib.scrypt(text.encode(), salt=f"tritoncheck {name}".encode(), n=2**14, r=8, p=1, dklen=12).hex()
+
+
+def _is_large(entry: Path) -> bool:
+    return entry.is_file() and entry.stat().st_size >= _SMALLEST_REMEMBERED
+
+
+def _of_entry(entry: Path) -> str:
+    if not entry.is_file():
+        return "folder" if entry.is_dir() else "other"
+    digest = hashlib.sha256()
+    with entry.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def _of_large_file(file: Path) -> str:
+    """Weights are read once. Any write changes a file's ctime, which no program can set back."""
+    status = file.stat()
+    state = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} "
+    memo = cache.root() / "digests" / hashlib.sha256(os.fsencode(file.resolve())).hexdigest()
+    with suppress(OSError):
+        if (known := memo.read_text()).startswith(state) and known.endswith("\n"):
+            return known.removeprefix(state).strip()
+    settled = time.time() - status.st_ctime > _SETTLED_SECONDS
+    digest = _of_entry(file)
+    if settled:
+        with suppress(OSError):  # a read-only cache costs only time
+            memo.parent.mkdir(parents=True, exist_ok=True)
+            memo.write_text(f"{state}{digest}\n")
+    return digest

@@ -1,0 +1,51 @@
+"""The kinds of misbehaviour that a target can show. A case names the kind that is its symptom."""
+
+
+class ServerDied(AssertionError):
+    """The server exited although nobody asked it to."""
+
+    server: object = None  # which one, so that a death that several calls notice counts once
+
+
+class NotReady(AssertionError):
+    """The server is up, but a model that it should have loaded is not READY."""
+
+
+class NoAnswer(AssertionError):
+    """The server let a deadline pass."""
+
+
+class Refused(AssertionError):
+    """The server answered with an error, or without the output that the case reads."""
+
+
+class Runaway(AssertionError):
+    """A reply or a log went on past its bound in time or in bytes."""
+
+
+class Misplaced(AssertionError):
+    """A model's memory is on another GPU than the one that was wanted."""
+
+
+class NotOnGpu(AssertionError):
+    """A model holds too little GPU memory for its weights to be on any GPU."""
+
+
+class WrongAnswer(AssertionError):
+    """A text is empty, or is not the known answer, or differs from the one given alone."""
+
+
+class Looping(AssertionError):
+    """Under load, a text that was sound alone repeats itself."""
+
+
+class CutShort(AssertionError):
+    """A text ends before the length that was asked for."""
+
+
+class CrossTalk(AssertionError):
+    """A text has part of another request's answer."""
+
+
+class UcxLeftover(AssertionError):
+    """UCX warned of requests or messages that the ranks left behind."""

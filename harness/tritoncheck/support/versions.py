@@ -1,0 +1,25 @@
+"""The one way in which versions of Triton and of its engines are compared."""
+
+import re
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+_NEWEST = Version("9999.0")
+
+
+def release_of(version: str) -> Version:
+    """Reads the leading numbers of a version such as "0.8.1+nv25.4". One without any counts as the newest."""
+    numbers = re.match(r"\d+(\.\d+)+", version)
+    return Version(numbers[0]) if numbers else _NEWEST
+
+
+def in_range(version: str, *ranges: str) -> bool:
+    """Tells whether the version is in any of the ranges, which are written as ">=2.39,<2.47" or "==0.6.*"."""
+    return any(release_of(version) in SpecifierSet(versions) for versions in ranges)
+
+
+def series_of(version: str) -> str:
+    """Returns the first two numbers of a version, such as "0.8" for "0.8.1"."""
+    release = release_of(version)
+    return f"{release.major}.{release.minor}"

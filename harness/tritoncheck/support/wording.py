@@ -1,0 +1,36 @@
+"""Small pieces of wording that messages and reports share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from tritoncheck.support.redaction import shorten
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that helps someone who mistyped `word`."""
+    names = list(choices)
+    close = get_close_matches(word.lower(), names, n=1)
+    return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(names)}."
+
+
+def size(count: float) -> str:
+    return f"{count / 2**30:.1f} GiB" if count >= 2**30 else f"{count / 2**20:.0f} MiB"
+
+
+def quoted(text: str, limit: int = 48) -> str:
+    return repr(shorten(text, limit))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def capped(text: str, limit: int) -> str:
+    """Keeps both ends: a log has its cause near the top or its death at the bottom."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]} [... {len(text) - limit:,} characters cut ...] {text[-(limit // 2) :]}"
+
+
+def first_line(text: str) -> str:
+    return capped(text.strip().partition("\n")[0].rstrip(), 500)

@@ -1,0 +1,16 @@
+"""What was found inside a target."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """What was found inside a target."""
+
+    server_version: str
+    backends: Mapping[str, Sequence[str]]  # each with the names of its files
+    packages: Mapping[str, str]  # the versions of those Python packages that engines asked about
+    paths: frozenset[str]  # those paths and programs that engines asked about, if they exist
+    digest: str | None = None
+    embedded: bool = False

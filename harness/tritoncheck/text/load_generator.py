@@ -1,0 +1,154 @@
+"""Text over Triton's `generate` routes, many requests at once."""
+
+import asyncio
+import errno
+import json
+import socket
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import aiohttp
+
+from tritoncheck.client.endpoint import Endpoint
+from tritoncheck.client.events import parse_events
+from tritoncheck.judges.completion import Completion
+from tritoncheck.judges.load import LoadLevel
+from tritoncheck.support.background_thread import on_a_thread
+from tritoncheck.support.errors import Infrastructure
+from tritoncheck.support.open_files import require_open_files
+from tritoncheck.support.redaction import shorten
+from tritoncheck.text.route import STALLS_IN_A_REPLY, TextRoute
+
+# A stream that sends this much for each token that it was asked for will never end.
+_MOST_BYTES_PER_TOKEN = 1 << 16
+_OTHER_DESCRIPTORS = 64  # that this process or the server may have open besides the load's
+# Waking for each token is most of a client's work. After a stream's first token, the kernel is asked to wake us only
+# for this many bytes or for the end of the connection, which keeps both of those times exact.
+_BYTES_WORTH_WAKING_FOR = 4096
+_SECONDS_BEFORE_LOOKING = 0.5  # at what is held back, since a slow stream must not pass for a stalled one
+
+
+@dataclass
+class _Exchange:
+    """While the load runs, bytes are only collected. Parsing them would take the client's time from the server."""
+
+    reply: Completion
+    body: bytes
+    received: list[bytes] = field(default_factory=list)
+
+
+def generate(
+    endpoint: Endpoint,
+    model: TextRoute,
+    prompts: Sequence[str],
+    *,
+    concurrency: int,
+    max_tokens: int,
+    stall_seconds: float,
+) -> LoadLevel:
+    """Sends each prompt once. Gives up when no request at all has moved for `stall_seconds`."""
+    url = f"http://{endpoint.host}:{endpoint.ports.http}{model.http_path(streamed=model.streams)}"
+    exchanges = [
+        _Exchange(
+            Completion(prompt), json.dumps(model.dialect.inputs(prompt, max_tokens, stream=model.streams)).encode()
+        )
+        for prompt in prompts
+    ]
+    traffic = _Traffic(url, max_tokens * _MOST_BYTES_PER_TOKEN, stall_seconds * STALLS_IN_A_REPLY)
+
+    def run() -> tuple[bool, float, float]:
+        sys.settrace(None)  # the harness's own tracing would slow the load down
+        started, cpu = time.monotonic(), time.thread_time()
+        stalled = asyncio.run(traffic.run(exchanges, concurrency, stall_seconds))
+        return stalled, time.monotonic() - started, time.thread_time() - cpu
+
+    require_open_files(concurrency + _OTHER_DESCRIPTORS, f"A load of {concurrency} at once")
+    # On a thread of its own, so that a signal never lands inside the event loop.
+    stalled, seconds, cpu = on_a_thread(run).result()
+    for exchange in exchanges:
+        _parse(exchange, model, max_tokens)
+    return LoadLevel(concurrency, [e.reply for e in exchanges], seconds, cpu, stall_seconds if stalled else None)
+
+
+class _Traffic:
+    def __init__(self, url: str, most_bytes: int, longest_seconds: float) -> None:
+        self._longest_seconds = longest_seconds  # from a reply's first token
+        self._url = url
+        self._most_bytes = most_bytes
+        self._moved = time.monotonic()
+        self._holding_back: set[aiohttp.ClientResponse] = set()
+
+    async def run(self, exchanges: Sequence[_Exchange], concurrency: int, stall_seconds: float) -> bool:
+        trace = aiohttp.TraceConfig()
+        trace.on_request_chunk_sent.append(_mark_sent)
+        connector, no_limit = aiohttp.TCPConnector(limit=0, force_close=True), aiohttp.ClientTimeout()
+        async with aiohttp.ClientSession(connector=connector, timeout=no_limit, trace_configs=[trace]) as session:
+            queue = iter(exchanges)
+            clients = asyncio.gather(*(self._client(session, queue) for _ in range(concurrency)))
+            look_after = min(_SECONDS_BEFORE_LOOKING, stall_seconds / 4)
+            while not clients.done() and (patience := self._moved + stall_seconds - time.monotonic()) > 0:
+                await asyncio.wait([clients], timeout=min(patience, look_after))
+                while self._holding_back and time.monotonic() - self._moved > look_after:
+                    _wake_for(1, self._holding_back.pop())
+            if clients.cancel():
+                await asyncio.gather(clients, return_exceptions=True)
+                return True
+            clients.result()
+            return False
+
+    async def _client(self, session: aiohttp.ClientSession, queue: Iterator[_Exchange]) -> None:
+        for exchange in queue:
+            try:
+                await self._exchange(session, exchange)
+            except (aiohttp.ClientError, ConnectionError) as error:
+                if getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE):
+                    raise Infrastructure("The load ran out of open files. Raise `ulimit -n`.") from None
+                exchange.reply.error = f"the connection broke ({error or type(error).__name__})"
+                exchange.reply.connection_broke = True
+            exchange.reply.ended = self._moved = time.monotonic()
+
+    async def _exchange(self, session: aiohttp.ClientSession, exchange: _Exchange) -> None:
+        reply, received = exchange.reply, exchange.received
+        async with session.post(self._url, data=exchange.body, trace_request_ctx={"reply": reply}) as response:
+            if response.status != 200:
+                said = (await response.content.read(self._most_bytes)).decode(errors="replace")
+                reply.error = f"{response.status} {shorten(said, 300)}"
+                return
+            while chunk := await response.content.readany():
+                self._moved = time.monotonic()
+                if reply.first_token is None:
+                    reply.first_token = self._moved
+                    self._holding_back.add(response)
+                    _wake_for(_BYTES_WORTH_WAKING_FOR, response)
+                received.append(chunk)
+                too_long = self._moved - reply.first_token > self._longest_seconds
+                if too_long or response.content.total_bytes > self._most_bytes:
+                    reply.error = "the reply does not end"
+                    return
+
+
+def _wake_for(size: int, response: aiohttp.ClientResponse) -> None:
+    if response.connection and (transport := response.connection.transport):
+        with suppress(OSError):  # it has just closed
+            transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, size)
+
+
+async def _mark_sent(_session: Any, context: Any, _chunk: Any) -> None:
+    context.trace_request_ctx["reply"].sent = time.monotonic()
+
+
+def _parse(exchange: _Exchange, model: TextRoute, max_tokens: int) -> None:
+    reply, body = exchange.reply, b"".join(exchange.received)
+    try:
+        events = parse_events(body.rpartition(b"\n\n")[0] if model.streams else body)  # a stall may end mid-event
+    except ValueError:
+        reply.error = reply.error or f"the reply is not JSON: {shorten(body.decode(errors='replace'), 200)!r}"
+        return
+    # Triton reports some errors inside a reply whose status is 200.
+    reply.error = reply.error or next((str(event["error"]) for event in events if "error" in event), None)
+    model.read_into(reply, events)
+    reply.tokens = len(reply.chunks) if model.streams else max_tokens * len(reply.chunks)

@@ -1,0 +1,56 @@
+"""How to ask one model for text, and how to read its answer. Single requests and the load both use this."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from tritoncheck.client.http_requests import model_path
+from tritoncheck.judges.completion import Completion
+
+STALLS_IN_A_REPLY = 5  # a reply for text may take this many times `timeouts.stall` in all
+
+
+class Dialect(Protocol):
+    """The tensors of a text model."""
+
+    def inputs(self, prompt: str, max_tokens: int, *, stream: bool, **sampling: float) -> dict[str, Any]:
+        """Input values by tensor name, for greedy decoding of exactly `max_tokens` where the engine can force that.
+
+        `sampling` may override `temperature` or `top_p`.
+        """
+
+    def text(self, prompt: str, chunks: Sequence[str]) -> str:
+        """The generated text without the prompt, given the `text_output` of each response."""
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """A gauge on the metrics port."""
+
+    name: str
+    labels: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class TextRoute:
+    triton_model: str  # the one that takes the prompt
+    dialect: Dialect
+    streams: bool = True
+    batch_size: int | None = None
+    context_tokens: int | None = None  # prompt and reply together
+    tokens_per_number: int = 5  # in " 412,"
+    counts: bool = False  # it is known to continue a count rightly
+    stall_seconds: float = 120  # this long without a token on any stream is a stall
+    series: Mapping[str, Gauge] = field(default_factory=dict)  # by the feature that each shows
+    # Other Triton models that take the same prompt to the same engine, by kind: "bls".
+    other_routes: Mapping[str, "TextRoute"] = field(default_factory=dict)
+
+    def http_path(self, *, streamed: bool) -> str:
+        return f"{model_path(self.triton_model)}/{'generate_stream' if streamed else 'generate'}"
+
+    def read_into(self, completion: Completion, outputs: Iterable[Mapping[str, Any]]) -> None:
+        """Puts the text together from the outputs of each response, whichever protocol brought them."""
+        values = (each["text_output"] for each in outputs if each.get("text_output", []) != [])
+        pieces = (value[0] if isinstance(value, list) else value for value in values)
+        completion.chunks = [p.decode(errors="replace") if isinstance(p, bytes) else str(p) for p in pieces]
+        completion.text = self.dialect.text(completion.prompt, completion.chunks)

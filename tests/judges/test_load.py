@@ -1,0 +1,144 @@
+import pytest
+from hypothesis import given, settings, strategies as st
+
+from tritoncheck.judges import questions
+from tritoncheck.judges.completion import Completion
+from tritoncheck.judges.load import LoadLevel, LoadRun, judge_load
+from tritoncheck.judges.questions import Answer, Question, judge_answers
+from tritoncheck.judges.shutdown import Shutdown, judge_ucx
+from tritoncheck.support.failures import CrossTalk, CutShort, Looping, WrongAnswer
+
+ASKED = questions.for_load(5, 2048, 48, known=True)
+UNKNOWN = questions.for_load(5, 2048, 48, known=False)
+RIGHT = [question.answer[:48] for question in ASKED]
+
+
+def step(texts, concurrency=1, **more):
+    replies = [
+        Completion(question.prompt, text, sent=number // concurrency, ended=number // concurrency + 0.9, tokens=48)
+        for number, (question, text) in enumerate(zip(ASKED, texts, strict=True))
+    ]
+    return LoadLevel(concurrency, replies, seconds=16, client_cpu_seconds=more.pop("cpu", 1), **more)
+
+
+def judge(loaded=RIGHT, *, alone=RIGHT, afterwards=RIGHT, asked=ASKED, concurrency=16, **more):
+    return judge_load(LoadRun("m", asked, 8, step(alone), [step(loaded, concurrency, **more)], step(afterwards)))[0]
+
+
+def changed(**by_number):
+    return [by_number.get(f"n{number}", text) for number, text in enumerate(RIGHT)]
+
+
+def test_right_replies_pass():
+    findings = judge()
+    assert not (findings.problems or findings.unknowns or findings.notes)
+
+
+def test_long_prompts_are_long_in_any_tokenizer():
+    for tokens_per_number in (3, 5):
+        numbers = [q.prompt.count(",") for q in questions.for_load(tokens_per_number, 2048, 48, known=True)]
+        assert sorted(numbers)[-4] * tokens_per_number > 1100
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.integers(0, 15), st.integers(0, 47), st.sampled_from(["loop", "cut", "other"]), st.booleans())
+def test_one_hard_sign_fails(number, start, kind, late):
+    bad = {
+        "loop": RIGHT[number][: min(start, 30)] + " meteor" * (48 - min(start, 30)),
+        "cut": RIGHT[number][:start],
+        "other": RIGHT[number - 1],
+    }[kind]
+    texts = changed(**{f"n{number}": bad})
+    findings = judge(afterwards=texts) if late else judge(texts)
+    assert ("after the load" if late else "at 16 at once") in str(findings.problems[0])
+
+
+def test_a_wrong_number_fails_only_when_it_recurs():
+    slips = {f"n{number}": RIGHT[number][:-7] + "999, 10" for number in range(3)}
+    assert judge(changed(**slips)).problems
+    slips.popitem()
+    assert not judge(changed(**slips)).problems
+
+
+def test_always_wrong_is_wrong_even_if_consistent():
+    wrong = [text.replace("4", "7").replace("5", "8").replace("9", "1").replace("6", "2") for text in RIGHT]
+    assert "alone, a reply is wrong" in str(judge(wrong, alone=wrong, afterwards=wrong).problems[0])
+
+
+def test_replies_that_are_always_cut_short_fail():
+    cut = [text[:10] for text in RIGHT]
+    assert [type(problem) for problem in judge(cut, alone=cut, afterwards=cut).problems] == [CutShort]
+
+
+def test_even_one_known_answer_that_is_wrong_alone_fails():
+    slipped = changed(n5=RIGHT[5][:-7] + "999, 10")
+    assert [type(problem) for problem in judge(slipped, alone=slipped, afterwards=slipped).problems] == [WrongAnswer]
+
+
+def test_each_kind_of_bad_reply_is_a_finding_of_its_own():
+    mixed = changed(n0=RIGHT[0][:10] + " meteor" * 38, n1=RIGHT[2], n3="")
+    assert [type(problem) for problem in judge(mixed).problems] == [Looping, CrossTalk, WrongAnswer]
+
+
+def test_without_known_answers_drift_passes_and_says_so():
+    findings = judge(
+        [text[:20] + f" and then {number} other words came to mind" for number, text in enumerate(RIGHT)], asked=UNKNOWN
+    )
+    assert not findings.problems and "only consistency" in findings.notes[0]
+
+
+def test_without_known_answers_other_text_for_every_prompt_fails():
+    assert judge(
+        [f"{number} quite unrelated words, and many more of them too" for number in range(16)], asked=UNKNOWN
+    ).problems
+
+
+def test_a_model_that_always_loops_cannot_be_judged():
+    run = LoadRun("m", UNKNOWN, 8, step([" la" * 48] * 16))
+    findings = judge_load(run)[0]
+    assert findings.unasked and not findings.problems
+
+
+def test_a_load_that_never_fills_the_batch_proves_nothing():
+    assert "never filled the batch" in judge(concurrency=8).unknowns[0]
+
+
+def test_a_stall_fails():
+    assert "stalled at 16 at once" in str(judge(stalled_for=10).problems[0])
+
+
+def test_it_says_when_the_client_was_the_limit():
+    assert "load generator" in judge(cpu=15).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("question", "text", "problems", "unasked"),
+    [
+        (ASKED[0], RIGHT[0], 0, 0),
+        (ASKED[0], RIGHT[0].replace(" ", ""), 0, 0),
+        (ASKED[0], " 412, 413,", 1, 0),
+        (ASKED[0], " 412,", 1, 0),
+        (ASKED[0], ASKED[0].prompt, 1, 0),
+        (ASKED[0], " 412, 413, 413, 413", 1, 0),
+        (Question("Capital?", "Paris"), " Paris, of course", 0, 0),
+        (Question("Hello"), "", 1, 0),
+        (Question("Hello"), "!" * 48, 0, 1),
+    ],
+)
+def test_single_answers(question, text, problems, unasked):
+    findings = judge_answers([Answer("m", question, text)])
+    assert (len(findings.problems), len(findings.unasked)) == (problems, unasked)
+
+
+IN_USE = "[1.0] [host:{} :0]      ucp_worker.c:1912 UCX  INFO    ucp_context_0 intra-node cfg#1 tag(sysv/memory)\n"
+BOTH = IN_USE.format(7) + IN_USE.format(8)
+LEAK = "[2.0] [host:7 :0]  mpool.c:54   UCX  WARN  object 0x1 was not returned to mpool ucp_requests\n"
+
+
+@pytest.mark.parametrize(
+    ("log", "exit_code", "problems", "unknowns"),
+    [(BOTH, 0, 0, 0), (BOTH + LEAK, 0, 1, 0), (LEAK, 1, 2, 0), (IN_USE.format(7) * 2, 0, 0, 1), (BOTH, 143, 1, 0)],
+)
+def test_ucx_silence_counts_only_with_evidence(log, exit_code, problems, unknowns):
+    findings = judge_ucx(Shutdown(2, exit_code, 1.0, log))
+    assert (len(findings.problems), len(findings.unknowns)) == (problems, unknowns)

@@ -1,0 +1,119 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings, strategies as st
+
+from tritoncheck.deployment.attribution import BY_GROWTH, BY_PROCESS, Readings, attribute
+from tritoncheck.deployment.command import rank_flag
+from tritoncheck.deployment.process_tree import STUB, ProcessTree
+from tritoncheck.gpus.machine import Usage
+from tritoncheck.judges.placement import judge_placement
+from tritoncheck.models.served import ServedModel
+from tritoncheck.runtimes.base import Process
+from tritoncheck.support.failures import Misplaced, NotOnGpu
+
+MIB = 1 << 20
+CONTEXT = 582
+GPUS = ["GPU-a", "GPU-b", "GPU-c", "GPU-d"]
+
+
+def server(pid, rank=0, parent=1):
+    return Process(
+        pid, parent, ["/bin/tritonserver", f"--backend-config=python,shm-region-prefix-name=x_rank{rank}_"], 0
+    )
+
+
+def stub(pid, parent, model="m"):
+    return Process(pid, parent, [f"/backends/python/{STUB}", f"/tmp/x/repository0/{model}/1/model.py"], 0)
+
+
+def tree(processes):
+    return ProcessTree(processes, [rank_flag("x", rank) for rank in range(4)], [Path("/tmp/x/repository0")])
+
+
+def sample(by_gpu, hide=lambda pid, size: (pid, size)):
+    """`by_gpu` has MiB by pid for each GPU."""
+    return {
+        uuid: Usage(sum(sizes.values()) * MIB, dict(hide(pid, size * MIB) for pid, size in sizes.items()))
+        for uuid, sizes in zip(GPUS, by_gpu, strict=False)
+    }
+
+
+def judge(processes, by_gpu, wanted, hide=lambda pid, size: (pid, size), leased=None, **model):
+    gpus = GPUS[: leased or len(by_gpu)]
+    now = sample(by_gpu, hide)
+    readings = Readings(gpus, CONTEXT * MIB, tree(processes), now, {"m": (sample([{}] * len(by_gpu)), now)}, True)
+    return judge_placement(attribute([ServedModel("m", ["m"], gpus=wanted, **model)], readings), {"m": wanted})
+
+
+HIDINGS = {
+    "listed": lambda pid, size: (pid, size),
+    "zero": lambda pid, size: (pid, 0),
+    "none": lambda pid, size: (pid, None),
+    "foreign": lambda pid, size: (pid + 10_000, size),
+}
+
+
+@pytest.mark.parametrize("hiding", HIDINGS)
+def test_a_context_on_the_right_gpu_does_not_hide_weights_on_the_wrong_one(hiding):
+    by_gpu = [{10: CONTEXT, 11: 28_000}, {10: CONTEXT, 11: 681}]
+    findings, (placement,) = judge([server(10), stub(11, 10)], by_gpu, [1], HIDINGS[hiding])
+    (problem,) = findings.problems
+    assert (type(problem), str(problem)) == (Misplaced, "m: wanted GPU 1, but 26.8 GiB of 26.9 GiB is on GPU 0.")
+    assert placement.method == (BY_PROCESS if hiding == "listed" else BY_GROWTH)
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.permutations(range(4)), st.integers(1200, 70_000), st.integers(0, 90), st.sampled_from(["server", "stub"]))
+def test_ranks_pass_only_in_order_whatever_their_size_and_remainders(homes, weights, remainder, weights_in):
+    processes = [Process(5, 1, ["mpirun"], 0), *(server(10 + rank, rank, 5) for rank in range(4))]
+    processes += [stub(20 + rank, 10 + rank) for rank in range(4)]
+    by_gpu = [{10 + rank: CONTEXT + remainder for rank in range(4)} for _ in range(4)]
+    for rank, home in enumerate(homes):
+        by_gpu[home][(10 if weights_in == "server" else 20) + rank] = CONTEXT + weights
+    findings, _ = judge(processes, by_gpu, [0, 1, 2, 3], weights_in=weights_in)
+    assert (not findings.problems) == (list(homes) == [0, 1, 2, 3])
+    assert not findings.unknowns
+
+
+def test_weights_in_a_grandchild_count():
+    processes = [server(10), stub(11, 10), Process(12, 11, ["python3"], 0), Process(13, 12, ["VLLM::EngineCore"], 0)]
+    findings, _ = judge(processes, [{10: CONTEXT, 13: 9000}, {10: CONTEXT, 11: 520}], [1])
+    assert "is on GPU 0" in str(findings.problems[0])
+
+
+def test_weights_in_a_worker_that_left_the_tree_are_found_by_growth():
+    findings, (placement,) = judge([server(10), stub(11, 10)], [{10: CONTEXT, 99: 9000}, {10: CONTEXT, 11: 520}], [1])
+    assert findings.problems and placement.method == BY_GROWTH
+
+
+def test_one_stray_instance_of_eight_fails():
+    processes = [server(10), *(stub(20 + n, 10) for n in range(8))]
+    by_gpu = [{10: CONTEXT, 27: 3000}, {10: CONTEXT} | dict.fromkeys(range(20, 27), 3000)]
+    assert len(judge(processes, by_gpu, [1] * 8)[0].problems) == 1
+
+
+@pytest.mark.parametrize(("second", "right"), [(9000, True), (600, False)])
+def test_one_process_tree_over_two_gpus_must_use_both(second, right):
+    findings, _ = judge([server(10), stub(11, 10)], [{10: CONTEXT, 11: 9000}, {10: CONTEXT, 11: second}], [0, 1])
+    assert (not findings.problems) == right
+
+
+def test_weights_outside_the_lease_fail():
+    findings, _ = judge([server(10), stub(11, 10)], [{10: CONTEXT, 11: 520}, {11: 9000}], [0], leased=1)
+    assert "GPU-b, which is not this check's" in str(findings.problems[0])
+
+
+def test_a_small_model_is_unknown_unless_its_weights_are_known_to_be_large():
+    processes, by_gpu = [server(10), stub(11, 10)], [{10: CONTEXT, 11: 600}]
+    findings, _ = judge(processes, by_gpu, [0])
+    assert findings.unknowns and not findings.problems
+    (problem,) = judge(processes, by_gpu, [0], least_gpu_bytes=1 << 30)[0].problems
+    assert type(problem) is NotOnGpu and "holds only 18 MiB" in str(problem)
+
+
+def test_no_figures_at_all_is_unknown():
+    now = {"GPU-a": Usage(None, {10: None, 11: None})}
+    readings = Readings(["GPU-a"], CONTEXT * MIB, tree([server(10), stub(11, 10)]), now, {"m": (now, now)}, True)
+    findings, _ = judge_placement(attribute([ServedModel("m", ["m"], least_gpu_bytes=1)], readings), {"m": [0]})
+    assert findings.unknowns and not findings.problems

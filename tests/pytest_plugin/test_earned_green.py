@@ -1,0 +1,356 @@
+"""A check is green only if something was judged and nothing else went wrong. All of these run on real servers."""
+
+import re
+import shutil
+
+import pytest
+from projects import CHECKOUT, RUNTIMES, waiver
+
+HEADER = """
+import signal, threading
+from concurrent.futures import ThreadPoolExecutor
+import numpy
+import helpers
+from tritoncheck import Echo, Model, Python, Refused, ServerDied, expect, require
+
+def show_the_symptom():
+    with symptom():
+        expect("the bug", 1, 2)
+
+class CrashesAsItStops:
+    def execute(self, requests): pass
+    def finalize(self): os.kill(os.getppid(), signal.SIGSEGV)
+"""
+HELPERS = """
+def check_ready(server, wanted=True):
+    assert server.is_ready() == wanted
+"""
+# Each check is named for the verdict that it has to get, with its whole case waived.
+HIDDEN_ENDINGS = """
+def test_known_with_nothing_else_wrong(triton):
+    triton.serve()
+    show_the_symptom()
+
+def test_failed_killed_before_its_symptom(triton):
+    os.kill(triton.serve().processes()[0].pid, signal.SIGKILL)
+    show_the_symptom()
+
+def test_failed_killed_before_a_skip(triton):
+    os.kill(triton.serve().processes()[0].pid, signal.SIGKILL)
+    require(False, "no scene")
+
+def test_failed_death_caught_by_the_case(triton):
+    server = triton.serve()
+    os.kill(server.processes()[0].pid, signal.SIGKILL)
+    with pytest.raises(ServerDied):
+        server.wait_until(lambda: False, "nothing")
+
+def test_failed_frozen_before_its_symptom(triton):
+    os.kill(triton.serve().processes()[0].pid, signal.SIGSTOP)
+    show_the_symptom()
+
+def test_failed_first_of_two_servers_killed(triton):
+    os.kill(triton.serve().processes()[0].pid, signal.SIGKILL)
+    assert triton.serve().is_ready()
+
+def test_failed_subtest(triton, subtests):
+    assert triton.serve().is_ready()
+    with subtests.test():
+        assert 1 == 2
+
+def test_failed_subtest_before_its_symptom(triton, subtests):
+    triton.serve()
+    with subtests.test():
+        assert 1 == 2
+    show_the_symptom()
+
+def test_not_run_skipped_subtest(triton, subtests):
+    assert triton.serve().is_ready()
+    with subtests.test():
+        require(False, "no scene")
+
+def test_failed_on_a_thread(triton):
+    assert triton.serve().is_ready()
+    thread = threading.Thread(target=expect, args=["one", 1, 2])
+    thread.start()
+    thread.join()
+
+def test_failed_in_a_pool_that_is_never_read(triton):
+    server = triton.serve()
+    assert server.is_ready()
+    with ThreadPoolExecutor() as pool:
+        pool.map(helpers.check_ready, [server], [False])
+
+def test_error_thread_left_running(triton):
+    assert triton.serve().is_ready()
+    threading.Thread(target=time.sleep, args=[60], daemon=True).start()
+
+def test_failed_replaced_by_a_skip(triton):
+    triton.serve()
+    try:
+        expect("one", 1, 2)
+    finally:
+        pytest.skip("later")
+
+def test_failed_replaced_by_its_symptom(triton):
+    triton.serve()
+    try:
+        expect("one", 1, 2)
+    finally:
+        show_the_symptom()
+
+@pytest.fixture
+def fails_afterwards():
+    yield
+    assert False
+
+def test_failed_in_a_fixture_after_its_symptom(triton, fails_afterwards):
+    triton.serve()
+    show_the_symptom()
+
+def test_failed_crash_after_sigterm(triton):
+    server = triton.serve(Python("m", CrashesAsItStops))
+    assert server.is_ready()
+    server.signal(signal.SIGTERM)
+
+def test_failed_crash_in_a_stop_that_is_not_read(triton):
+    triton.serve(Python("m", CrashesAsItStops)).stop()
+    show_the_symptom()
+
+def test_known_crash_in_a_stop_that_is_its_symptom(triton):
+    stopped = triton.serve(Python("m", CrashesAsItStops)).stop()
+    with symptom():
+        expect("the exit code", stopped.exit_code, 0)
+
+def test_passed_sigterm_with_a_request_at_a_gate(triton):
+    server = triton.serve(Echo(gated=True))
+    assert not server.send("echo", {"x": 1}).answered()
+    server.gate().wait_for_arrivals()
+    server.signal(signal.SIGTERM)
+
+def test_error_deadline_swallowed(triton):
+    assert triton.serve().is_ready()
+    try:
+        time.sleep(600)
+    except BaseException:
+        pass
+"""
+NOTHING_JUDGED = """
+def test_error_only_serves(triton):
+    triton.serve()
+
+def test_error_only_looks(triton):
+    return triton.serve(Echo()).infer("echo", {"x": 1}).ok
+
+def test_error_assert_in_an_empty_loop(triton):
+    for stub in triton.serve().stubs("none"):
+        assert stub.pid
+
+def test_error_assert_in_an_empty_loop_on_one_line(triton):
+    for stub in triton.serve().stubs("none"): assert stub.pid
+
+def test_error_assert_caught(triton):
+    server = triton.serve()
+    try:
+        assert not server.is_ready()
+    except AssertionError:
+        pass
+
+def test_error_assert_of_a_tuple(triton):
+    assert (not triton.serve().is_ready(), "always true")
+
+def test_error_not_applicable_for_what_the_target_did(triton):
+    if not triton.serve().infer("absent", {"x": 1}).ok:
+        raise NotApplicable("it cannot")
+
+def test_not_applicable_by_version(triton):
+    triton.serve()
+    raise NotApplicable(f"not in {triton.version}")
+
+def test_passed_plain_assert(triton):
+    assert triton.serve().is_ready()
+
+def test_passed_assert_in_a_loop_on_one_line(triton):
+    for server in [triton.serve()]: assert server.is_ready()
+
+def test_passed_assert_in_a_helper(triton):
+    helpers.check_ready(triton.serve())
+
+def test_passed_assert_on_a_thread(triton):
+    with ThreadPoolExecutor() as pool:
+        pool.submit(helpers.check_ready, triton.serve()).result()
+
+def test_passed_assert_written_out(triton):
+    if not triton.serve().is_ready():
+        pytest.fail("not ready")
+
+def test_passed_by_numpy(triton):
+    numpy.testing.assert_allclose(triton.serve(Echo()).infer("echo", {"x": 1})["y"], [1])
+
+def test_passed_by_pytest_raises(triton):
+    with pytest.raises(Refused):
+        triton.serve().infer("absent", {"x": 1})["y"]
+
+def test_passed_symptom_block(triton):
+    with symptom():
+        triton.serve()
+"""
+SAYS_WHAT_IT_DOES = """
+def leave_a_child(request):
+    import subprocess
+    return {"y": subprocess.Popen(["sleep", "600"]).pid}
+
+def test_failed_process_left_after_a_stop(triton):
+    server = triton.serve(Python("m", leave_a_child))
+    server.infer("m", {"x": 1})
+    server.stop()
+    expect("what is left", server.processes(), [])
+
+def test_failed_region_left_after_a_kill(triton):
+    server = triton.serve(Echo())
+    region = "/dev/shm/" + server.stubs("echo")[0].command[2].lstrip("/")
+    server.signal(signal.SIGKILL, server.stubs("echo")[0])
+    server.signal(signal.SIGKILL)
+    server.wait_for_exit()
+    assert not os.path.exists(region)
+
+def test_passed_nothing_left_after_a_stop(triton):
+    server = triton.serve(Echo())
+    server.stop()
+    expect("what is left", server.processes(), [])
+
+def test_passed_one_of_two_namespaced_models_is_broken(triton):
+    flags = ["--model-namespacing=true", "--exit-on-error=false"]
+    server = triton.serve(Echo("m"), Python("m", "raise ValueError", repository=1), flags=flags, ready=[])
+    expect("the state", [server.state("m"), server.model_states()["m"]], ["UNAVAILABLE"] * 2)
+
+@pytest.mark.parametrize("value", [1.9, 2**40, "7", None])
+def test_error_value_that_the_type_would_change(triton, value):
+    assert triton.serve(Echo()).infer("echo", {"x": [value]}).ok
+
+def test_passed_options_of_an_output(triton):
+    server = triton.serve(Echo())
+    for client in (server, server.grpc):
+        expect("the class", client.infer("echo", {"x": [3, 9]}, outputs={"y": {"classification": 1}})["y"], ["9:1"])
+
+def test_error_two_models_of_one_name(triton):
+    assert triton.serve(Echo(), Echo()).is_ready()
+
+def test_error_a_port_of_its_own(triton):
+    assert triton.serve(flags=["--http-port=1"]).is_ready()
+"""
+
+
+def wanted_of(verdicts):
+    return {name: re.match(r"not_run|not_applicable|[a-z]+", name)[0] for name in verdicts}
+
+
+@pytest.mark.parametrize("checks", ["HIDDEN_ENDINGS", "NOTHING_JUDGED", "SAYS_WHAT_IT_DOES"])
+def test_each_check_gets_the_verdict_in_its_name(project, checks):
+    project.write("helpers.py", HELPERS)
+    project.case("earned", HEADER + globals()[checks])
+    project.write("tritoncheck.toml", f"[timeouts]\nrequest = 5\ncheck = 12\n{waiver('earned')}")
+    ran = project.run("-k", "test_earned", "-n", "2")
+    assert len(ran.verdicts) >= globals()[checks].count("def test_")
+    assert ran.verdicts == wanted_of(ran.verdicts)
+    assert [name for name, result in ran.by_check.items() if result["symptom"] != name.startswith("known")] == []
+    assert project.is_clean_within(20)
+
+
+def test_leftovers_cannot_be_looked_for_in_a_container_that_is_gone(project):
+    project.write("helpers.py", HELPERS)
+    project.case("earned", HEADER + SAYS_WHAT_IT_DOES)
+    assert project.run("-k", "process_left_after", *RUNTIMES["docker"]).only["verdict"] == "not_run"
+
+
+def test_python_may_not_ignore_asserts(project):
+    project.write("helpers.py", HELPERS)
+    project.case("it", "import helpers\ndef test_it(triton): helpers.check_ready(triton.serve(), wanted=False)")
+    ran = project.run("-k", "test_it.py", env={"PYTHONOPTIMIZE": "1"})
+    assert ran.code != 0 and "PYTHONOPTIMIZE" in ran.output and ran.junit_is_red
+
+
+def test_a_run_that_tested_nothing_has_a_red_junit(project):
+    project.case("later", '@needs(since="9.0")\ndef test_it(triton): pass')
+    ran = project.run("-k", "test_later")
+    assert ran.code == 1 and ran.junit_is_red
+
+
+def test_an_engines_own_trouble_with_a_port_is_not_retried(project):
+    once = f"os.path.exists('{project.folder}/tried') or (open('{project.folder}/tried', 'w'), taken())"
+    model = project.model("m", start=once)
+    model.write_text(model.read_text() + "def taken(): raise OSError(98, 'Address already in use')\n")
+    result = project.run("--model-repository", "models", "-k", "configs_say").only
+    assert (result["verdict"], result["retries"]) == ("failed", [])
+
+
+def test_a_check_for_repositories_serves_the_repository(project):
+    project.model("m", start="raise ValueError('cannot load')")
+    project.case("mine", '@needs(repository="only")\ndef test_it(triton): assert triton.serve().is_ready()')
+    result = project.run("--model-repository", "models", "-k", "test_mine").only
+    assert result["verdict"] == "failed" and "cannot load" in result["message"]
+
+
+def test_a_model_that_could_not_be_asked_is_an_error_even_beside_a_pass(project):
+    project.model("m", "raise ValueError('no')")
+    project.case("mine", '@needs(repository="only")\ndef test_it(triton): assert triton.serve().is_ready()')
+    ran = project.run("--model-repository", "models", "-k", "test_mine or configs_say")
+    assert (ran.code, sorted(ran.verdicts.values())) == (1, ["error", "passed"])
+
+
+@pytest.fixture
+def counter(project):
+    folder = shutil.copytree(CHECKOUT / "examples/repository/counter", project.folder / "models/counter")
+
+    def edit(name, old, new):
+        assert old in (folder / name).read_text()
+        (folder / name).write_text((folder / name).read_text().replace(old, new, 1))
+
+    return edit
+
+
+def under_load(project):
+    return project.run("--model-repository", "models", "-k", "stay_right_under_load").only
+
+
+def test_a_text_model_with_one_more_input_is_asked_once_that_is_given(project, counter):
+    counter("config.pbtxt", "output", 'input [{ name: "tenant", data_type: TYPE_STRING, dims: [1] }]\noutput')
+    result = under_load(project)
+    assert result["verdict"] == "error" and "also requires tenant" in result["message"]
+    project.write("tritoncheck.toml", '[requests.counter]\ntenant = "blue"')
+    assert under_load(project)["verdict"] == "passed"
+
+
+@pytest.mark.parametrize(
+    ("reply", "verdict"),
+    [
+        ("text.encode()[:10] + b' meteor' * 20 if self.full else text.encode()", "known"),
+        ("1 / 0", "failed"),
+        ("1 / 0 if self.full else text.encode()", "failed"),
+        ("b'' if self.full else text.encode()", "failed"),
+        ("b' meteor' * 20", "error"),
+    ],
+)
+def test_a_waiver_for_loops_covers_nothing_else(project, counter, reply, verdict):
+    counter("1/model.py", "        time.sleep(", "        self.full = len(requests) > 4\n        time.sleep(")
+    counter("1/model.py", "text.encode()", reply)
+    project.write("tritoncheck.toml", waiver("repeated_tokens"))
+    assert under_load(project)["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("check", "fault", "verdict"),
+    [
+        ("one_model", "wrong_gpu", "known"),
+        ("one_model", "weights_on_cpu", "failed"),
+        ("without_ucx_warnings", "leak_at_shutdown", "known"),
+        ("without_ucx_warnings", "crash_at_shutdown", "failed"),
+    ],
+)
+def test_a_waiver_of_a_packaged_case_covers_only_its_kind(project, check, fault, verdict):
+    project.write("tritoncheck.toml", waiver("gpu_selection") + waiver("ucx_mpool"))
+    assert project.run("-k", check, "--fault", fault).only["verdict"] == verdict
+
+
+def test_no_packaged_case_takes_every_failure_for_its_symptom():
+    assert [file.name for file in CHECKOUT.glob("cases/*/*.py") if "symptom(AssertionError" in file.read_text()] == []

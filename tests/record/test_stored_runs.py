@@ -1,0 +1,45 @@
+"""Runs that a released version stored still open whole, and still sign off the corpus."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from projects import waiver
+
+from tritoncheck.record.reading import read_run
+
+STORED = Path(__file__).with_name("stored_runs")
+
+
+def holds_all_of(read, stored):
+    if isinstance(stored, dict):
+        return all(name in read and holds_all_of(read[name], value) for name, value in stored.items())
+    if isinstance(stored, list):
+        return len(read) == len(stored) and all(map(holds_all_of, read, stored))
+    return read == stored
+
+
+@pytest.mark.parametrize(
+    "folder", sorted(STORED.glob("*/*/")), ids=lambda folder: f"{folder.parent.name}-{folder.name}"
+)
+def test_every_stored_field_is_read(folder):
+    recorded = read_run(folder)
+    assert not recorded.problems and not recorded.lost
+    assert holds_all_of(recorded.run.model_dump(mode="json"), json.loads((folder / "run.json").read_text()))
+    stored = {line["id"]: line for line in map(json.loads, (folder / "results.jsonl").read_text().splitlines())}
+    assert holds_all_of({result.id: result.model_dump(mode="json") for result in recorded.results}, stored)
+
+
+def test_format_1_merges_and_signs_off_the_corpus_but_no_repository(project):
+    shutil.copytree(STORED / "format-1", project.folder, dirs_exist_ok=True)
+    assert project.command("report", "shard-1", "shard-2").code == 0
+    results = [result for name in ("shard-1", "shard-2") for result in read_run(project.folder / name).results]
+    simulated = sorted({result.case for result in results if result.simulated})
+    waivers = "".join(waiver(result.case) for result in results if result.verdict == "known")
+    project.write("tritoncheck.toml", f"[signoff]\nleave_out = {simulated}\n{waivers}")
+    signed = project.command("signoff", "shard-1", "shard-2", "--baseline", "production")
+    assert signed.code == 0 and "Fixed: double_content_type" in signed.output
+    repository = read_run(project.folder / "own-models").run.model_repository
+    project.write("tritoncheck.toml", f"[signoff]\nleave_out = {simulated}\nrepositories = ['{repository}']\n{waivers}")
+    assert project.command("signoff", "shard-1", "shard-2", "own-models").code == 3
