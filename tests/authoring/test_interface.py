@@ -86,6 +86,7 @@ def test_a_faulty_model_is_explained(make, complaint, tmp_path):
         (lambda: list(attempts(5, at_a_time=10)), "no attempt"),
         (lambda: symptom("a hang").__enter__(), "match="),
         (lambda: needs(since="24.08"), "not a server version"),
+        (lambda: needs(since="2.390"), "not a server version"),
         (lambda: needs(since=2.40), "in quotes"),
         (lambda: needs(repository="yes"), "'also' or 'only'"),
         (lambda: case(reports=[], affects="<24.08"), "not a server version"),

@@ -111,3 +111,11 @@ def test_flags_that_hide_the_health_route_are_no_hang(project):
 def test_an_address_is_not_pulled(project, address):
     ran = project.run("--triton", address)
     assert ran.code != 0 and "address of a running server" in ran.output and "pulling" not in ran.output
+
+
+def test_a_check_that_swallows_everything_is_still_stopped(project):
+    project.case("loops", "def test_it(triton):\n triton.serve()\n while True:\n  try: time.sleep(1)\n  except: pass")
+    project.write("tritoncheck.toml", "[timeouts]\ncheck = 2")
+    ran = project.run("-k", "test_loops")
+    assert ran.code != 0 and ran.junit_is_red and "could not be stopped" in ran.output
+    assert project.is_clean_within(20)

@@ -60,7 +60,7 @@ def test_an_image_without_templates_gets_those_of_its_release_once(tmp_path, git
     for _ in range(2):
         trtllm().fetch()
         (deployed,) = trtllm().deploy([Llm(gpu=1)], where := site(tmp_path, run=Tools()))
-    assert sorted(path[1:41] for path in github.requests) == sorted(SOURCE_COMMITS[0, 16])
+    assert sorted(path[1:41] for path in github.requests) == sorted(SOURCE_COMMITS["0.16"])
     assert sorted(path.name for path in where.repository.iterdir()) == sorted(deployed.triton_models)
     assert config_of(where, "tensorrt_llm").parameters["gpu_device_ids"].string_value == "1"
     assert deployed.text.other_routes["bls"].dialect.cumulative

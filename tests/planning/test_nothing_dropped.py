@@ -4,6 +4,7 @@ import json
 import sys
 
 import pytest
+from projects import waiver
 
 PYTEST = (sys.executable, "-m", "pytest")
 HOLDS = "def test_it(triton): assert triton.serve().is_ready()"
@@ -38,7 +39,7 @@ def test_a_case_is_found_however_it_is_spelt_and_from_any_folder_of_the_project(
         ("test_broken.py", HOLDS),
         ("test_broken.py", f"{DECLARED}{HOLDS}\n{HOLDS}"),
         ("test_broken.py", DECLARED + HOLDS.replace("test_it", "check_it")),
-        ("test_broken.py", f"{DECLARED}class TestIt:\n def test_it(self, triton): pass"),
+        ("test_broken.py", f"{DECLARED}{HOLDS}\nclass Checks:\n def test_it(self, triton): pass"),
         ("test_broken.py", DECLARED.replace("[]", "[], affects={'vlm': '<2.50'}") + HOLDS),
         ("broken_test.py", DECLARED + HOLDS),
     ],
@@ -71,6 +72,8 @@ def test_list_names_a_case_that_skips_itself(project):
         (["--engine", "vllm"], "", "--engine vllm was asked for"),
         ([], "[[prompts]]\nprompt = 'a'\nanswer = ' '", "prompts[1].answer"),
         ([], "[server.env]\nCUDA_VISIBLE_DEVICES = '1'", "Use --gpus"),
+        ([], "[server.env]\n'A=B' = ''", "server.env.A=B"),
+        ([], f"{waiver('holds')}release = '<24.08'", "range of image tags"),
         ([], "cases = ['gone']", "gone does not exist"),
     ],
 )
@@ -86,6 +89,13 @@ def test_a_mistyped_word_beside_a_good_one_is_named(project):
     project.case("holds", HOLDS)
     ran = project.run("-k", "test_holds or gpu_selecton")
     assert ran.code == 1 and "No check matches 'gpu_selecton'" in ran.output and ran.junit_is_red
+
+
+def test_a_model_whose_link_dangles_is_named(project):
+    project.model("m")
+    (project.folder / "models/unmounted").symlink_to("/nonexistent")
+    ran = project.run("--model-repository", "models")
+    assert ran.code != 0 and "unmounted is a link" in ran.output
 
 
 def test_other_commands_refuse_an_option_given_twice(project):

@@ -7,11 +7,11 @@ import pytest
 from projects import CHECKOUT, RUNTIMES, waiver
 
 HEADER = """
-import signal, threading
+import asyncio, multiprocessing.pool, signal, threading
 from concurrent.futures import ThreadPoolExecutor
 import numpy
 import helpers
-from tritoncheck import Echo, Model, Python, Refused, ServerDied, expect, require
+from tritoncheck import Echo, Model, Python, Refused, ServerDied, background, expect, require
 
 def show_the_symptom():
     with symptom():
@@ -81,6 +81,26 @@ def test_failed_in_a_pool_that_is_never_read(triton):
     with ThreadPoolExecutor() as pool:
         pool.map(helpers.check_ready, [server], [False])
 
+def test_failed_in_a_pool_of_multiprocessing(triton):
+    assert triton.serve().is_ready()
+    with multiprocessing.pool.ThreadPool() as pool:
+        pool.apply_async(expect, ["one", 1, 2]).wait()
+
+def test_failed_in_the_background_and_only_looked_at(triton):
+    server = triton.serve()
+    assert server.is_ready()
+    background(helpers.check_ready, server, False).exception()
+
+def test_failed_in_a_task_that_is_only_waited_for(triton):
+    async def wait(server):
+        await asyncio.wait([asyncio.create_task(asyncio.to_thread(helpers.check_ready, server, False))])
+    assert (server := triton.serve()).is_ready()
+    asyncio.run(wait(server))
+
+def test_failed_in_a_process(triton):
+    assert triton.serve().is_ready()
+    multiprocessing.get_context("fork").Process(target=expect, args=["one", 1, 2]).start()
+
 def test_error_thread_left_running(triton):
     assert triton.serve().is_ready()
     threading.Thread(target=time.sleep, args=[60], daemon=True).start()
@@ -148,6 +168,24 @@ def test_error_assert_in_an_empty_loop(triton):
 
 def test_error_assert_in_an_empty_loop_on_one_line(triton):
     for stub in triton.serve().stubs("none"): assert stub.pid
+
+def test_error_judgement_returned(triton):
+    assert (server := triton.serve()).is_ready()
+    return server.state("m") == "READY"
+
+def test_error_method_not_called(triton):
+    assert triton.serve().is_ready
+
+def test_error_coroutine_not_awaited(triton):
+    async def judge():
+        expect("one", 1, 2)
+    assert triton.serve().is_ready()
+    judge()
+
+def test_passed_assert_in_a_task(triton):
+    async def judge(server):
+        await asyncio.to_thread(helpers.check_ready, server)
+    asyncio.run(judge(triton.serve()))
 
 def test_error_assert_caught(triton):
     server = triton.serve()

@@ -138,3 +138,21 @@ def test_two_runs_of_one_install_combine_until_its_files_change(project):
     project.run("-k", "test_holds", report="patched")
     assert project.command("signoff", "first", "patched").code == 2
     shutil.rmtree(tree)
+
+
+def test_a_case_that_no_run_has_seen_is_a_gap_and_an_earlier_failure_is_told(project):
+    project.case("holds", f"{HOLDS} and os.path.exists('fixed')")
+    project.write("tritoncheck.toml", POLICY)
+    project.run("-k", "test_holds")
+    project.write("fixed", "")
+    project.run("-k", "test_holds")
+    signed = project.command("signoff", "run")
+    assert signed.code == 0 and "an earlier run of this target" in " ".join(signed.output.split())
+    project.case("holds", f"{HOLDS}\ndef test_added_later(triton): assert False")
+    signed = project.command("signoff", "run")
+    assert signed.code == 3 and "holds.added_later" in signed.output
+
+
+def test_what_did_not_apply_is_listed_with_its_reason(signoff):
+    done = signoff(write(Path("run"), entry("a.x"), entry("b.x", "not_applicable", message="needs Triton 2.60")))
+    assert done.answer == "GO" and "b.x\n    needs Triton 2.60" in done.output

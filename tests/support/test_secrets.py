@@ -55,8 +55,9 @@ def test_sees_the_real_log(triton):
     with symptom():
         assert value == "something else"
 
-def test_fails_in_the_open(triton):
-    value = "begins-" + "".join(f"{n}5ecret" for n in range(40))
+@pytest.mark.parametrize("value", ["begins-" + "".join(f"{n}5ecret" for n in range(40))])
+def test_fails_in_the_open(triton, value):
+    __import__("warnings").warn(value)
     print("captured", value)
     assert [value] == triton.serve().model_states()
 """
@@ -67,7 +68,7 @@ def test_a_check_reads_the_real_log_and_what_pytest_has_cut_is_cleared_too(proje
     project.case("reads", READS_THE_LOG)
     project.write("tritoncheck.toml", f'[server.env]\nLONG_VALUE = "{value}"\n{waiver("reads")}')
     ran = project.run("-k", "test_reads")
-    assert ran.verdicts == {"sees_the_real_log": "known", "fails_in_the_open": "failed"}
+    assert ran.verdicts == {"sees_the_real_log": "known", "fails_in_the_open[$LONG_VALUE]": "failed"}
     assert "captured $LONG_VALUE" in ran.output and "5ecret" not in ran.everything_written
 
 

@@ -55,7 +55,7 @@ def expect(what: str, observed: object, wanted: object) -> None:
     """Its message has one form, so that `symptom(match=...)` can name the very value that the bug gives."""
     __tracebackhide__ = True
     if observed != wanted:
-        raise AssertionError(f"{what}: wanted {wanted!r}, but got {observed!r}.")
+        raise observations.failed_judgement(AssertionError(f"{what}: wanted {wanted!r}, but got {observed!r}."))
     observations.judgement_held()
 
 
@@ -169,5 +169,7 @@ def _require_real(wanted: Mapping[str, Sequence[int]], memory: GpuMemory) -> Non
 def _conclude(findings: Findings) -> None:
     for text in findings.notes:
         observations.note(text)
+    for problem in findings.problems:
+        observations.failed_judgement(problem)
     findings.raise_unless_right()
     observations.judgement_held()

@@ -86,6 +86,9 @@ def declared_in(module: ModuleType) -> DeclaredCase | None:
         if any("triton" in inspect.signature(function).parameters for _, function in functions):
             raise BadInput(f"{path} uses the `triton` fixture, so it needs `pytestmark = case(...)`.")
         return None
+    for holder in (value for value in vars(module).values() if inspect.isclass(value)):
+        if holder.__module__ == module.__name__ and any(name.startswith("test_") for name in vars(holder)):
+            raise BadInput(f"{path}: a check has to be a function of the module, not a method of {holder.__name__}.")
     if not functions:
         raise BadInput(f"The case {path} has no check. A check is a function whose name starts with test_.")
     defined = [node.name for node in _statements(path) if isinstance(node, ast.FunctionDef)]

@@ -1,6 +1,5 @@
 """What a case says about itself."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -11,10 +10,9 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from tritoncheck.authoring.marks import AFFECTS_MARK, CASE_MARK, NEEDS_MARK
 from tritoncheck.models.source import Feature
 from tritoncheck.support.errors import BadInput
-from tritoncheck.support.versions import in_range
+from tritoncheck.support.versions import in_range, is_server_version
 
 ANY_ENGINE = "*"
-_SERVER_VERSION = re.compile(r"\d(\.(\d+|\*))*")  # an image's tag, such as 24.08, has two digits first
 
 
 @dataclass(frozen=True, init=False)
@@ -125,7 +123,7 @@ def _range(text: str) -> SpecifierSet:
 
 def _require_server_version(version: object) -> None:
     """An image's tag is later than every server, so as `since` it would skip the check for ever."""
-    if not (isinstance(version, str) and _SERVER_VERSION.fullmatch(version)):
+    if not is_server_version(version):
         raise BadInput(f"{version!r} is not a server version in quotes. For the image 24.08, that is '2.49'.")
 
 

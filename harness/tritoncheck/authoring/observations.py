@@ -1,5 +1,6 @@
 """All that has happened so far in the running check. Its verdict is made from this, and from nothing else."""
 
+import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -47,20 +48,16 @@ class Observations:
             self.record_earlier(earlier)
 
     def await_result(self, future: Future[Any]) -> None:
-        """Keeps the future among the unread until the case has asked it how its work ended."""
-        result, exception = future.result, future.exception
-
-        def seen_exception(timeout: float | None = None) -> BaseException | None:
-            failure = exception(timeout)  # one that times out stays unread
-            self.unread = [other for other in self.unread if other is not future]
-            return failure
+        """Keeps the future among the unread until the case has called its `result`, which raises what went wrong."""
+        result = future.result
 
         def seen_result(timeout: float | None = None) -> Any:
-            seen_exception(timeout)
+            future.exception(timeout)  # one that times out stays unread
+            self.unread = [other for other in self.unread if other is not future]
             return result()
 
         self.unread.append(future)
-        vars(future).update(result=seen_result, exception=seen_exception)
+        vars(future)["result"] = seen_result
 
 
 def parts_of(error: BaseException) -> Iterator[BaseException]:
@@ -93,3 +90,10 @@ def note(text: str) -> None:
     """Adds a remark to the result, whatever its verdict."""
     if text not in _current.notes:
         _current.notes.append(text)
+
+
+def failed_judgement(failure: AssertionError) -> AssertionError:
+    """Records a failure at once if it is on another thread, whose pool might keep it to itself."""
+    if threading.current_thread() is not threading.main_thread():
+        _current.record(failure)
+    return failure

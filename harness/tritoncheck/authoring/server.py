@@ -30,6 +30,7 @@ from tritoncheck.models.config import steps_of
 from tritoncheck.runtimes.base import Process
 from tritoncheck.settings.file import Settings
 from tritoncheck.support.errors import BadInput, CouldNotAsk, LacksFeature, NotRun
+from tritoncheck.support.predicates import predicate
 from tritoncheck.support.waiting import poll
 from tritoncheck.text.route import TextRoute
 
@@ -62,6 +63,7 @@ class Server:
     def state(self, model: str, version: int | None = None) -> str:
         return self._asked.status.state(model, version)
 
+    @predicate
     def is_ready(self, model: str | None = None) -> bool:
         return self._asked.status.is_ready(model)
 
@@ -89,6 +91,7 @@ class Server:
         self._require_leftovers_to_show()
         return self._process.job.processes()
 
+    @predicate
     def is_running(self, process: Process) -> bool:
         """Tells whether the process still runs, even if it is no longer the server's child."""
         self._require_leftovers_to_show()

@@ -16,6 +16,7 @@ from tritoncheck.client.tensors import Outputs, plain, requested
 from tritoncheck.support.background_thread import on_a_thread
 from tritoncheck.support.errors import BadInput
 from tritoncheck.support.failures import NoAnswer, Runaway
+from tritoncheck.support.predicates import predicate
 from tritoncheck.support.waiting import poll
 
 _CHANNEL = [
@@ -88,6 +89,7 @@ class Call:
     def cancel(self) -> None:
         self._context.cancel()
 
+    @predicate
     def answered(self, within: float = 0) -> bool:
         return poll(lambda: self._reply is not None or not self._arrived.empty(), within)
 

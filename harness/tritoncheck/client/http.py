@@ -14,6 +14,7 @@ from tritoncheck.client.events import parse_events
 from tritoncheck.client.http_requests import JSON_LENGTH, http_request
 from tritoncheck.client.replies import Reply, Response
 from tritoncheck.client.tensors import plain
+from tritoncheck.support.predicates import predicate
 
 _BYTES_TO_KEEP_AN_EVENT = 1024  # beyond its own, so that tiny events without end meet the bound too
 
@@ -36,6 +37,7 @@ class Connection:
             self.socket.sendall(data)
         return self
 
+    @predicate
     def answered(self, within: float = 0) -> bool:
         """Whether the server has begun to answer, or has hung up."""
         if self._incoming.headers is not None:

@@ -109,6 +109,8 @@ def read_repository(repository: Path) -> list[UserModel]:
     """In the order that they can load: an ensemble comes after its steps."""
     if (repository / "config.pbtxt").exists():
         raise BadInput(f"{repository} is one model. --model-repository takes the folder that holds the models.")
+    for link in (path for path in repository.iterdir() if not path.exists() and not path.name.startswith(".")):
+        raise BadInput(f"{link} is a link to {link.readlink()}, which does not exist. It may be a missing model.")
     folders = [path for path in sorted(repository.iterdir()) if path.is_dir() and not path.name.startswith(".")]
     models = [_read_model(folder) for folder in folders if folder.name not in ("__pycache__", "lost+found")]
     if not models:

@@ -90,6 +90,7 @@ class Planned:
             race=case.declaration.race,
             needs=check.needs.hardware,
             any_model=check.needs.repository != "no",
+            only_repositories=check.needs.repository == "only",
             rerun=options.rerun(own_file, [case.name, check.name], variant.target.name, variant.engine),
         )
 

@@ -73,6 +73,10 @@ class Collector:
             item.extra_keyword_matches.update(case.keywords)
             self._met.append(item.stash[PLANNED])
 
+    def pytest_make_parametrize_id(self, val: object) -> str | None:
+        """Keeps a secret among a check's parameters out of its name."""
+        return cleared if isinstance(val, str) and (cleared := redaction.clear(val)) != val else None
+
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
             last_line = str(report.longrepr).strip().rpartition("\n")[2].removeprefix("E ").strip()

@@ -31,6 +31,8 @@ class RunEnding:
         self._testbed = testbed
         self._folder = folder
         self._runner = runner
+        if not config.getoption("usepdb", False):
+            runner.abandon_run = self._abandon
         self._is_worker = hasattr(config, "workerinput")
         self._summary: list[str] = []
         self._handlers: dict[signal.Signals, Any] = {}
@@ -130,7 +132,20 @@ class RunEnding:
     def _interrupt(self, number: int, _frame: object) -> None:
         # The exception may be swallowed, for one by an extension's import, or leave a job half started.
         self._runner.interrupted_by, self._testbed.tidy = signal.Signals(number).name, False
+        self._runner.insist(f"The run got {self._runner.interrupted_by}.")
         raise KeyboardInterrupt(self._runner.interrupted_by)
+
+    def _abandon(self, why: str) -> None:
+        """Writes the reports and exits at once. The workspace's guardian removes the servers."""
+        from tritoncheck.reporting import write_reports
+
+        try:
+            progress.say(why)
+            if not self._is_worker:
+                self._folder.finish([why])
+                write_reports(self._folder.path)
+        finally:
+            os._exit(pytest.ExitCode.INTERRUPTED)
 
     def _ignore_signals(self) -> None:
         """A second signal must not cut the reports or the clean-up short."""

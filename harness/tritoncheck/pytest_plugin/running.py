@@ -1,7 +1,8 @@
 """Running each check: the `triton` fixture, the line in results.jsonl, and the verdict that pytest shows."""
 
+import threading
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 
@@ -11,6 +12,7 @@ from _pytest.runner import runtestprotocol
 from tritoncheck.authoring import observations, plain_asserts
 from tritoncheck.authoring.events import record_server_endings
 from tritoncheck.authoring.observations import Observations
+from tritoncheck.authoring.slips import watching_for_slips
 from tritoncheck.authoring.threads import CheckThreads
 from tritoncheck.authoring.triton import Triton
 from tritoncheck.deployment.evidence import folder_name
@@ -26,7 +28,7 @@ from tritoncheck.record.run_folder import EVIDENCE, RunFolder
 from tritoncheck.record.schema import Check, Result, Verdict
 from tritoncheck.record.writing import append_result
 from tritoncheck.support import redaction
-from tritoncheck.support.deadline import deadline, deadline_paused
+from tritoncheck.support.deadline import OutOfTime, deadline, deadline_paused
 from tritoncheck.support.errors import Infrastructure, NotApplicable, NotRun
 from tritoncheck.targets.base import PreparedTarget
 
@@ -39,6 +41,7 @@ _SHOWN_AS = {
     Verdict.NOT_RUN: ("skipped", "s"),
     Verdict.ERROR: ("error", "E"),
 }
+_SECONDS_TO_GIVE_BACK_CONTROL = 20
 _HARMLESS = (Verdict.PASSED, Verdict.NOT_RUN, Verdict.NOT_APPLICABLE)
 
 
@@ -46,6 +49,7 @@ _HARMLESS = (Verdict.PASSED, Verdict.NOT_RUN, Verdict.NOT_APPLICABLE)
 class _Attempt:
     planned: Planned
     seen: Observations = field(default_factory=observations.begin)
+    gave_back_control: threading.Event = field(default_factory=threading.Event)
     started: float = field(default_factory=time.monotonic)
 
 
@@ -57,6 +61,7 @@ class CheckRunner:
         self._testbed = testbed
         self._folder = folder
         self._attempt: _Attempt | None = None
+        self.abandon_run: Callable[[str], None] = lambda _: None  # the run's ending sets this
         self._sources: dict[tuple[object, ...], ModelSource | None] = {}
 
     def make_triton(self) -> Triton:
@@ -81,7 +86,7 @@ class CheckRunner:
         attempt.seen.servers = ServerUse(evidence, repetition=attempt.planned.variant.repetition)
         plain_asserts.add_case_folder(attempt.planned.case.path.parent)
         threads = CheckThreads(attempt.seen)
-        with threads.watching():
+        with threads.watching(), self._case_in_control(attempt):
             reports = runtestprotocol(item, log=False, nextitem=nextitem)
             threads.settle()
         record_server_endings(attempt.seen, self._options.settings.timeouts)
@@ -143,14 +148,36 @@ class CheckRunner:
     @contextmanager
     def _judging(self) -> Iterator[None]:
         if self._attempt:
-            with self._deadline(self._attempt), plain_asserts.watching():
+            with self._deadline(self._attempt), watching_for_slips(self._attempt.seen), plain_asserts.watching():
                 yield
         else:
             yield
 
     def _deadline(self, attempt: _Attempt) -> AbstractContextManager[None]:
         seconds = self._options.settings.timeouts.check
-        return deadline(seconds, f"The check did not end in {seconds:g} s (timeouts.check).", attempt.seen.record)
+
+        def expired(failure: OutOfTime) -> None:
+            attempt.seen.record(failure)
+            self.insist(str(failure))
+
+        return deadline(seconds, f"The check did not end in {seconds:g} s (timeouts.check).", expired)
+
+    @contextmanager
+    def _case_in_control(self, attempt: _Attempt) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            attempt.gave_back_control.set()
+
+    def insist(self, why: str) -> None:
+        """Abandons the run if the running check swallows every exception that should stop it."""
+
+        def wait(attempt: _Attempt) -> None:
+            if not attempt.gave_back_control.wait(_SECONDS_TO_GIVE_BACK_CONTROL):
+                self.abandon_run(f"{attempt.planned.id} could not be stopped. Does it have a bare `except:`? {why}")
+
+        if self._attempt:
+            threading.Thread(target=wait, args=[self._attempt], daemon=True).start()
 
     def _stop_if_interrupted(self) -> None:
         if self.interrupted_by:  # so whatever the check saw last says nothing about the target

@@ -71,6 +71,7 @@ class Check(BaseModel):
     race: bool = False
     needs: str = ""  # hardware, in words
     any_model: bool = False  # it suits a --model-repository
+    only_repositories: bool = False  # and it runs on nothing else
     planned: bool = True
     shard: int | None = None  # the shard that runs it, if the run is sharded and the check was selected
     rerun: str = ""  # a shell command that runs this check alone

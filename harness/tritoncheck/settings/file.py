@@ -40,6 +40,7 @@ def _anchored_if_there(name: str, info: ValidationInfo) -> str:
 UserPath = Annotated[Path, AfterValidator(_anchored)]
 NameOrFolder = Annotated[str, Field(min_length=1), AfterValidator(_anchored_if_there)]
 Seconds = Annotated[float, Field(gt=0, le=10**7)]
+Word = Annotated[str, Field(pattern=r"^[^\x00]*$")]  # what a program can be given
 OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 
 
@@ -59,8 +60,8 @@ def _mount(text: object, info: ValidationInfo) -> Mount:
 
 
 class ServerSettings(Section):
-    flags: list[str] = []  # only for servers that run an engine or the user's repository
-    env: dict[str, str] = {}
+    flags: list[Word] = []  # only for servers that run an engine or the user's repository
+    env: dict[Annotated[str, Field(pattern=r"^[^=\x00]+$")], Word] = {}
     mounts: list[Annotated[Mount, BeforeValidator(_mount)]] = []
     ranks: PositiveInt | None = None
 

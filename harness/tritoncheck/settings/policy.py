@@ -9,7 +9,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
 from tritoncheck.record.schema import Check, Result, TargetRecord, Verdict
-from tritoncheck.support.versions import in_range
+from tritoncheck.support.versions import in_range, is_server_version
 
 PLACEHOLDER = "TODO"
 OWN_MODELS = "own_models"  # the topic of cases that are only about the user's repository
@@ -58,9 +58,11 @@ class Policy(Section):
 def _valid_release(release: str) -> str:
     if release.startswith(_RANGE_OPERATORS):
         try:
-            SpecifierSet(release)
+            bounds = [bound.version for bound in SpecifierSet(release)]
         except InvalidSpecifier:
             raise ValueError(f"'{release}' is not a range of server versions, such as '>=2.50,<2.57'") from None
+        if not all(map(is_server_version, bounds)):  # every server's version is below every tag
+            raise ValueError(f"'{release}' is a range of image tags. Give server versions: the image 24.08 has 2.49")
     return release
 
 

@@ -87,6 +87,7 @@ class SignOff(BaseModel):
     open: int  # required checks with no result that counts; `gaps` says why
     passed: list[str]
     never_had: list[str]
+    never_had_because: dict[str, list[str]] = {}  # the same checks, by reason
     waived: list[Waived]
     failures: list[Failure]
     gaps: list[Gap]

@@ -67,6 +67,7 @@ def decide(
         open=len(standing.open) + sum(len(gap.checks) for gap in required.gaps),
         passed=list(map(str, standing.passed)),
         never_had=list(map(str, standing.never_had)),
+        never_had_because=_why_never_had(standing.never_had, evidence),
         waived=[Waived(check=str(key), waiver=waiver) for key, waiver in standing.waived.items()],
         failures=_failures(standing.failed),
         gaps=gaps,
@@ -99,6 +100,11 @@ def _standing(evidence: TargetResults, required: Requirements, waivers: Sequence
         else:
             standing.open.append(key)
     return standing
+
+
+def _why_never_had(keys: list[Key], evidence: TargetResults) -> dict[str, list[str]]:
+    reasons = {key: next(seen.result.message for seen in evidence.observations[key] if seen.never_had) for key in keys}
+    return {first_line(reason): list(map(str, alike)) for reason, alike in grouped(keys, reasons.__getitem__).items()}
 
 
 def _failures(failed: list[SourcedResult]) -> list[Failure]:

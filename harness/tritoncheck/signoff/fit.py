@@ -1,11 +1,14 @@
 """Whether the runs of a sign-off are whole, and fit together and with today's settings."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from tritoncheck.record.conditions import conditions_of, mounted_over_programs
-from tritoncheck.record.reading import RecordedRun
-from tritoncheck.record.schema import ServerSetup, TargetRecord
+from tritoncheck.record.labels import check_name
+from tritoncheck.record.reading import RecordedRun, read_run
+from tritoncheck.record.schema import ServerSetup, TargetRecord, Verdict
 from tritoncheck.signoff.answer import Gap
+from tritoncheck.support.errors import BadInput
 from tritoncheck.support.grouping import grouped
 from tritoncheck.support.wording import counted
 
@@ -78,3 +81,15 @@ def _differing(one: dict[str, str], other: dict[str, str]) -> str:
     shared_only = ("the version of ",)  # a run lists only the engines that it could use
     names = [name for name in one | other if not name.startswith(shared_only) or (name in one and name in other)]
     return ", ".join(name for name in names if one.get(name) != other.get(name))
+
+
+def earlier_failures(runs: Sequence[RecordedRun], target: TargetRecord) -> Iterator[str]:
+    """Names the failures of this same target that a later run in the same folder has set aside."""
+    for folder in (earlier for recorded in runs for earlier in sorted(recorded.folder.glob("earlier/*"))[-10:]):
+        with suppress(BadInput):
+            before = read_run(folder)
+            names = [other.name for other in before.run.targets if target.digest and other.digest == target.digest]
+            failed = [r for r in before.results if r.verdict is Verdict.FAILED and r.target in names]
+            if failed:
+                checks = ", ".join(grouped(failed, check_name))
+                yield f"{folder} is an earlier run of this target. It does not count, but in it these failed: {checks}."

@@ -101,6 +101,9 @@ def _sections(answer: SignOff) -> list[tuple[str, list[Item]]]:
         "Past a limit of the policy": [_change(change) for change in changes if change.blocks],
         "Gaps": [Item(gap.why, [_listed(gap.checks), gap.remedy], gap.command) for gap in answer.gaps],
         "Waived": waived,
+        "Not tested, since they do not apply": [
+            Item(_listed(checks), [reason]) for reason, checks in answer.never_had_because.items()
+        ],
         "Left out by the policy": [Item(", ".join(answer.left_out))] if answer.left_out else [],
     }
     if answer.baseline:

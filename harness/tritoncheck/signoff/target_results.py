@@ -111,9 +111,13 @@ def gather(
     repositories: RequiredRepositories | None = None,
     today: ServerSetup | None = None,
     *,
+    expected: Sequence[Check] = (),
     in_baseline: bool = False,
 ) -> TargetResults:
-    """`today` is what tritoncheck.toml now says about servers, which the runs have to agree with."""
+    """`today` is what tritoncheck.toml now says about servers, which the runs have to agree with.
+
+    `expected` are the checks that the project has now. One that no run knows of counts as not run.
+    """
     repositories = repositories or RequiredRepositories()
     tested = _one_triton(runs, choice)
     own_runs = [recorded for recorded in runs if any(recorded is other for other, _ in tested)]
@@ -132,12 +136,15 @@ def gather(
                 for result in recorded.results
                 if result.target == own.name
             ]
+    known = {name for check in _checks(tested) for name in names_of(check)}
+    unseen = [check for check in expected if check_name(check).lower() not in known]
+    corpus = _checks([pair for pair in tested if not pair[0].run.model_repository] or tested)
     engines = {engine for _, own in tested for engine in own.engines}
     return TargetResults(
         target.model_copy(update={"server_version": version}),
         engines=sorted(engines - {STAND_IN_ENGINE}),
-        corpus=_checks([pair for pair in tested if not pair[0].run.model_repository] or tested),
-        for_repositories=[check for check in _checks(tested) if check.any_model],
+        corpus=[*corpus, *(check for check in unseen if not check.only_repositories)],
+        for_repositories=[check for check in (*_checks(tested), *unseen) if check.any_model],
         observations=grouped(observations, lambda observation: observation.key),
         gaps=gaps,
         records=[_record(recorded) for recorded in runs],

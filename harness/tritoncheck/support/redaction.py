@@ -19,7 +19,7 @@ SHORTEST_SECRET = 8
 _SHORTEST_FRAGMENT, _SHORTEST_BESIDE_AN_ELLIPSIS = 12, 4
 
 _SECRET_VARIABLE = re.compile(
-    r"(?:^|_)(?:SECRET|PASSWORD|PASSWD|CREDENTIALS?|TOKEN)(?:$|_)|(?:PASSWORD|APIKEY|_KEY|_PASS|_PWD|_SAS|_AUTH)$"
+    r"(?:^|_)(?:SECRET|PASSWORD|PASSWD|CREDENTIALS?|TOKEN)(?:$|_)|(?:PASSWORD|APIKEY|_KEY|_PASS|_PWD|_SAS|_AUTH|_PAT)$"
     r"|ACCESS_KEY|CONNECTION_STRING",
     re.IGNORECASE,
 )
@@ -42,6 +42,7 @@ _SHAPES = [
     (words, re.compile(pattern))
     for words, pattern in [
         (["hf_"], r"\b(hf_[A-Za-z0-9]{30,})"),
+        (["ghp_", "github_pat_", "glpat-"], r"\b((?:ghp_|github_pat_|glpat-)[\w-]{20,})"),
         (["nvapi-"], r"\b(nvapi-[\w-]{30,})"),
         (["eyj"], r"\b(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,})"),
         (["://"], rf"://[^/\s:@]{{0,200}}:{_NOT_YET_HIDDEN}([^/\s]{{1,2000}})@"),
@@ -53,7 +54,7 @@ _SHAPES = [
     ]
 ]
 # Such as --backend-config=python,NAME=VALUE, where any NAME may stand for a password. Paths and numbers are spared.
-_SETTING_IN_A_FLAG = re.compile(r"[\w.-]+,[\w.-]+=(?!/|[\d.]+$)(.+)", re.DOTALL)
+_SETTING_IN_A_FLAG = re.compile(r"[\w.-]+,[\w.-]+=(?!/[^+=]*$|[\d.]+$)(.+)", re.DOTALL)
 
 _ESCAPES: list[Callable[[str], str]] = [
     lambda text: repr(text)[1:-1],

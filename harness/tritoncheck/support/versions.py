@@ -23,3 +23,8 @@ def series_of(version: str) -> str:
     """Returns the first two numbers of a version, such as "0.8" for "0.8.1"."""
     release = release_of(version)
     return f"{release.major}.{release.minor}"
+
+
+def is_server_version(text: object) -> bool:
+    """Tells a server's version, such as "2.49" or "2.46.*", from an image's tag, such as "24.08", and from a typo."""
+    return isinstance(text, str) and bool(re.fullmatch(r"\d(\.(1?\d?\d|\*)(\.(\d+|\*))?)?", text))

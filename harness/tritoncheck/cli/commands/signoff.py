@@ -23,6 +23,7 @@ def command(runs: tuple[Path, ...], baseline: tuple[Path, ...], triton: str | No
     """
     from datetime import datetime, timezone
 
+    from tritoncheck.planning.expected import private_checks
     from tritoncheck.record import own_files
     from tritoncheck.record.finding import run_folders
     from tritoncheck.record.reading import read_run
@@ -31,6 +32,7 @@ def command(runs: tuple[Path, ...], baseline: tuple[Path, ...], triton: str | No
     from tritoncheck.signoff import render
     from tritoncheck.signoff.answer import EXIT_CODES
     from tritoncheck.signoff.decision import decide
+    from tritoncheck.signoff.fit import earlier_failures
     from tritoncheck.signoff.repositories import RequiredRepositories
     from tritoncheck.signoff.target_results import gather
     from tritoncheck.support.errors import BadInput
@@ -44,12 +46,13 @@ def command(runs: tuple[Path, ...], baseline: tuple[Path, ...], triton: str | No
     stored = load_settings(Path.cwd())
     candidate, production = ([read_run(run) for run in run_folders(given)] for given in (runs, baseline))
     repositories = RequiredRepositories.of(stored.signoff, project_folder(Path.cwd()))
-    evidence = gather(candidate, triton, repositories, setup_of(stored))
+    evidence = gather(candidate, triton, repositories, setup_of(stored), expected=private_checks(stored))
     before = gather(production, None, repositories, in_baseline=True) if baseline else None
     if before and (shared := {run.id for run in before.runs} & {run.id for run in evidence.runs}):
         raise BadInput(f"The run {min(shared)} is also the baseline, so it would be compared with itself.")
     policy_file, now = find_settings_file(Path.cwd()), datetime.now(timezone.utc)
     answer = decide(evidence, before, stored.signoff, stored.waivers, policy_file, now)
+    answer.notes += earlier_failures(candidate, evidence.target)
     folder.mkdir(parents=True, exist_ok=True)
     as_json.write_text(answer.model_dump_json(indent=1), encoding="utf-8")
     as_markdown.write_text(render.as_markdown(answer), encoding="utf-8")

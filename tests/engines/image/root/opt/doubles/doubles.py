@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import triton_python_backend_utils as pb
-from reference_engine.engine import Engine, Sequence
+from reference_engine.engine import Decoding, HealthyEngine
 
 GPU_BYTES = 80 << 30
 
@@ -41,12 +41,12 @@ class Generator:
     """A Python model that batches. A subclass calls `start`, and has an `execute` that calls `submit`."""
 
     def start(self, slots, report=lambda gauge, value: None):
-        self.engine = Engine(slots, 1, report)
+        self.engine = HealthyEngine(slots, 1, report)
         self.engine.start(None)
 
     def submit(self, request, prompt, max_tokens, temperature, stream, output):
         """`output(new, whole)` makes a response's tensor from the new text and all the text so far."""
-        self.engine.submit(Sequence(prompt, max_tokens, temperature, _Client(request, stream, output)))
+        self.engine.submit(Decoding(prompt, max_tokens, temperature, _Client(request, stream, output)))
 
     def finalize(self):
         self.engine.stop()

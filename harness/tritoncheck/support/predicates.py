@@ -1,0 +1,19 @@
+"""Keeps `assert server.is_ready`, with its parentheses forgotten, from passing."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar, cast
+
+from tritoncheck.support.errors import BadInput
+
+Method = TypeVar("Method", bound=Callable[..., bool])
+
+
+class _MustBeCalled(partial[bool]):
+    def __bool__(self) -> bool:
+        raise BadInput(f"{self.func.__name__} is a method, which is always true. Call it: {self.func.__name__}().")
+
+
+def predicate(method: Method) -> Method:
+    """Marks a method that answers yes or no. Its truth cannot be tested without calling it."""
+    return cast(Method, property(lambda self: _MustBeCalled(method, self)))
