@@ -1,1 +1,1 @@
-"""What a case touches: its declaration, the `triton` fixture, the server and the assertions."""
+"""Holds what a case touches: its declaration, the `triton` fixture, the server and the assertions."""

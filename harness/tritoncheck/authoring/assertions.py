@@ -1,4 +1,4 @@
-"""What a case asserts. Each passes evidence to a pure judgement in `checks/`, and keeps the figures for the record."""
+"""The assertions of a case. Each passes evidence to a pure function in `judges/`, and records the figures."""
 
 import re
 import sys
@@ -48,11 +48,12 @@ def symptom(*kinds: type[AssertionError], match: str = "") -> Iterator[None]:
                 seen.symptoms.append(Symptom(part, block, after_a_control=seen.judged))
                 seen.record(failure)  # it stands even if the case goes on to catch it
         raise
-    seen.blocks_passed += [block] * (block not in seen.blocks_passed)
+    if block not in seen.blocks_passed:
+        seen.blocks_passed.append(block)
 
 
 def expect(what: str, observed: object, wanted: object) -> None:
-    """Its message has one form, so that `symptom(match=...)` can name the very value that the bug gives."""
+    """Asserts that two values are equal. The message has one form, so `symptom(match=...)` can name the bug's value."""
     __tracebackhide__ = True
     if observed != wanted:
         raise observations.failed_judgement(AssertionError(f"{what}: wanted {wanted!r}, but got {observed!r}."))
@@ -60,7 +61,7 @@ def expect(what: str, observed: object, wanted: object) -> None:
 
 
 def require(holds: object, reason: str) -> None:
-    """A precondition. Without it the check is `not_run`, since it could show nothing."""
+    """States a precondition. If it does not hold, the check is `not_run`, since it could show nothing."""
     if callable(holds):
         raise BadInput("require() was given a function, which is always true. Call it.")
     if not holds:
@@ -68,7 +69,7 @@ def require(holds: object, reason: str) -> None:
 
 
 def attempts(budget: int, at_a_time: int = 1) -> Iterator[int]:
-    """The rounds of a race. The result says how many attempts had been made when the check ended."""
+    """Yields the rounds of a race. The result says how many attempts had been made when the check ended."""
     if not 0 < at_a_time <= budget:
         raise BadInput(f"attempts({budget}, at_a_time={at_a_time}) would make no attempt.")
     for made in range(at_a_time, budget + 1, at_a_time):
@@ -78,7 +79,10 @@ def attempts(budget: int, at_a_time: int = 1) -> Iterator[int]:
 
 @contextmanager
 def other_bug(triton: Triton, case: str, kind: type[AssertionError]) -> Iterator[None]:
-    """The block may set off another case's bug. On a release known to have that one, the check is then `not_run`."""
+    """Marks a block that may set off another case's bug.
+
+    If it does, on a release known to have that bug, the check is `not_run`.
+    """
     try:
         yield
     except kind as failure:
@@ -97,7 +101,7 @@ class FailedStart:
 
 @contextmanager
 def failed_start(match: str) -> Iterator[FailedStart]:
-    """For a `triton.serve` that has to fail for the reason in `match`. What it yields is filled in afterwards."""
+    """Expects the block's `triton.serve` to fail for the reason in `match`. What it yields is filled in afterwards."""
     failed = FailedStart()
     try:
         yield failed
@@ -113,7 +117,7 @@ def failed_start(match: str) -> Iterator[FailedStart]:
 
 
 def assert_placed(memory: GpuMemory, /, **wanted: int | Sequence[int]) -> None:
-    """Each keyword names a model, and gives its GPU, or the GPU of each of its instances or ranks."""
+    """Asserts where models are. Each keyword names a model, and gives its GPU, or that of each instance or rank."""
     gpus = {name: [where] if isinstance(where, int) else list(where) for name, where in wanted.items()}
     if not memory.gpus:
         raise NotRun("the server has no GPU, so nothing can be placed")
@@ -124,7 +128,7 @@ def assert_placed(memory: GpuMemory, /, **wanted: int | Sequence[int]) -> None:
 
 
 def assert_as_configured(memory: GpuMemory) -> None:
-    """Each model whose config names its GPUs is on them."""
+    """Asserts that each model whose config names its GPUs is on them."""
     wanted = {name: model.configured for name, model in memory.models.items() if model.configured}
     if wanted:
         assert_placed(memory, **wanted)

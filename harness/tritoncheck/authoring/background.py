@@ -1,4 +1,4 @@
-"""Doing one thing while a case does another."""
+"""Lets a case do one thing while it does another."""
 
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 def background(work: Callable[..., T], /, *arguments: Any, **options: Any) -> Future[T]:
-    """For a case, which has to call `result()`. That raises whatever `work` raised."""
+    """Runs `work` on another thread. The case has to call the future's `result()`, which raises what `work` raised."""
     future = on_a_thread(partial(work, *arguments, **options))
     observations.current().await_result(future)
     observations.current().must_be_read.append(future)

@@ -1,4 +1,4 @@
-"""The cases that exist: the packaged ones and the user's own."""
+"""Finds and loads the cases, both the packaged ones and the user's own."""
 
 import ast
 import importlib.util
@@ -44,13 +44,13 @@ class DeclaredCase:
 
     @property
     def keywords(self) -> list[str]:
-        """What `-k` matches, besides the names of its file and functions."""
+        """The words that `-k` matches for this case, besides the names of its file and functions."""
         links = self.declaration.reports
         return [self.topic, *(number for link in links for number in re.findall(r"/(?:issues|pull)/(\d+)", link))]
 
 
 def case_files(settings: Settings) -> list[Path]:
-    """Every test file in the folders of cases. Whether one is a case shows only when it is imported."""
+    """Returns every test file in the folders of cases. Whether one is a case shows only when it is imported."""
     # A `cases` folder beside tritoncheck.toml, or in the working directory, needs no setting.
     unnamed = [folder / "cases" for folder in (project_folder(Path.cwd()), Path.cwd())]
     files: dict[Path, None] = {}
@@ -66,7 +66,7 @@ def load(files: Iterable[Path]) -> list[DeclaredCase]:
 
 
 def unique(found: Iterable[DeclaredCase]) -> list[DeclaredCase]:
-    """Results and waivers go by a case's name, so two cases cannot share one."""
+    """Returns the cases without copies. It refuses two cases of one name, since results and waivers go by name."""
     by_name: dict[str, DeclaredCase] = {}
     for case in found:
         first = by_name.setdefault(case.name, case)
@@ -77,7 +77,7 @@ def unique(found: Iterable[DeclaredCase]) -> list[DeclaredCase]:
 
 
 def declared_in(module: ModuleType) -> DeclaredCase | None:
-    """None for a module of ordinary tests. What is meant as a case, but would not run as one, is refused."""
+    """Returns the module's case, or None for ordinary tests. It refuses what is meant as a case but would not run."""
     path, declaration = Path(module.__file__ or "").resolve(), _marked(module, CASE_MARK)
     functions = [(name, f) for name, f in vars(module).items() if name.startswith("test") and inspect.isfunction(f)]
     if not declaration:

@@ -1,4 +1,4 @@
-"""What a case says about itself."""
+"""Defines the marks with which a case declares its bug and its needs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ ANY_ENGINE = "*"
 
 @dataclass(frozen=True, init=False)
 class Fault:
-    """The case must fail under each of these faults of the reference engine, and pass without."""
+    """Names the faults of the reference engine under each of which the case must fail. It must pass without them."""
 
     names: tuple[str, ...]
 
@@ -81,7 +81,7 @@ def case(
     proof: Fault | None = None,
     race: bool = False,
 ) -> pytest.MarkDecorator:
-    """Assigned to `pytestmark`, this makes a module a case."""
+    """Returns the mark that makes a module a case when it is assigned to `pytestmark`."""
     if isinstance(reports, str):
         raise BadInput("case(reports=...) takes a list of links.")
     return _mark(CASE_MARK, Case(reports, Affects.parse(affects), proof, race))
@@ -96,7 +96,7 @@ def needs(
     since: str | None = None,
     repository: Literal["no", "also", "only"] = "no",
 ) -> pytest.MarkDecorator:
-    """What a check needs of the machine, the engine and the release, and whether it suits a --model-repository."""
+    """Declares what a check needs of the machine, engine and release, and whether it suits a --model-repository."""
     if unknown := set(features) - set(get_args(Feature)):
         raise BadInput(f"needs(features=...): unknown {sorted(unknown)}. Choose from: {', '.join(get_args(Feature))}.")
     if since is not None:
@@ -122,7 +122,7 @@ def _range(text: str) -> SpecifierSet:
 
 
 def _require_server_version(version: object) -> None:
-    """An image's tag is later than every server, so as `since` it would skip the check for ever."""
+    """Refuses an image's tag, which sorts after every server version and as `since` would skip a check for ever."""
     if not is_server_version(version):
         raise BadInput(f"{version!r} is not a server version in quotes. For the image 24.08, that is '2.49'.")
 

@@ -1,4 +1,4 @@
-"""All that has happened so far in the running check. Its verdict is made from this, and from nothing else."""
+"""Holds all that has happened so far in the running check. The verdict is made from this alone."""
 
 import threading
 from collections.abc import Iterator
@@ -40,7 +40,7 @@ class Observations:
         self.raised += [part for part in parts_of(error) if part not in self.raised]
 
     def record_earlier(self, error: BaseException) -> None:
-        """A failure must not vanish because a `finally` or an `except` raised something milder."""
+        """Records the failure that `error` replaced, so that a `finally` or an `except` cannot hide it."""
         earlier = None if error.__suppress_context__ or isinstance(error, AssertionError) else error.__context__
         if isinstance(earlier, AssertionError):
             self.record(earlier)
@@ -61,7 +61,7 @@ class Observations:
 
 
 def parts_of(error: BaseException) -> Iterator[BaseException]:
-    """The exception itself, or each one of a group."""
+    """Yields the exception itself, or each member if it is a group."""
     if members := getattr(error, "exceptions", None):
         for member in members:
             yield from parts_of(member.with_traceback(member.__traceback__ or error.__traceback__))

@@ -81,7 +81,7 @@ def watching() -> Iterator[None]:
 
 @contextmanager
 def not_watching() -> Iterator[None]:
-    """Tracing slows Python down, so the harness turns it off around its own heavy work."""
+    """Turns tracing off around the harness's own heavy work, since tracing slows Python down."""
     tracer, for_threads = sys.gettrace(), threading.gettrace()
     ours = getattr(tracer, "__module__", None) == __name__
     if ours:
@@ -116,7 +116,7 @@ def _follow_to_its_return(_frame: FrameType, event: str, _argument: Any) -> Trac
 
 
 def _is_a_librarys_assertion(frame: FrameType) -> bool:
-    """Such as `numpy.testing.assert_allclose` or `pytest.raises`, called by the user."""
+    """Tells whether the user called a library's assertion, such as `assert_allclose` or `pytest.raises`."""
     path = Path(frame.f_code.co_filename).resolve()
     called_by_the_user = frame.f_back is not None and is_users_code(frame.f_back.f_code.co_filename)
     return called_by_the_user and not is_users_code(frame.f_code.co_filename) and _HARNESS not in path.parents
@@ -128,7 +128,7 @@ def _is_installed(path: Path) -> bool:
 
 @cache
 def _judgements_in(filename: str) -> dict[int, _Judgement]:
-    """By line."""
+    """Returns the statements that judge in one of the user's files, by line number."""
     if not is_users_code(filename):
         return {}
     try:
@@ -151,5 +151,5 @@ def _judgements_in(filename: str) -> dict[int, _Judgement]:
 
 
 def _fails(statement: ast.stmt) -> bool:
-    """`if wrong: raise AssertionError(...)` is an assert written out."""
+    """Tells whether a statement fails the check, which makes the `if` around it an assert written out."""
     return ast.unparse(statement).startswith(("raise AssertionError", "pytest.fail("))

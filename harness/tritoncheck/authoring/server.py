@@ -51,7 +51,7 @@ class Server:
         self._settings = settings
         self._signatures = Signatures(deployment.endpoint)
 
-    # Looking
+    # Reading the server's state
 
     @property
     def log(self) -> str:
@@ -184,7 +184,7 @@ class Server:
             server = self._asked
             return ramp(server.endpoint, name, self._text_route(name), self._settings, peak, server.evidence.keep_reply)
 
-    # After anything from here on, the server is not handed to another check
+    # Calls that may disturb the server, which is then not handed to another check
 
     def connect(self, about: str = "a raw connection", seconds: float | None = None) -> Connection:
         endpoint = self._disturbed.endpoint

@@ -1,4 +1,4 @@
-"""Turns the warnings that betray a judgement which never ran into errors."""
+"""Turns a warning into an error if it shows that a judgement never ran."""
 
 import re
 import warnings

@@ -26,7 +26,10 @@ class CheckThreads:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Python has no hook for a thread's start or for a future that nobody reads, so those calls are wrapped."""
+        """Watches the block's threads, processes and futures.
+
+        Python has no hook for them, so their calls are wrapped.
+        """
         submit, earlier = ThreadPoolExecutor.submit, set(threading.enumerate())
 
         def watched(start: Callable[[Any], None]) -> Callable[[Any], None]:
@@ -78,7 +81,7 @@ class CheckThreads:
 
 
 def _is_for_the_user(frame: FrameType | None) -> bool:
-    """`pool.map` and asyncio submit on their caller's behalf."""
+    """Tells whether the user's code made this call, directly or through the standard library, as with `pool.map`."""
     while frame and is_standard_library(frame.f_code.co_filename):
         frame = frame.f_back
     return frame is not None and is_users_code(frame.f_code.co_filename)

@@ -1,4 +1,4 @@
-"""Gives a command some of the options of a run."""
+"""Shares the options of a run with the other commands that take them."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path

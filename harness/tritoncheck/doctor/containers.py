@@ -1,4 +1,4 @@
-"""Examining Docker, and how it would hand GPUs to a container."""
+"""Examines Docker, and how it would hand GPUs to a container."""
 
 import shutil
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,7 @@ CDI_FIX = "Run `sudo nvidia-ctk cdi generate --output=/var/run/cdi/nvidia.yaml`,
 
 
 def examine_docker(*, needed: bool) -> tuple[Remark, Mapping[str, Any] | None]:
-    """With what `docker info` says, if it answers."""
+    """Returns a remark on the Docker daemon, and what `docker info` says if the daemon answers."""
     try:
         with deadline(ANSWER_SECONDS), asking_docker("ask for its version") as api:
             info, address = api.info(), api.base_url
@@ -44,7 +44,7 @@ def examine_docker(*, needed: bool) -> tuple[Remark, Mapping[str, Any] | None]:
 
 
 def examine_toolkit(info: Mapping[str, Any], devices: Sequence[Device], *, needed: bool) -> Remark:
-    """What is installed. The target's start on a GPU shows whether it works."""
+    """Looks for the NVIDIA Container Toolkit. Only the target's start on a GPU shows whether it works."""
     if shutil.which(HOOK) or "nvidia" in (info.get("Runtimes") or {}):
         return Remark("ok", "Toolkit", "Docker hands out GPUs through NVIDIA's hook")
     if not (specs := _cdi_specs(info.get("CDISpecDirs") or [])):

@@ -1,4 +1,4 @@
-"""The whole examination, in the order in which things depend on each other."""
+"""Runs all of doctor's examinations, in the order in which they depend on each other."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,7 +16,7 @@ from tritoncheck.support import cache
 from tritoncheck.support.errors import Infrastructure
 from tritoncheck.targets.base import Target
 
-# Estimates, in GiB.
+# Estimates of the disk space that each needs, in GiB.
 EMBEDDED_RELEASE = 0.5
 MODEL_AND_ENGINES = 20
 IMAGE_TO_PULL = 50
@@ -24,23 +24,23 @@ SMALL_FILES = 1
 
 
 class Doctor:
-    def __init__(self, options: RunRequest) -> None:
+    def __init__(self, request: RunRequest) -> None:
         self.forecasts: list[Forecast] = []  # of each target that `examine` found usable
-        self._options = options
+        self._request = request
         self._gpu_problems = []
         try:
-            self.testbed = Testbed(options.settings)
+            self.testbed = Testbed(request.settings)
         except Infrastructure as problem:  # the rest can still be examined
-            self._gpu_problems.append(Remark("problem", "GPU", f"--gpus {options.settings.gpus}: {problem}"))
-            self.testbed = Testbed(options.settings.model_copy(update={"gpus": None}))
-        self._runtimes = {target.runtime for target in options.targets}
-        self._on_the_host = any(not target.image for target in options.targets)
-        self._all_embedded = all(target.kind == "embedded" for target in options.targets)
+            self._gpu_problems.append(Remark("problem", "GPU", f"--gpus {request.settings.gpus}: {problem}"))
+            self.testbed = Testbed(request.settings.model_copy(update={"gpus": None}))
+        self._runtimes = {target.runtime for target in request.targets}
+        self._on_the_host = any(not target.image for target in request.targets)
+        self._all_embedded = all(target.kind == "embedded" for target in request.targets)
 
     def examine(self) -> Iterator[Remark]:
         in_docker = "docker" in self._runtimes
-        finding, docker = containers.examine_docker(needed=in_docker)
-        yield finding
+        remark, docker = containers.examine_docker(needed=in_docker)
+        yield remark
         real_gpus = self._real_gpus()
         if docker:
             yield containers.examine_toolkit(docker, real_gpus, needed=in_docker and bool(real_gpus))
@@ -48,7 +48,7 @@ class Doctor:
         yield from self._gpu_problems
         yield from self._examine_disks()
         yield examine_compiler(needed=self._on_the_host)
-        for target in self._options.targets:
+        for target in self._request.targets:
             if target.runtime == "docker" and not docker:
                 yield Remark("problem", "Target", f"{target.name} cannot be examined without Docker.")
             else:
@@ -62,11 +62,12 @@ class Doctor:
             return []
 
     def _examine_disks(self) -> Iterator[Remark]:
-        settings = self._options.settings
+        settings = self._request.settings
         engines = [ENGINES[name] for name in settings.engine]
         real_engines = any(not engine.stand_in for engine in engines) if engines else not self._all_embedded
-        room = EMBEDDED_RELEASE * len(self._options.targets)
-        room += MODEL_AND_ENGINES * (real_engines and not settings.model_repository)
+        room = EMBEDDED_RELEASE * len(self._request.targets)
+        if real_engines and not settings.model_repository:
+            room += MODEL_AND_ENGINES
         yield host.examine_disk("cache", cache.root(), room, "Set TRITONCHECK_CACHE, or see `tritoncheck cache`.")
         yield host.examine_disk("reports", Path("reports").absolute(), SMALL_FILES, "Give the run a --report-dir.")
         yield host.examine_disk("scratch", cleanup.scratch_root(), SMALL_FILES, "Set TMPDIR to a short path.")
@@ -85,9 +86,9 @@ class Doctor:
             if target.kind == "image":
                 fix = "Remove images that you no longer need; `docker system df` shows them."
                 yield host.examine_disk("images", image_store, IMAGE_TO_PULL, fix, ours=False)
-            self.forecasts.append(Forecast(target, None, self._options, self.testbed))
+            self.forecasts.append(Forecast(target, None, self._request, self.testbed))
         elif isinstance(prepared := self.testbed.prepare(target), Infrastructure):
             yield Remark("problem", "Target", f"{target.name}: {prepared}")
         else:
             yield from targets.examine_prepared(prepared, self.testbed)
-            self.forecasts.append(Forecast(target, prepared, self._options, self.testbed))
+            self.forecasts.append(Forecast(target, prepared, self._request, self.testbed))

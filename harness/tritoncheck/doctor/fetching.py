@@ -1,4 +1,4 @@
-"""Doing ahead every download that a run would do."""
+"""Downloads in advance everything that a run would download."""
 
 from collections.abc import Iterator, Sequence
 
@@ -19,23 +19,23 @@ from tritoncheck.targets.embedded import Embedded
 from tritoncheck.targets.embedded_image import build_image
 
 
-def fetch(options: RunRequest, testbed: Testbed, pythons: Sequence[str]) -> Iterator[Remark]:
-    """What fails does not keep the rest from being fetched."""
+def fetch(request: RunRequest, testbed: Testbed, pythons: Sequence[str]) -> Iterator[Remark]:
+    """Fetches each target, Python and model, and yields a remark on each. A failure does not stop the rest."""
     yield examine_compiler(needed=False)
-    for target in options.targets:
+    for target in request.targets:
         prepared = testbed.prepare(target)
         if isinstance(prepared, Infrastructure):
             yield Remark("problem", "Target", f"{target.name}: {prepared}")
             continue
-        yield Remark("ok", "Target", described(prepared, options.settings))
+        yield Remark("ok", "Target", described(prepared, request.settings))
         if isinstance(target, Embedded):
             yield from (_for_python(target, python) for python in pythons)
-        if not options.settings.model_repository:
-            names = options.settings.engine or plan.engine_names(target, testbed)
-            yield from (_for_engine(name, prepared, options.settings) for name in names if not ENGINES[name].stand_in)
+        if not request.settings.model_repository:
+            names = request.settings.engine or plan.engine_names(target, testbed)
+            yield from (_for_engine(name, prepared, request.settings) for name in names if not ENGINES[name].stand_in)
     # A node that runs the image itself is often filled from a machine that does not have it.
-    if options.settings.model or any(issubclass(ENGINES[name], GpuEngine) for name in options.settings.engine):
-        yield _model(options.settings.model)
+    if request.settings.model or any(issubclass(ENGINES[name], GpuEngine) for name in request.settings.engine):
+        yield _model(request.settings.model)
 
 
 def require_supported(pythons: Sequence[str]) -> None:
@@ -46,7 +46,7 @@ def require_supported(pythons: Sequence[str]) -> None:
 
 
 def images_of(targets: Sequence[Target], testbed: Testbed) -> list[str]:
-    """What Docker holds for these targets, and the cache therefore does not."""
+    """Returns the images that Docker holds for these targets, which are therefore not in the cache."""
     names = []
     for target in targets:
         if target.image and isinstance(testbed.prepare(target), PreparedTarget):

@@ -1,4 +1,4 @@
-"""Which checks a run would try here, decided by the code that decides it in a run."""
+"""Predicts which checks a run would try on this machine, with the same code that decides it in a run."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -34,11 +34,11 @@ class Outlook:
 class Forecast:
     target: Target
     prepared: PreparedTarget | None  # None while its image has not been pulled
-    options: RunRequest
+    request: RunRequest
     testbed: Testbed
 
     def of(self, cases: Sequence[DeclaredCase]) -> dict[Outlook, list[str]]:
-        """The names with each outlook: a case's, or its checks' where they differ."""
+        """Groups the cases' names by outlook. Where a case's checks differ, it names the checks instead."""
         names: dict[Outlook, list[str]] = {}
         for case in cases:
             checks: dict[tuple[str, Outlook], list[str]] = {}
@@ -51,12 +51,12 @@ class Forecast:
         return dict(sorted(names.items(), key=lambda item: _ORDER.index(item[0].kind)))
 
     def _outlooks(self, check: DeclaredCheck) -> Iterator[tuple[str, Outlook]]:
-        if check.needs.repository == "only" and not self.options.settings.model_repository:
+        if check.needs.repository == "only" and not self.request.settings.model_repository:
             yield "", Outlook(Verdict.NOT_APPLICABLE, "only for --model-repository")
         elif not self.prepared:
             yield "", self._outlook(check, None)
         else:
-            variants = plan.variants(check, replace(self.options, targets=[self.target]), self.testbed)
+            variants = plan.variants(check, replace(self.request, targets=[self.target]), self.testbed)
             wanted = [variant for variant in variants if variant.wanted]
             for variant in wanted:
                 yield f"[{variant.engine}]" if wanted[1:] else "", self._outlook(check, variant)
@@ -64,12 +64,12 @@ class Forecast:
     def _outlook(self, check: DeclaredCheck, variant: Variant | None) -> Outlook:
         needs = check.needs
         try:
-            plan.require_suitable(check, self.options.settings)
+            plan.require_suitable(check, self.request.settings)
             if not (self.prepared and variant):
                 if needs.gpus:
                     self.testbed.gpus.offer(needs.gpus, mig=needs.mig, may_simulate=self.target.kind == "embedded")
                 return Outlook(UNKNOWN, "it depends on what the image has")
-            source = plan.model_source(variant, needs, self.prepared.inventory, self.options)
+            source = plan.model_source(variant, needs, self.prepared.inventory, self.request)
             require_features(needs, self.prepared, source)
             stand_ins = stand_ins_of(source, find_gpus(needs, self.prepared, source, self.testbed.gpus)[0])
         except NotApplicable as reason:

@@ -1,4 +1,4 @@
-"""Examining the machine: its driver, GPUs and disks."""
+"""Examines the machine's driver, GPUs and disks."""
 
 import os
 import shutil
@@ -16,7 +16,7 @@ BROKEN_DRIVER_FIX = "Reboot after a driver update. If `nvidia-smi` still fails, 
 
 
 def examine_gpus(pool: GpuPool, *, needed: bool) -> Iterator[Remark]:
-    """`needed` says that some target cannot fall back to simulated GPUs."""
+    """Yields remarks on the driver and each GPU. `needed` says that some target cannot use simulated GPUs."""
     if pool.disabled:
         yield Remark("ok", "Driver", "not used, because of `--gpus none`")
         return
@@ -30,7 +30,7 @@ def examine_gpus(pool: GpuPool, *, needed: bool) -> Iterator[Remark]:
     except Infrastructure as problem:
         yield Remark("problem", "Driver", str(problem), BROKEN_DRIVER_FIX)
         return
-    yield Remark("ok", "Driver", f"{machine.driver}{' (simulated)' * bool(machine.simulation)}")
+    yield Remark("ok", "Driver", f"{machine.driver}{' (simulated)' if machine.simulation else ''}")
     for device in machine.devices:
         yield _device(device, usage[device.uuid], granted=device in pool.devices)
     if not pool.devices:
@@ -39,12 +39,14 @@ def examine_gpus(pool: GpuPool, *, needed: bool) -> Iterator[Remark]:
 
 
 def examine_disk(purpose: str, path: Path, wanted_gib: float, fix: str, *, ours: bool = True) -> Remark:
-    """Room below `wanted_gib` may do. A tenth of it will not."""
+    """Examines the free room at `path`. Less than `wanted_gib` is a note, and less than a tenth of it a problem."""
     try:
         existing = next(folder for folder in (path, *path.parents) if folder.exists())
         free = shutil.disk_usage(existing).free / GIB
     except OSError as error:
-        return Remark(lacking(ours), "Disk", f"{purpose}: cannot examine {path} ({error.strerror}).", fix * ours)
+        return Remark(
+            lacking(ours), "Disk", f"{purpose}: cannot examine {path} ({error.strerror}).", fix if ours else ""
+        )
     if ours and not (existing.is_dir() and os.access(existing, os.W_OK)):
         return Remark("problem", "Disk", f"{purpose}: cannot write to {path}.", fix)
     text = f"{purpose}: {free:.1f} GiB free in {path}"

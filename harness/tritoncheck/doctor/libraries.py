@@ -1,4 +1,4 @@
-"""Building ahead what a run would compile on first use."""
+"""Builds in advance the native libraries that a run would compile on first use."""
 
 from tritoncheck.doctor.remarks import Remark, lacking
 from tritoncheck.gpus import simulated
@@ -7,7 +7,7 @@ from tritoncheck.support.errors import Infrastructure
 
 
 def build_libraries() -> None:
-    """Needs no compiler once they are in the cache. deploy/Dockerfile calls this too."""
+    """Builds the loopback shim and the simulated driver, unless they are cached. deploy/Dockerfile calls this too."""
     native.loopback_shim()
     simulated.driver_library()
 

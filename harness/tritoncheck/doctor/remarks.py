@@ -1,4 +1,4 @@
-"""What doctor and fetch say about one thing."""
+"""Defines and prints the remarks that `doctor` and `fetch` make."""
 
 import shutil
 import textwrap
@@ -27,19 +27,19 @@ def lacking(needed: bool) -> State:
     return "problem" if needed else "note"
 
 
-def show(findings: Iterable[Remark]) -> int:
-    """Prints each as it comes, and counts the problems."""
+def show(remarks: Iterable[Remark]) -> int:
+    """Prints each remark as it comes, and returns the number of problems."""
     problems = 0
-    for finding in findings:
-        problems += finding.state == "problem"
-        label = click.style(f"{finding.state:<8}", fg=_COLOURS[finding.state]) + f"{finding.topic:<9}"
-        text = "\n".join(filter(None, [finding.text, finding.fix and f"Fix: {finding.fix}"]))
+    for remark in remarks:
+        problems += remark.state == "problem"
+        label = click.style(f"{remark.state:<8}", fg=_COLOURS[remark.state]) + f"{remark.topic:<9}"
+        text = "\n".join(filter(None, [remark.text, remark.fix and f"Fix: {remark.fix}"]))
         click.echo(label + indented(redaction.clear(text), 17).lstrip())
     return problems
 
 
 def indented(text: str, columns: int) -> str:
-    """Names, paths and links stay whole, so that they can be copied."""
+    """Wraps and indents text for the terminal. Names, paths and links stay whole, so that they can be copied."""
     wrapper = textwrap.TextWrapper(
         shutil.get_terminal_size((120, 0)).columns,
         initial_indent=" " * columns,

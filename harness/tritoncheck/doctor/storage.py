@@ -1,4 +1,4 @@
-"""What tritoncheck keeps on a machine between runs, and removing it."""
+"""Lists and removes what tritoncheck keeps on a machine between runs."""
 
 import os
 import shutil
@@ -24,7 +24,7 @@ IMAGE_REPOSITORY = "tritoncheck-embedded"
 
 
 def entries(part: str) -> list[Path]:
-    """Only what tritoncheck made, since the cache may be a folder that also holds the user's things."""
+    """Lists what tritoncheck made in one part of the cache, whose folder may also hold the user's things."""
     folder = cache.root() / part
     inside = sorted(folder.iterdir()) if folder.is_dir() else []
     return [path for path in inside if not path.is_symlink() and (_is_draft(path) or (path / cache.MARK).is_file())]
@@ -41,7 +41,7 @@ def size_of(folders: Iterable[Path]) -> int:
 
 
 def remove(entry: Path) -> None:
-    """It first takes the name of a draft, so that an interrupted removal leaves nothing that passes for whole."""
+    """Removes a cache entry. It is renamed as a draft first, so that a half-removed entry cannot pass for whole."""
     draft = entry if _is_draft(entry) else entry.with_name(f".{entry.name}.draft")
     with _lock_of(draft):
         if entry != draft and entry.exists():
@@ -52,7 +52,7 @@ def remove(entry: Path) -> None:
 
 
 def image_sizes() -> dict[str, int]:
-    """The embedded releases that were built into images, by tag."""
+    """Returns the size of each image that was built from an embedded release, by tag."""
     from tritoncheck.runtimes.docker_daemon import asking_docker
 
     with asking_docker("list images") as api:
@@ -62,7 +62,7 @@ def image_sizes() -> dict[str, int]:
 
 
 def remove_image(tag: str) -> None:
-    """Without force, so Docker refuses while a container uses it, and keeps it under any other tag."""
+    """Removes a tag without force, so Docker refuses if a container uses the image, and keeps its other tags."""
     from tritoncheck.runtimes.docker_daemon import asking_docker
 
     with asking_docker(f"remove {tag}") as api:
@@ -70,7 +70,7 @@ def remove_image(tag: str) -> None:
 
 
 def _is_draft(path: Path) -> bool:
-    """What a killed download left. Whoever began it made its lock first."""
+    """Tells whether a killed download left this folder. A download makes its lock first, so a draft has one."""
     return path.match(".?*.draft") and path.is_dir() and Path(_lock_of(path).lock_file).exists()
 
 

@@ -1,4 +1,4 @@
-"""Examining a target without pulling an image."""
+"""Examines a target without pulling an image."""
 
 from collections.abc import Iterator
 
@@ -18,7 +18,7 @@ REGISTRY_FIX = "Check the name, the network and `docker login`. With no network,
 
 
 def missing_image(target: Target) -> str | None:
-    """The image that preparing the target would pull."""
+    """Returns the image that preparing the target would pull, if there is one."""
     if target.image and not image_runtime(target.runtime).images.find(target.image):
         return target.image
     return None
@@ -39,7 +39,7 @@ def examine_prepared(prepared: PreparedTarget, testbed: Testbed) -> Iterator[Rem
     try:
         devices = testbed.gpus.devices
     except Infrastructure:
-        return  # the driver's finding says why
+        return  # the remark on the driver says why
     if devices:
         yield _try_a_gpu(prepared, testbed)
 
@@ -53,7 +53,7 @@ def described(prepared: PreparedTarget, settings: Settings) -> str:
 
 
 def _try_a_gpu(prepared: PreparedTarget, testbed: Testbed) -> Remark:
-    """Only a start on a GPU shows that the toolkit hands it over and that the driver is new enough."""
+    """Starts the target on an idle GPU, which alone shows that the toolkit works and the driver is new enough."""
     machine, name = testbed.gpus.machine, prepared.target.name
     try:
         usage = machine.sample()
@@ -67,10 +67,11 @@ def _try_a_gpu(prepared: PreparedTarget, testbed: Testbed) -> Remark:
     try:
         measure_context(prepared, testbed.settings, lease)
     except Infrastructure as problem:
-        fix = "`docker run --rm --gpus all IMAGE nvidia-smi` has to work. " * (prepared.target.runtime == "docker")
+        in_docker = prepared.target.runtime == "docker"
+        fix = "`docker run --rm --gpus all IMAGE nvidia-smi` has to work. " if in_docker else ""
         return Remark("problem", "Target", str(problem), f"{fix}Triton's release notes name the driver that it needs.")
     finally:
         lease.release()
     return Remark(
-        "ok", "Target", f"{name} starts on {lease.devices[0].uuid}{' (simulated)' * bool(machine.simulation)}"
+        "ok", "Target", f"{name} starts on {lease.devices[0].uuid}{' (simulated)' if machine.simulation else ''}"
     )

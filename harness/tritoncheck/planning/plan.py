@@ -1,4 +1,4 @@
-"""What a run sets out to do: each check, on each target, with each engine."""
+"""Plans a run: each check, on each target, with each engine."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class Variant:
 
     @property
     def source(self) -> str | None:
-        """Where its models come from, as the record's `engine` names that."""
+        """The origin of the check's models, as the record's `engine` field names it."""
         return "repository" if self.on_repository else self.engine
 
     @property
@@ -58,20 +58,20 @@ class Planned:
 
     @property
     def gpus(self) -> int:
-        """An engine takes one if it can."""
+        """The number of GPUs that the check holds. An engine or a repository takes one if it can."""
         return max(self.check.needs.gpus, int(self.variant.source is not None))
 
     @property
     def group(self) -> str:
-        """The checks of a group may share a server, so they run together. One repository is one server."""
+        """The key shared by checks that may share a server, and so run together. One repository is one server."""
         if self.variant.on_repository:
             return self.variant.id
-        return f"{self.case.name} {self.variant.id} {self.gpus} {'MIG' * self.check.needs.mig}"
+        return f"{self.case.name} {self.variant.id} {self.gpus} {'MIG' if self.check.needs.mig else ''}"
 
     def is_affected(self, server_version: str | None) -> bool:
         return bool(server_version and self.check.affects.covers(server_version, self.variant.source))
 
-    def record(self, options: RunRequest, server_version: str | None) -> Check:
+    def record(self, request: RunRequest, server_version: str | None) -> Check:
         case, check, variant = self.case, self.check, self.variant
         own_file = None if case.path.is_relative_to(catalog.PACKAGED) else case.path
         return Check(
@@ -91,26 +91,27 @@ class Planned:
             needs=check.needs.hardware,
             any_model=check.needs.repository != "no",
             only_repositories=check.needs.repository == "only",
-            rerun=options.rerun(own_file, [case.name, check.name], variant.target.name, variant.engine),
+            rerun=request.rerun(own_file, [case.name, check.name], variant.target.name, variant.engine),
         )
 
 
-def variants(check: DeclaredCheck, options: RunRequest, testbed: Testbed) -> list[Variant]:
-    settings = options.settings
-    for engine in check.affects.ranges.keys() - {ANY_ENGINE, *ENGINES}:
+def variants(check: DeclaredCheck, request: RunRequest, testbed: Testbed) -> list[Variant]:
+    settings = request.settings
+    if unknown := check.affects.ranges.keys() - {ANY_ENGINE, *ENGINES}:
+        engine = min(unknown)
         raise BadInput(f"{check.function}: `affects` names the engine '{engine}'. {nearest(engine, ENGINES)}")
     if check.needs.repository == "only" and not settings.model_repository:
         return []
     on_repository = bool(settings.model_repository) and check.needs.repository != "no"
     found = []
-    for target in options.targets:
+    for target in request.targets:
         engines: Sequence[str | None] = [None]
         wanted = engines
         if check.needs.engine and not settings.model_repository:
             present = engine_names(target, testbed)
             wanted = [*settings.engine] or [*present] or [None]
             engines = list(dict.fromkeys([*wanted, *present]))
-        repetitions = range(1, options.repeat + 1)
+        repetitions = range(1, request.repeat + 1)
         found += [Variant(target, name, n, on_repository, name in wanted) for name in engines for n in repetitions]
     return found
 
@@ -130,10 +131,10 @@ def require_suitable(check: DeclaredCheck, settings: Settings) -> None:
         raise LacksFeature("it brings its own models, so it does not suit --model-repository")
 
 
-def model_source(variant: Variant, needs: Needs, inventory: Inventory, options: RunRequest) -> ModelSource | None:
+def model_source(variant: Variant, needs: Needs, inventory: Inventory, request: RunRequest) -> ModelSource | None:
     if variant.on_repository:
-        return UsersRepository(inventory, options.settings)
-    return make_engine(variant.engine, inventory, options.settings, options.fault) if needs.engine else None
+        return UsersRepository(inventory, request.settings)
+    return make_engine(variant.engine, inventory, request.settings, request.fault) if needs.engine else None
 
 
 def make_engine(name: str | None, inventory: Inventory, settings: Settings, fault: str | None = None) -> Engine:
@@ -146,7 +147,7 @@ def make_engine(name: str | None, inventory: Inventory, settings: Settings, faul
 
 
 def shards(selected: Iterable[Planned], count: int) -> dict[str, int]:
-    """Each check's shard, by its id. This depends on nothing but the ids, so every machine agrees."""
+    """Returns each check's shard, by the check's id. It depends on nothing but the ids, so every machine agrees."""
     checks = sorted(selected, key=lambda planned: (not planned.check.needs.engine, planned.group, planned.id))
     groups = list(dict.fromkeys(planned.group for planned in checks))
     if len(groups) < count:

@@ -1,4 +1,4 @@
-"""What the user asked of a run: its options, checked and merged with `tritoncheck.toml`."""
+"""Checks the options of a run, and merges them with `tritoncheck.toml` into a `RunRequest`."""
 
 import re
 import shlex
@@ -64,7 +64,10 @@ def report_dir_in(given: dict[str, Any]) -> Path | None:
 
 
 def read_settings(given: dict[str, Any]) -> Settings:
-    """An empty value is most often an unset variable in a CI job, and must not fall back to a default."""
+    """Returns the settings with the options applied, and refuses those that a run cannot use.
+
+    An empty value is most often an unset variable in a CI job, and must not fall back to a default.
+    """
     for name, value in given.items():
         if value == "" or (isinstance(value, list) and "" in value):
             raise BadInput(f"--{name.replace('_', '-')} was given an empty value.")
@@ -95,12 +98,13 @@ def read_settings(given: dict[str, Any]) -> Settings:
 
 
 def _require_known_models(repository: Path, settings: Settings) -> None:
-    """One file may hold the requests for every repository that its policy requires."""
+    """Refuses a [requests] entry whose model is neither in this repository nor in one that the policy requires."""
     project = project_folder(Path.cwd())
     required = [project / Path(path).expanduser() for path in settings.signoff.repositories]
     names = [model.name for model in read_repository(repository)]
     others = [entry.name for folder in required if folder.is_dir() for entry in folder.iterdir()]
-    for name in settings.requests.keys() - {*names, *others}:
+    if unknown := settings.requests.keys() - {*names, *others}:
+        name = min(unknown)
         dotted = [model for model in names if model.startswith(f"{name}.")]
         hint = f'Quote a name with a dot: [requests."{dotted[0]}"].' if dotted else nearest(name, names)
         raise BadInput(f"[requests.{name}]: {repository} has no such model. {hint}")

@@ -11,7 +11,7 @@ from tritoncheck.record.schema import Check, TargetRecord
 
 
 def unmatched_words(expression: str, items: Sequence[pytest.Item]) -> Iterator[str]:
-    """In `-k "a or b"`, a mistyped word would select nothing, and the rest would pass without it."""
+    """Yields a problem for each word of `-k "a or b"` that matches nothing, or the rest would pass without it."""
     words = re.split(r"\s+or\s+", expression.strip())
     if len(words) > 1 and all(re.fullmatch(r"[^\s()]+", word) for word in words):
         names = {name.lower() for item in items for name in (*item.keywords, *item.listextrakeywords())}
@@ -20,23 +20,24 @@ def unmatched_words(expression: str, items: Sequence[pytest.Item]) -> Iterator[s
                 yield f"No check matches '{word}' in -k. `tritoncheck list` shows the cases."
 
 
-def absent_engines(options: RunRequest, targets: Sequence[TargetRecord]) -> Iterator[str]:
+def absent_engines(request: RunRequest, targets: Sequence[TargetRecord]) -> Iterator[str]:
     prepared = [target for target in targets if target.server_version]
-    for engine in options.settings.engine if prepared and not options.settings.model_repository else []:
+    for engine in request.settings.engine if prepared and not request.settings.model_repository else []:
         if not any(engine in target.engines for target in prepared):
             yield f"--engine {engine} was asked for, but no target has that engine."
 
 
-def idle_options(options: RunRequest, checks: Sequence[Check]) -> Iterator[str]:
-    """These do no harm, and so are only named."""
+def idle_options(request: RunRequest, checks: Sequence[Check]) -> Iterator[str]:
+    """Yields a note for each option that had no effect. Such options do no harm, so they are not problems."""
     engines = {check.engine for check in checks if check.planned} - {None}
-    in_docker = any(target.kind == "embedded" and target.image for target in options.targets)
+    in_docker = any(target.kind == "embedded" and target.image for target in request.targets)
+    on_repository = bool(request.settings.model_repository)
     why_not = {
-        "model": "no real engine ran" * (bool(options.settings.model_repository) or engines <= {Reference.name}),
-        "engine": "your repository takes its place" * bool(options.settings.model_repository),
-        "fault": "no selected check uses an engine" * (not engines),
-        "base_image": "no embedded release ran in a container" * (not in_docker),
+        "model": "no real engine ran" if on_repository or engines <= {Reference.name} else "",
+        "engine": "your repository takes its place" if on_repository else "",
+        "fault": "no selected check uses an engine" if not engines else "",
+        "base_image": "no embedded release ran in a container" if not in_docker else "",
     }
     for name, why in why_not.items():
-        if why and name in options.given:
+        if why and name in request.given:
             yield f"--{name.replace('_', '-')} was not used: {why}."

@@ -1,1 +1,1 @@
-"""Showing that a case catches its bug, and finding the release where the bug came or went."""
+"""Shows that a case catches its bug, and finds the release where the bug came or went."""

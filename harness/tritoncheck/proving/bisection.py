@@ -1,4 +1,4 @@
-"""Finding where behaviour changes along an ordered list, with few runs."""
+"""Finds where behaviour changes along an ordered list, with few runs."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -6,7 +6,7 @@ from functools import cache
 
 
 def changes(count: int, observe: Callable[[int], bool | None]) -> list[tuple[int, int]]:
-    """Pairs of places that differ, with nothing usable between them. `observe` gives None for an unusable place.
+    """Returns pairs of places that differ, with nothing usable between. `observe` gives None for an unusable place.
 
     Ends that differ are taken to have one change between them. Ends that agree may hide a bug that came and went,
     so then every place is tried until one differs.

@@ -1,4 +1,4 @@
-"""What has to be seen for a case to count as proved, and on which releases."""
+"""Lists what has to be seen, and on which releases, for a case to count as proved."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from tritoncheck.support.versions import in_range
 
 @dataclass(frozen=True)
 class Claim:
-    """That on this release the check shows its symptom, or else that it passes.
+    """A claim says that on one release a check shows its symptom (red), or else that it passes.
 
     Under a fault a single check need not fail, so those claims are judged together, for the whole case.
     """
@@ -24,12 +24,12 @@ class Claim:
 
 
 def provable(case: DeclaredCase) -> list[DeclaredCheck]:
-    """A check that runs only on the user's repository has no release and no fault to fail on."""
+    """Returns the case's checks, except those only for a repository, which have no release or fault to fail on."""
     return [check for check in case.checks if check.needs.repository != "only"]
 
 
 def claims_of(case: DeclaredCase, releases: Sequence[str], races: Sequence[DeclaredCase]) -> list[Claim]:
-    """`races` are all the cases that are races, since one may set off another."""
+    """Returns the claims that prove a case. `races` are all cases that are races, since one may set off another."""
     claims, newest = [], releases[-1]
     faults = case.declaration.proof.names if case.declaration.proof else ()
     for check in provable(case):
@@ -44,7 +44,10 @@ def claims_of(case: DeclaredCase, releases: Sequence[str], races: Sequence[Decla
 
 
 def _at_the_edges(releases: Sequence[str], affected: Sequence[str]) -> Iterator[str]:
-    """Both ends of the range, the neighbour beyond each, and the newest. A range that is off by one then fails."""
+    """Yields both ends of the affected range, the neighbour beyond each, and the newest release.
+
+    A range that is off by one then fails its proof.
+    """
     for place, release in enumerate(releases):
         beside = [other in affected for other in releases[max(place - 1, 0) : place + 2]]
         if len(set(beside)) > 1 or release == releases[-1] or (place == 0 and release in affected):
@@ -60,5 +63,5 @@ def _has(check: DeclaredCheck, release: str) -> bool:
 
 
 def _calmest(releases: Sequence[str], races: Sequence[DeclaredCase]) -> str:
-    """The newest of those that have the fewest races."""
+    """Returns the newest of the releases that have the fewest known races."""
     return min(reversed(releases), key=lambda at: sum(race.declaration.affects.covers(at, None) for race in races))

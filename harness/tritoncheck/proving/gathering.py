@@ -18,7 +18,7 @@ _CLAIMS_PER_RUN = 10  # each run costs a second or two to start, and the last lo
 def gather(
     cases: Sequence[DeclaredCase], claims: Sequence[Claim], trials: Trials, report: Callable[[Proof], None]
 ) -> list[Proof]:
-    """Each proof is reported as soon as it is complete."""
+    """Runs the claims and returns each case's proof. It calls `report` with each proof as soon as that is complete."""
     sightings: dict[Claim, list[Sighting]] = {}
     proofs: dict[str, Proof] = {}
 
@@ -30,7 +30,7 @@ def gather(
                 report(proofs[case.name])
 
     report_complete()
-    # Checks spend half their time waiting.
+    # Two runs share each core, since checks spend half their time waiting.
     pool = ThreadPoolExecutor(2 * len(os.sched_getaffinity(0)))
     try:
         runs = [pool.submit(_examine, batch, trials, number) for number, batch in enumerate(_batches(claims), start=1)]
@@ -43,7 +43,7 @@ def gather(
 
 
 def _batches(claims: Sequence[Claim]) -> list[list[Claim]]:
-    """The claims that share a run. The slowest come first: races, then the larger runs."""
+    """Splits the claims into batches that each share a run. The slowest come first: races, then larger batches."""
     batches = []
     for shared in grouped(claims, lambda claim: (claim.release, claim if claim.race else claim.fault)).values():
         count = -(-len(shared) // _CLAIMS_PER_RUN)
@@ -54,7 +54,7 @@ def _batches(claims: Sequence[Claim]) -> list[list[Claim]]:
 def _examine(batch: Sequence[Claim], trials: Trials, number: int, tries: int = 1) -> list[Sighting]:
     first = batch[0]
     fault = {"fault": first.fault} if first.fault else {}
-    label = "-".join([f"{number:02}", first.release, *fault.values(), *[f"try{tries}"] * first.race])
+    label = "-".join([f"{number:02}", first.release, *fault.values(), *([f"try{tries}"] if first.race else [])])
     claim_of = {(claim.case, claim.check): claim for claim in batch}
     results = trials.run(label, list(claim_of), triton=first.release, engine=Reference.name, **fault)
     sightings = [Sighting(claim_of[result.case, bare_check(result)], result, tries) for result in results]

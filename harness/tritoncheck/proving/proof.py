@@ -12,7 +12,7 @@ from tritoncheck.support.grouping import grouped
 
 @dataclass(frozen=True)
 class Sighting:
-    """One result for a claim. A check with parameters has one for each."""
+    """A sighting is one result for a claim. A check with parameters has a sighting for each set of them."""
 
     claim: Claim
     result: Result
@@ -54,7 +54,7 @@ class Proof:
 
     @property
     def one_sided(self) -> bool:
-        """A check has no embedded release on which it should pass."""
+        """Tells whether some check has no embedded release on which it should pass."""
         return any(all(seen.claim.red for seen in own) for own in self._by_check().values())
 
     @property
@@ -87,7 +87,7 @@ class Proof:
 
 
 def _unproved_parts(own: Sequence[Sighting]) -> Iterator[str]:
-    """A check has to fail at its own assertions, not on the way to them."""
+    """Yields what is unproved about one check, which has to fail at its own assertions, not on the way to them."""
     red = [seen.result for seen in own if seen.claim.red and seen.failed]
     green = [seen.result for seen in own if not seen.claim.red]
     fired = {block for result in red for block in result.symptom_blocks_failed}

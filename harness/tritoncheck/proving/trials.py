@@ -1,4 +1,4 @@
-"""Running checks in a `tritoncheck run` of their own, and saying what they showed."""
+"""Runs checks in a `tritoncheck run` of their own, and says what they showed."""
 
 import signal
 import subprocess
@@ -27,7 +27,7 @@ Given = Mapping[str, str | list[str]]  # options of `tritoncheck run`
 
 
 class Shown(Enum):
-    """What a result says about the bug. Neither `affects` nor a waiver changes this."""
+    """Says what a result shows about the bug. Neither `affects` nor a waiver changes that."""
 
     SYMPTOM = "symptom"
     PASS = "pass"
@@ -44,7 +44,7 @@ def shown_by(result: Result) -> Shown:
 
 
 def shown_by_all(results: Sequence[Result]) -> tuple[Shown, Result]:
-    """For several checks together, with the result that decides. A check that does not apply is left out."""
+    """Returns what several results show together, and the one that decides. Inapplicable checks are left out."""
     gravest_first = (Shown.OTHER_FAILURE, Shown.SYMPTOM, Shown.NOTHING, Shown.PASS)
     applicable = [result for result in results if result.verdict is not Verdict.NOT_APPLICABLE] or results
     deciding = min(applicable, key=lambda result: gravest_first.index(shown_by(result)))
@@ -56,7 +56,7 @@ def describe(result: Result) -> str:
 
 
 def cases_named(names: Sequence[str], settings: Settings) -> list[DeclaredCase]:
-    """Every case if no name is given."""
+    """Returns the cases with these names, or every case if no name is given."""
     known = {case.name: case for case in catalog.load(catalog.case_files(settings))}
     for name in names:
         if name not in known:
@@ -73,7 +73,7 @@ def settings_for(given: Given) -> Settings:
 
 @dataclass
 class Trials:
-    """Each run gets a folder of its own under `folder`."""
+    """Starts runs of `tritoncheck run`, each in a folder of its own under `folder`."""
 
     folder: Path
     given: Given
@@ -83,7 +83,7 @@ class Trials:
         self._stopped = False
 
     def run(self, label: str, checks: Sequence[tuple[str, str]], **more: str) -> list[Result]:
-        """`checks` are names of a case and of one of its checks."""
+        """Runs the checks, each given as its case's name and its own, and returns their results."""
         folder = self.folder / label
         folder.mkdir(parents=True, exist_ok=True)
         started = datetime.now(timezone.utc)
@@ -116,7 +116,7 @@ def bare_check(result: Result) -> str:
 
 @contextmanager
 def trials_in(folder: Path | None, command: str, given: Given) -> Iterator[Trials]:
-    """However the block ends, no run is left going."""
+    """Yields a `Trials`, and stops any of its runs that are still going when the block ends."""
     trials = Trials(folder or Path("reports", command, new_run_id()), given)
     handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -1,4 +1,4 @@
-"""The pytest plugin's front door. It stays light, and loads the rest only when it meets a case or an option."""
+"""The pytest plugin's entry point. It loads the rest of the plugin only when it meets a case or an option."""
 
 import os
 import re
@@ -54,7 +54,7 @@ def pytest_configure_node(node: Any) -> None:
 
 @pytest.hookimpl(optionalhook=True, tryfirst=True)
 def pytest_xdist_node_collection_finished(node: Any) -> None:
-    """For cases that were somewhere unexpected."""
+    """Activates the controller if a worker has found cases that `_expects_cases` did not foresee."""
     if (Path("reports") / node.config.stash[RUN_ID]).exists():
         _activate(node.config)
 
@@ -89,7 +89,7 @@ def triton(request: pytest.FixtureRequest) -> Any:
 
 
 def _expects_cases(config: pytest.Config) -> bool:
-    """A quick guess, which only makes the run start sooner. Cases are found by importing them, wherever they are."""
+    """Guesses whether pytest's paths hold cases, only to start the run sooner. Importing a file is what decides."""
     for path in (Path(argument.partition("::")[0]).absolute() for argument in config.args):
         # For a mistyped path, the folder that it was meant to be in.
         folder = next(filter(Path.is_dir, (path, *path.parents))) if "cases" in path.parts else path / "cases"

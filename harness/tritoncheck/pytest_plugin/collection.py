@@ -1,4 +1,4 @@
-"""Collection: multiplying checks by targets and engines, and recording the plan before anything runs."""
+"""Multiplies the collected checks by targets and engines, and records the plan before anything runs."""
 
 import json
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -33,8 +33,8 @@ PLANNED = pytest.StashKey[Planned]()
 
 
 class Collector:
-    def __init__(self, options: RunRequest, testbed: Testbed, folder: RunFolder) -> None:
-        self._options = options
+    def __init__(self, request: RunRequest, testbed: Testbed, folder: RunFolder) -> None:
+        self._request = request
         self._testbed = testbed
         self._folder = folder
         self._cases: dict[ModuleType, DeclaredCase | None] = {}
@@ -52,7 +52,7 @@ class Collector:
         if "triton" not in metafunc.fixturenames:
             pytest.fail(f"{check.function} has to take the `triton` fixture.", pytrace=False)
         try:
-            variants = plan.variants(check, self._options, self._testbed)
+            variants = plan.variants(check, self._request, self._testbed)
         except BadInput as problem:
             raise pytest.fail.Exception(str(problem), pytrace=False) from None
         if variants:
@@ -91,10 +91,10 @@ class Collector:
         yield  # -k and -m
         self._has_selected = True
         self._deselect(config, items, lambda planned: not planned.variant.wanted)
-        if shard := self._options.shard:
+        if shard := self._request.shard:
             self._shard_of = plan.shards(_planned(items), shard.count)
             self._deselect(config, items, lambda planned: self._shard_of[planned.id] != shard.index)
-        place = {target: number for number, target in enumerate(self._options.targets)}
+        place = {target: number for number, target in enumerate(self._request.targets)}
         groups: dict[object, int] = {}
         ranks = {
             item: (place[p.variant.target], groups.setdefault(p.group, len(groups)))
@@ -105,14 +105,14 @@ class Collector:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        """By now every other plugin has narrowed the selection too, as --lf does."""
+        """Records the plan, now that every other plugin has narrowed the selection too, as --lf does."""
         selected = _planned(session.items)
         if not (self._folder.is_claimed and self._has_selected) or not (selected or self._shard_of or self._problems):
             return
         in_use = {planned.variant.target for planned in selected}
         targets = {
-            target: self._describe_target(target, target in in_use or bool(self._options.shard))
-            for target in self._options.targets
+            target: self._describe_target(target, target in in_use or bool(self._request.shard))
+            for target in self._request.targets
         }
         self._on_broken_targets = [planned for planned in selected if targets[planned.variant.target].problem]
         try:
@@ -145,10 +145,10 @@ class Collector:
             items[:] = [item for item in items if item not in dropped]
 
     def _describe(self, claimed: Run, selected: Sequence[Planned], targets: dict[Target, TargetRecord]) -> Run:
-        options, settings = self._options, self._options.settings
+        request, settings = self._request, self._request.settings
         ids = {planned.id for planned in selected}
         checks = [
-            planned.record(options, targets[planned.variant.target].server_version).model_copy(
+            planned.record(request, targets[planned.variant.target].server_version).model_copy(
                 update={"planned": planned.id in ids, "shard": self._shard_of.get(planned.id)}
             )
             for planned in self._whole_corpus()
@@ -156,11 +156,11 @@ class Collector:
         driver, gpus = self._testbed.gpus.describe()
         repository = settings.model_repository
         on_a_base = any(target.kind == "embedded" and target.image for target in targets)
-        problems = [*self._problems, *unused.absent_engines(options, list(targets.values()))]
+        problems = [*self._problems, *unused.absent_engines(request, list(targets.values()))]
         return Run(
             **claimed.model_dump(include={"id", "harness_version", "command", "host", "started"}),
-            shard=options.shard,
-            fault=options.fault,
+            shard=request.shard,
+            fault=request.fault,
             model=settings.model and redaction.clear(settings.model),
             model_repository=str(repository) if repository else None,
             repository_digest=folder_digest(repository) if repository else None,
@@ -168,7 +168,7 @@ class Collector:
             setup=setup_of(settings),
             base_image=settings.base_image if on_a_base else None,
             tuning=tuning_of(settings),
-            notes=list(unused.idle_options(options, checks)),
+            notes=list(unused.idle_options(request, checks)),
             problems=[redaction.clear_message(problem) for problem in dict.fromkeys(problems)],
             driver=driver,
             gpus=gpus,
@@ -182,13 +182,13 @@ class Collector:
         if isinstance(prepared, Infrastructure):
             described.problem = redaction.clear(str(prepared))
         elif prepared:
-            shown = {*plan.engine_names(target, self._testbed), *self._options.settings.engine}
-            present = engine_versions(prepared.inventory, self._options.settings)
+            shown = {*plan.engine_names(target, self._testbed), *self._request.settings.engine}
+            present = engine_versions(prepared.inventory, self._request.settings)
             described.engines = {name: version for name, version in present.items() if name in shown}
         return described
 
     def _whole_corpus(self) -> list[Planned]:
-        """With what was never collected, so that a sign-off can see what this run left out."""
+        """Lists every check, even those never collected, so that a sign-off can see what this run left out."""
         cases = [case for case in self._cases.values() if case]
         try:
             cases = catalog.unique([*cases, *self._uncollected({case.path for case in cases})])
@@ -198,13 +198,16 @@ class Collector:
         unmet: list[Planned] = []
         for case in cases:
             for check in [check for check in case.checks if (case.name, check.name) not in met]:
-                with suppress(BadInput):  # collecting it says so
-                    unmet += (Planned(case, check, each) for each in plan.variants(check, self._options, self._testbed))
+                with suppress(BadInput):  # pytest reports this when it collects the check
+                    unmet += (Planned(case, check, each) for each in plan.variants(check, self._request, self._testbed))
         return list({planned.id: planned for planned in (*self._met, *unmet)}.values())
 
     def _uncollected(self, collected: set[Path]) -> Iterator[DeclaredCase]:
-        """A case that cannot be imported is in no plan, so only a problem can keep the run from passing without it."""
-        for file in catalog.case_files(self._options.settings):
+        """Yields the cases that pytest did not collect.
+
+        One that cannot be imported is in no plan, so it is recorded as a problem, or the run could pass without it.
+        """
+        for file in catalog.case_files(self._request.settings):
             try:
                 yield from catalog.load([file] if file not in collected else [])
             except BadInput as problem:

@@ -1,4 +1,4 @@
-"""The end of a run, however it comes: clean-up, the reports, the exit status and the summary."""
+"""Ends a run, however it stops: cleans up, writes the reports, and sets the exit status and the summary."""
 
 import os
 import signal
@@ -25,9 +25,9 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 class RunEnding:
     def __init__(
-        self, config: pytest.Config, options: RunRequest, testbed: Testbed, folder: RunFolder, runner: CheckRunner
+        self, config: pytest.Config, request: RunRequest, testbed: Testbed, folder: RunFolder, runner: CheckRunner
     ) -> None:
-        self._options = options
+        self._request = request
         self._testbed = testbed
         self._folder = folder
         self._runner = runner
@@ -53,10 +53,12 @@ class RunEnding:
         if not self._folder.is_claimed:
             return
         ran_other_tests = session.testscollected and run and not run.targets and not self._runner.interrupted_by
-        if ran_other_tests and not self._options.given and run and run.command[0] != "tritoncheck":
+        if ran_other_tests and not self._request.given and run and run.command[0] != "tritoncheck":
             self._folder.withdraw()
             return
-        looks_harmless = [pytest.ExitCode.OK, *[pytest.ExitCode.NO_TESTS_COLLECTED] * bool(run and run.targets)]
+        looks_harmless = [pytest.ExitCode.OK]
+        if run and run.targets:
+            looks_harmless.append(pytest.ExitCode.NO_TESTS_COLLECTED)
         if not self._report(run, session) and session.exitstatus in looks_harmless:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
@@ -75,7 +77,10 @@ class RunEnding:
             signal.signal(number, handler)
 
     def _report(self, run: Run | None, session: pytest.Session) -> bool:
-        """Whatever makes pytest fail goes into the record, so that the reports are red exactly when the run is."""
+        """Writes the reports, and tells whether the run is green.
+
+        Whatever makes pytest fail goes into the record, so that the reports are red exactly when the run is.
+        """
         from tritoncheck.pytest_plugin.summary import summarise
         from tritoncheck.record.outcome import outcome
         from tritoncheck.record.reading import read_run
@@ -90,7 +95,7 @@ class RunEnding:
         except (OSError, TritoncheckError) as problem:
             self._summary = [f"error: could not write the reports in {folder}: {problem}"]
             return False
-        if not self._options.fault:
+        if not self._request.fault:
             keep_timings(recorded.results)
         self._summary = summarise(recorded, folder)
         return outcome(recorded).green
@@ -99,7 +104,7 @@ class RunEnding:
         if not run.targets and session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
             selection = f"-k '{session.config.option.keyword}'" if session.config.option.keyword else "the selection"
             return [f"No check matches {selection}. `tritoncheck list` shows the cases."]
-        repository = self._options.settings.model_repository
+        repository = self._request.settings.model_repository
         if repository and run.repository_digest and not self._runner.interrupted_by:
             with suppress(BadInput):
                 if folder_digest(repository) == run.repository_digest:
@@ -130,7 +135,7 @@ class RunEnding:
         stop.wait()
 
     def _interrupt(self, number: int, _frame: object) -> None:
-        # The exception may be swallowed, for one by an extension's import, or leave a job half started.
+        # The exception may be swallowed, for example by an extension's import, or leave a job half started.
         self._runner.interrupted_by, self._testbed.tidy = signal.Signals(number).name, False
         self._runner.insist(f"The run got {self._runner.interrupted_by}.")
         raise KeyboardInterrupt(self._runner.interrupted_by)
@@ -148,12 +153,12 @@ class RunEnding:
             os._exit(pytest.ExitCode.INTERRUPTED)
 
     def _ignore_signals(self) -> None:
-        """A second signal must not cut the reports or the clean-up short."""
+        """Ignores the stop signals, so that a second one cannot cut the reports or the clean-up short."""
         for number in self._handlers:
             signal.signal(number, lambda *_: None)
 
     def _interrupt_workers(self) -> None:
-        """A signal may have reached only the controller."""
+        """Terminates xdist's workers, since a signal may have reached only the controller."""
         workers = [child for child in psutil.Process().children() if _is_worker(child)]
         for worker in workers:
             with suppress(psutil.NoSuchProcess):

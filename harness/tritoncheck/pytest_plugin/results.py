@@ -1,4 +1,4 @@
-"""From what a check observed to its result in the record."""
+"""Turns what a check observed into its result in the record."""
 
 from datetime import datetime, timezone
 from pathlib import Path
@@ -36,7 +36,7 @@ def unstarted(planned: Planned, run_id: str, problem: str) -> Result:
 
 
 def observed(planned: Planned, run_id: str, seen: Observations, folder: Path) -> Result:
-    """The facts of a result, with no verdict yet."""
+    """Returns a result that holds the facts of a check, with no verdict yet."""
     result = unstarted(planned, run_id, "")
     result.simulated = bool(seen.stand_ins)
     result.stand_ins = seen.stand_ins
@@ -81,7 +81,7 @@ def judged(
 
 
 def explain(result: Result, check: Check, folder: Path) -> str:
-    """All that a person needs at a terminal."""
+    """Returns the text that the terminal shows for a failure or an error."""
     lines = [result.message, ""]
     if result.diagnosis and result.diagnosis.cause:
         lines += [diagnosis.describe(result.diagnosis), ""]

@@ -1,4 +1,4 @@
-"""Running each check: the `triton` fixture, the line in results.jsonl, and the verdict that pytest shows."""
+"""Runs each check: makes its `triton` fixture, records its result, and tells pytest which verdict to show."""
 
 import threading
 import time
@@ -54,10 +54,10 @@ class _Attempt:
 
 
 class CheckRunner:
-    def __init__(self, options: RunRequest, testbed: Testbed, folder: RunFolder) -> None:
+    def __init__(self, request: RunRequest, testbed: Testbed, folder: RunFolder) -> None:
         self.keeps_server = False
         self.interrupted_by: str | None = None
-        self._options = options
+        self._request = request
         self._testbed = testbed
         self._folder = folder
         self._attempt: _Attempt | None = None
@@ -67,17 +67,17 @@ class CheckRunner:
     def make_triton(self) -> Triton:
         assert self._attempt
         planned = self._attempt.planned
-        plan.require_suitable(planned.check, self._options.settings)
+        plan.require_suitable(planned.check, self._request.settings)
         target, variant, needs = self._prepared(planned), planned.variant, planned.check.needs
         key = (target, variant.source, needs.engine or variant.on_repository)
         with deadline_paused():
             if key not in self._sources:  # checks share a server only if they share its source
-                self._sources[key] = plan.model_source(variant, needs, target.inventory, self._options)
+                self._sources[key] = plan.model_source(variant, needs, target.inventory, self._request)
             return Triton(self._testbed, target, self._sources[key], needs)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
-        """pytest hears of a check only once all of it is over, so that it shows the verdict that was recorded."""
+        """Runs a check to its end before reporting it, so that pytest shows the verdict that was recorded."""
         if PLANNED not in item.stash:
             return None
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
@@ -89,7 +89,7 @@ class CheckRunner:
         with threads.watching(), self._case_in_control(attempt):
             reports = runtestprotocol(item, log=False, nextitem=nextitem)
             threads.settle()
-        record_server_endings(attempt.seen, self._options.settings.timeouts)
+        record_server_endings(attempt.seen, self._request.settings.timeouts)
         self._stop_if_interrupted()
         result = self._finish(attempt, item, nextitem.stash.get(PLANNED, None) if nextitem else None)
         self._attempt = None
@@ -121,7 +121,7 @@ class CheckRunner:
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        """Called for each phase, and for each subtest."""
+        """Records what a phase or a subtest raised, and keeps pytest from reporting that by itself."""
         self._stop_if_interrupted()
         if not self._attempt:
             return (yield)
@@ -143,7 +143,7 @@ class CheckRunner:
         if not report.tritoncheck:
             return "", "", ""
         verdict, simulated = Verdict(report.tritoncheck[0]), report.tritoncheck[1]
-        return *_SHOWN_AS[verdict], f"{verdict.upper()}{' (simulated)' * simulated}"
+        return *_SHOWN_AS[verdict], f"{verdict.upper()}{' (simulated)' if simulated else ''}"
 
     @contextmanager
     def _judging(self) -> Iterator[None]:
@@ -154,7 +154,7 @@ class CheckRunner:
             yield
 
     def _deadline(self, attempt: _Attempt) -> AbstractContextManager[None]:
-        seconds = self._options.settings.timeouts.check
+        seconds = self._request.settings.timeouts.check
 
         def expired(failure: OutOfTime) -> None:
             attempt.seen.record(failure)
@@ -202,7 +202,7 @@ class CheckRunner:
 
     def _release(self, verdict: Verdict, attempt: _Attempt, following: Planned | None, session: pytest.Session) -> None:
         pool = self._testbed.servers
-        if self._options.keep_server and pool.running and verdict in (Verdict.FAILED, Verdict.KNOWN):
+        if self._request.keep_server and pool.running and verdict in (Verdict.FAILED, Verdict.KNOWN):
             self.keeps_server, session.shouldstop = True, "--keep-server"
         else:
             same_group = following is not None and following.group == attempt.planned.group
@@ -210,16 +210,16 @@ class CheckRunner:
             pool.end_check(keep_gpus=same_group, keep_server=unharmed)
 
     def _judge(self, attempt: _Attempt) -> Result:
-        options, planned = self._options, attempt.planned
+        request, planned = self._request, attempt.planned
         described = self._prepared(planned).record()
         check = self._check(planned)
         # `affects` speaks of a stock release with the case's own models.
-        check.affected &= not (options.fault or options.settings.model_repository or options.settings.backend)
+        check.affected &= not (request.fault or request.settings.model_repository or request.settings.backend)
         facts = results.observed(planned, self._folder.run_id, attempt.seen, self._folder.path)
-        return results.judged(facts, attempt.seen, planned.case.path, check, described, options.settings.waivers)
+        return results.judged(facts, attempt.seen, planned.case.path, check, described, request.settings.waivers)
 
     def _show(self, result: Result | None, item: pytest.Item, report: pytest.TestReport) -> None:
-        """One report of a check carries its result, and the others are silent."""
+        """Rewrites a pytest report to show the result. Only one report of a check has it; the others are silent."""
         vars(report).pop("wasxfail", None)  # only `affects` and waivers can excuse a failure
         vars(report)["tritoncheck"] = result and (result.verdict.value, result.simulated)
         report.outcome, report.longrepr = "passed", None
@@ -236,7 +236,7 @@ class CheckRunner:
             vars(report)["wasxfail"] = first_line
 
     def _check(self, planned: Planned) -> Check:
-        return planned.record(self._options, self._prepared(planned).inventory.server_version)
+        return planned.record(self._request, self._prepared(planned).inventory.server_version)
 
     def _prepared(self, planned: Planned) -> PreparedTarget:
         prepared = self._testbed.prepare(planned.variant.target)

@@ -1,4 +1,4 @@
-"""Handing checks to xdist's workers. The leases decide when each gets its GPUs."""
+"""Hands checks to xdist's workers. The GPU leases then decide when each check gets its GPUs."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -27,12 +27,12 @@ class WorkItem:
 
 
 def timing_key(case: str, check: str, engine: str | None) -> str:
-    """Without the target, so that tonight's image profits from last night's."""
+    """Names a check in the stored timings. It omits the target, so that a new image can use the last one's timings."""
     return f"{case}.{check}[{engine or ''}]"
 
 
 def worker_count(gpus: int, cores: int) -> int:
-    """One for each GPU and a few for checks that need none, as far as the cores allow."""
+    """Returns one worker for each GPU and a few for checks that need none, as far as the cores allow."""
     return max(min(cores, gpus + WORKERS_BESIDE_THE_GPUS if gpus else MOST_WORKERS_WITHOUT_GPUS), 1)
 
 
@@ -49,7 +49,7 @@ def keep_timings(results: Iterable[Result]) -> None:
 
 
 def order_groups(jobs: Mapping[int, WorkItem], timings: Mapping[str, float], gpus: int) -> list[list[int]]:
-    """Groups so long that they could be the last to end come first, then the widest, and of those the longest.
+    """Orders the groups: first those so long that they could end last, then by most GPUs, then by longest.
 
     Wide before narrow leaves no GPU idle while a wide check waits for the rest.
     """
@@ -67,8 +67,9 @@ def order_groups(jobs: Mapping[int, WorkItem], timings: Mapping[str, float], gpu
 
 
 class GroupScheduling(LoadScheduling):  # type: ignore[misc]
-    """A worker starts a check only once it holds the next, which then has to wait for it.
+    """Sends whole groups of checks to xdist's workers.
 
+    A worker starts a check only once it holds the next, which then has to wait for it.
     So a worker is given groups from the front and the back of the queue in turn, and what waits behind a long group
     is a short one.
     """

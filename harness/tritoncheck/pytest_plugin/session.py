@@ -24,6 +24,7 @@ from tritoncheck.support import progress, redaction
 from tritoncheck.support.errors import BadInput, TritoncheckError
 
 _ONLY_LOOKING = ("collectonly", "showfixtures", "show_fixtures_per_test", "markers", "cacheshow")
+_SESSION = pytest.StashKey["Session"]()
 
 
 @dataclass(frozen=True)
@@ -32,18 +33,15 @@ class Session:
     runner: CheckRunner
 
 
-_SESSION = pytest.StashKey[Session]()
-
-
 def activate(config: pytest.Config, run_id: str, given: dict[str, Any]) -> Session:
     if _SESSION not in config.stash:
         with _uncaptured(config):
             progress.keep_stderr()
         folder = RunFolder(report_dir_in(given), run_id)
         with _as_usage_error():
-            options, testbed = _begin(config, given, folder)
-        collector, runner = Collector(options, testbed, folder), CheckRunner(options, testbed, folder)
-        ending = RunEnding(config, options, testbed, folder, runner)
+            request, testbed = _begin(config, given, folder)
+        collector, runner = Collector(request, testbed, folder), CheckRunner(request, testbed, folder)
+        ending = RunEnding(config, request, testbed, folder, runner)
         for part in (collector, runner, Workers(config, testbed, folder), ending):
             config.pluginmanager.register(part, f"tritoncheck-{type(part).__name__.lower()}")
         config.stash[_SESSION] = Session(collector, runner)
@@ -57,17 +55,17 @@ def _begin(config: pytest.Config, given: dict[str, Any], folder: RunFolder) -> t
     command = [Path(program).name.replace("__main__.py", Path(program).parent.name), *arguments]
     try:
         _require_a_sound_invocation(config, given)
-        options = RunRequest.from_options(given)
-        testbed = Testbed(options.settings, parallel=is_parallel(config))
+        request = RunRequest.from_options(given)
+        testbed = Testbed(request.settings, parallel=is_parallel(config))
     except (TritoncheckError, OSError) as problem:
         if records:
             record_early_end(folder, command, str(problem))
         raise
-    if (repository := options.settings.model_repository) and folder.path.resolve().is_relative_to(repository):
+    if (repository := request.settings.model_repository) and folder.path.resolve().is_relative_to(repository):
         raise BadInput(f"The run would write into the repository, at {folder.path}. Give a --report-dir.")
     if records:
         folder.claim(command)
-    return options, testbed
+    return request, testbed
 
 
 def _require_a_sound_invocation(config: pytest.Config, given: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""What the terminal says last."""
+"""Builds the summary that ends a run's terminal output."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -9,15 +9,15 @@ from tritoncheck.record.schema import Verdict
 from tritoncheck.reporting.matrix import cases_by_target, failure_rates
 
 _MOST_NAMED = 3
+_EXCUSED = (Verdict.KNOWN, Verdict.NOT_APPLICABLE)
 
 
 def summarise(recorded: RecordedRun, folder: Path) -> list[str]:
-    """pytest has already shown each failure, but not what was skipped, excused or never started."""
+    """Returns the summary's lines. They name what was skipped, excused or never started, which pytest omits."""
     run, lines = recorded.run, []
-    for target in run.targets if len(run.targets) == 1 else []:
-        if target.server_version:
-            engines = "".join(f", {name} {version}" for name, version in target.engines.items())
-            lines.append(f"Triton Inference Server {target.server_version} ({target.kind}, {target.runtime}{engines})")
+    if len(run.targets) == 1 and (target := run.targets[0]).server_version:
+        engines = "".join(f", {name} {version}" for name, version in target.engines.items())
+        lines.append(f"Triton Inference Server {target.server_version} ({target.kind}, {target.runtime}{engines})")
     by_reason = defaultdict(list)
     for result in recorded.results:
         unshown = result.verdict is Verdict.ERROR and not result.seconds
@@ -30,6 +30,3 @@ def summarise(recorded: RecordedRun, folder: Path) -> list[str]:
     lines += [f"\n{table}" for table in tables if table]
     lines += [*run.notes, *(f"error: {problem}" for problem in run.problems)]
     return [*lines, str(outcome(recorded)), f"Reports: {folder / 'index.html'}, junit.xml"]
-
-
-_EXCUSED = (Verdict.KNOWN, Verdict.NOT_APPLICABLE)

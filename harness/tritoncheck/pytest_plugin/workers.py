@@ -1,4 +1,4 @@
-"""What a run needs of xdist."""
+"""Gives xdist the run's scheduler, and ends each worker when its controller dies."""
 
 import os
 import threading
@@ -27,7 +27,7 @@ class Workers:
 
 
 def _die_with(controller: int) -> None:
-    """Left to itself, a worker outlives a killed controller by many seconds. Its guardian cleans up."""
+    """Exits once the controller has died, which a worker would outlive by many seconds. Its guardian cleans up."""
     poll(lambda: os.getppid() != controller, float("inf"), longest_pause=0.2)
     os._exit(1)
 

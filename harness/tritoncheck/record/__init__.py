@@ -1,1 +1,1 @@
-"""The stored run: its format, and the code that writes, finds and reads it."""
+"""Defines the stored run's format, and writes, finds and reads it."""

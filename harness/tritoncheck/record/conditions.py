@@ -9,7 +9,10 @@ _PROGRAMS = ("/opt/tritonserver", "/usr/lib", "/usr/bin", "/usr/local/lib", "/us
 
 
 def conditions_of(run: Run, setup: ServerSetup | None = None) -> dict[str, str]:
-    """By name, the settings that bear on this run's results. With `setup`, those that would if it were repeated."""
+    """Returns the settings that bear on this run's results, by name.
+
+    With `setup`, it returns those that would if the run were repeated with that setup.
+    """
     setup, own_models = setup or run.setup or ServerSetup(), bool(run.model_repository)
     found = {f"server.env.{name}": value for name, value in setup.env.items()} | {
         "server.flags": setup.flags_hash,
@@ -22,7 +25,7 @@ def conditions_of(run: Run, setup: ServerSetup | None = None) -> dict[str, str]:
 
 
 def describe_setup(run: Run) -> str:
-    """How the run's servers differed from stock ones. Empty if they did not."""
+    """Describes how the run's servers differed from stock ones. The text is empty if they did not."""
     setup = run.setup or ServerSetup()
     parts = {"server.env": ", ".join(setup.env), "server.flags": " ".join(setup.flags)}
     parts["server.mounts"] = ", ".join(setup.mounts)
@@ -30,7 +33,7 @@ def describe_setup(run: Run) -> str:
 
 
 def mounted_over_programs(run: Run) -> list[str]:
-    """The mounts that change the image under test, as a backend laid over it would."""
+    """Returns the mounts that change the image under test, as a backend laid over it would."""
     in_a_container = run.base_image or any(target.kind == "image" for target in run.targets)
     mounts = [PurePath(mount) for mount in run.setup.mounts] if run.setup and in_a_container else []
     return [

@@ -14,7 +14,7 @@ _NOT_NIGHTS = ("prove", "bisect", "merged")  # what those commands and `report` 
 
 
 def run_folders(paths: Iterable[Path]) -> list[Path]:
-    """Each path is a run's folder, or holds runs at any depth. What is listed but is no run fails when it is read."""
+    """Returns the runs at or below each path. A path with none is returned as it is, and fails when it is read."""
     folders: list[Path] = []
     for path in paths:
         found: dict[str, Path] = {}

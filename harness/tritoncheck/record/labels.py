@@ -1,4 +1,4 @@
-"""How the parts of a record are named in every report and sign-off."""
+"""Names the parts of a record in the same way for every report and sign-off."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from tritoncheck.record.schema import Check, Gpu, Result, TargetRecord
 
 
 def check_name(entry: Check | Result) -> str:
-    """The name that a policy or waiver uses."""
+    """Returns a check's name as a policy or waiver writes it."""
     return f"{entry.case}.{entry.check}"
 
 
@@ -32,7 +32,7 @@ def describe_target(target: TargetRecord) -> str:
 
 
 def upstream_status(check: Check, result: Result) -> str:
-    """Whether a failure is a bug that upstream already knows in this release."""
+    """Says whether a failure is a bug that upstream already knows in this release."""
     if not (check.affected and result.symptom):
         return "new: not a known bug of this release"
     return "known upstream bug, " + (f"fixed in {check.fixed_in}" if check.fixed_in else "with no fix released")

@@ -1,4 +1,4 @@
-"""What a set of results adds up to."""
+"""Sums up a run's results."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -71,13 +71,15 @@ class Repeats:
 
     @property
     def rate(self) -> str:
-        """Empty unless the check was repeated. A race that did not fire is a try that did not fail."""
+        """The failure rate in words, or empty if the check was not repeated. A missed race counts as not failing."""
         tries = sum(result.verdict.observed or result.race_missed for result in self.results)
         if len(self.results) < 2 or not tries:
             return ""
         failures = sum(result.verdict in MISBEHAVED for result in self.results)
         unjudged = len(self.results) - tries
-        return f"{failures} of {tries} failed ({failures / tries:.0%})" + (f", {unjudged} not judged" * bool(unjudged))
+        return f"{failures} of {tries} failed ({failures / tries:.0%})" + (
+            f", {unjudged} not judged" if unjudged else ""
+        )
 
 
 def repeats(results: Iterable[Result]) -> list[Repeats]:
@@ -86,13 +88,13 @@ def repeats(results: Iterable[Result]) -> list[Repeats]:
 
 
 def needing_attention(recorded: RecordedRun) -> list[Repeats]:
-    """Failures, then errors."""
+    """Returns the checks that failed, then those that ended in error."""
     red = [group for group in repeats(recorded.results) if group.worst.verdict in RED]
     return sorted(red, key=lambda group: severity(group.worst))
 
 
 def caveats(recorded: RecordedRun) -> list[str]:
-    """Why these results say less about the target than they seem to."""
+    """Returns the reasons why these results say less about the target than they seem to."""
     run, notes = recorded.run, []
     if simulated := [result for result in recorded.results if result.simulated]:
         stand_ins = ", ".join(dict.fromkeys(name for result in simulated for name in result.stand_ins))

@@ -1,4 +1,4 @@
-"""Read a run's folder, however the run ended."""
+"""Reads a run's folder, however the run ended."""
 
 import hashlib
 import json
@@ -43,7 +43,7 @@ class RecordedRun:
 
     @property
     def target_names(self) -> list[str]:
-        """Without repeats: after a merge, one tag may stand for two digests."""
+        """The targets' names, each only once: after a merge, one tag may stand for two digests."""
         return list(dict.fromkeys(target.name for target in self.run.targets))
 
     @cached_property
@@ -52,7 +52,7 @@ class RecordedRun:
 
 
 def severity(result: Result) -> tuple[int, bool]:
-    """A sort key that puts the worst first, and a real result before a simulated one."""
+    """Returns a sort key that puts the worst first, and a real result before a simulated one."""
     return _RANK[result.verdict], result.simulated
 
 
@@ -75,7 +75,7 @@ def read_run(folder: Path) -> RecordedRun:
     results_file = folder / RESULTS_FILE
     content = results_file.read_bytes() if results_file.exists() else b""
     for number, line in enumerate(content.removeprefix(BOM_UTF8).splitlines(), start=1):
-        if line.strip() and (problem := _take(line, run, planned, found)):
+        if line.strip() and (problem := _add_result(line, run, planned, found)):
             bad_lines.setdefault(problem, []).append(number)
 
     why = "its line is missing or damaged" if run.finished else "the run was killed, or is still going"
@@ -92,14 +92,14 @@ def read_run(folder: Path) -> RecordedRun:
     )
 
 
-def _take(line: bytes, run: Run, planned: dict[str, Check], found: dict[str, Result]) -> str | None:
+def _add_result(line: bytes, run: Run, planned: dict[str, Check], found: dict[str, Result]) -> str | None:
     """Adds the line's result to `found`, and returns what is wrong with the line, if anything."""
     try:
         result = Result.model_validate_json(line)
     except ValidationError:
         return "is torn or damaged, and was skipped"
     check = planned.get(result.id)
-    if not check or _subject(check) != _subject(result) or result.run not in (None, run.id):
+    if not check or _check_identity(check) != _check_identity(result) or result.run not in (None, run.id):
         return "is not a result that this run planned, and was skipped"
     if earlier := found.get(result.id):
         found[result.id] = min(earlier, result, key=severity)
@@ -108,12 +108,12 @@ def _take(line: bytes, run: Run, planned: dict[str, Check], found: dict[str, Res
     return None
 
 
-def _subject(entry: Check | Result) -> tuple[str, str, str, str | None]:
+def _check_identity(entry: Check | Result) -> tuple[str, str, str, str | None]:
     return entry.case, entry.check, entry.target, entry.engine
 
 
 def read_plan(folder: Path) -> tuple[Run, str]:
-    """What `run.json` says, and its SHA-256."""
+    """Returns the run that `run.json` describes, and the file's SHA-256."""
     path = folder / RUN_FILE
     if not folder.exists():
         raise BadInput(f"{folder} does not exist. Give a run's folder, such as reports/latest.")

@@ -1,4 +1,4 @@
-"""The run's folder, which xdist's workers all write to."""
+"""Claims and updates the run's folder, which all of xdist's workers write to."""
 
 import fcntl
 import os
@@ -36,14 +36,14 @@ class RunFolder:
         return self._in_use is not None
 
     def recorded(self) -> Run | None:
-        """This run's record, once the folder has been claimed."""
+        """Returns this run's record, or None if the folder has not been claimed."""
         with suppress(OSError, ValueError):
             run = Run.model_validate_json((self.path / RUN_FILE).read_bytes())
             return run if run.id == self.run_id else None
         return None
 
     def claim(self, command: Sequence[str]) -> None:
-        """Takes the place of the run before, at once, so that nobody can mistake that one for this."""
+        """Takes the folder over from any earlier run at once, so that nobody can mistake that run for this one."""
         self._require_no_strangers()
         with self._locked():
             in_use = os.open(self.path, os.O_RDONLY)
@@ -56,7 +56,7 @@ class RunFolder:
             self._in_use = in_use
 
     def record_plan(self, complete: Callable[[Run], Run], then: Callable[[Run], None]) -> None:
-        """Whichever process of the run comes first writes the plan, and calls `then` before the others go on."""
+        """Writes the plan unless another process of the run has, and calls `then` before the others go on."""
         with self._locked():
             if (claimed := self.recorded()) and not claimed.targets:
                 run = complete(claimed)
@@ -101,7 +101,7 @@ class RunFolder:
                     )
 
     def _set_earlier_run_aside(self, folder: int) -> None:
-        """Its results, reports and sign-off must not pass for ours, nor be lost."""
+        """Moves an earlier run's files to `earlier/`, so that they are neither lost nor taken for this run's."""
         try:
             fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -137,7 +137,7 @@ def _without_a_plan(run_id: str, command: Sequence[str]) -> Run:
 
 
 def _may_lie_beside_a_run(entry: Path) -> bool:
-    """Such as the job's own log, and other runs."""
+    """Tells whether an entry is harmless in a run's folder, as the CI job's own log and other runs are."""
     if entry.name.startswith(".") or entry.name in ("lost+found", EARLIER) or entry.suffix in (".log", ".out"):
         return True
     return own_files.is_ours(entry) or (entry.name != EVIDENCE and own_files.is_ours(entry / RUN_FILE))

@@ -29,7 +29,7 @@ class Verdict(str, Enum):
 
     @property
     def observed(self) -> bool:
-        """Whether the check saw the target's behaviour, right or wrong."""
+        """Tells whether the check saw the target's behaviour, right or wrong."""
         return self in (Verdict.PASSED, Verdict.FAILED, Verdict.KNOWN)
 
 
@@ -131,7 +131,7 @@ class Diagnosis(BaseModel):
 
 
 class Placement(BaseModel):
-    """Where one instance or rank has its memory. Devices are numbered as the check numbers them."""
+    """Records where one instance or rank has its memory. Devices are numbered as the check numbers them."""
 
     owner: str
     wanted: list[int]

@@ -18,4 +18,4 @@ def append_result(folder: Path, result: Result) -> None:
         size = results.seek(0, os.SEEK_END)
         # A writer that was killed mid-line must not take this result down with it.
         torn = size > 0 and os.pread(results.fileno(), 1, size - 1) != b"\n"
-        results.write(b"\n" * torn + result.model_dump_json().encode() + b"\n")
+        results.write((b"\n" if torn else b"") + result.model_dump_json().encode() + b"\n")

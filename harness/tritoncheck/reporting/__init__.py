@@ -1,4 +1,4 @@
-"""Reports, made from a run's record and nothing else."""
+"""Makes the reports from a run's record and nothing else."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The geometry of the page's pictures. The templates draw them as SVG."""
+"""Computes the geometry of the page's pictures, which the templates draw as SVG."""
 
 import math
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ class MemoryBar:
 
 
 def memory_grid(placements: Sequence[Placement]) -> tuple[list[int], list[tuple[str, list[MemoryBar]]]]:
-    """The devices, and for each owner a bar on each."""
+    """Returns the devices, and for each owner of memory a bar on each device."""
     devices = sorted({device for owner in placements for device in (*owner.wanted, *owner.net_bytes)})
     largest = max([1, *(held for owner in placements for held in owner.net_bytes.values())])
 
@@ -35,7 +35,7 @@ def memory_grid(placements: Sequence[Placement]) -> tuple[list[int], list[tuple[
 
 
 class LoadPlot:
-    """Steps of load along the bottom, and up the side a scale that holds `values`."""
+    """Lays out a plot with the steps of load along the bottom, and up the side a scale that holds `values`."""
 
     def __init__(self, steps: Sequence[LoadStep], values: Sequence[float | None]) -> None:
         self.steps = steps
@@ -56,7 +56,7 @@ class LoadPlot:
 
 
 def marked_reply(reply: BadReply) -> tuple[str, str, str]:
-    """What came before the wrong part, the wrong part, and what followed."""
+    """Splits a reply into what came before the wrong part, the wrong part, and what followed."""
     start = max(0, reply.start)
     end = max(start, reply.end)
     before, wrong, after = reply.observed[:start], reply.observed[start:end], reply.observed[end:]
@@ -64,7 +64,7 @@ def marked_reply(reply: BadReply) -> tuple[str, str, str]:
 
 
 def stretches(trend: Trend, first: Night) -> list[list[Point]]:
-    """From `first` on, the runs of neighbouring nights that ended alike. One shape draws each."""
+    """Groups the neighbouring nights that ended alike, from `first` on. The page draws one shape for each group."""
     shown = enumerate(point for point in trend.points if point.night.place >= first.place)
     alike = groupby(shown, lambda pair: (pair[1].night.place - pair[0], pair[1].verdict, pair[1].simulated))
     return [[point for _, point in stretch] for _, stretch in alike]

@@ -1,4 +1,4 @@
-"""Write the three reports."""
+"""Writes the three reports."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from tritoncheck.support.folders import write_whole
 
 
 def write_files(recorded: RecordedRun, history: History | None = None) -> list[Path]:
-    """JUnit comes first: it is what a CI server needs if the job is killed meanwhile."""
+    """Writes the reports and returns their paths. JUnit is first, since a CI server needs it if the job is killed."""
     if not has_record(recorded.folder):  # in a run's own folder, these names are the run's
         own_files.require_replaceable(recorded.folder, own_files.REPORTS)
     recorded.folder.mkdir(parents=True, exist_ok=True)

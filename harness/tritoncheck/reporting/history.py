@@ -1,4 +1,4 @@
-"""Each check's verdicts, night after night."""
+"""Follows each check's verdicts from night to night."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,7 @@ from tritoncheck.support.grouping import grouped
 
 
 class Mark(NamedTuple):
-    """All that history keeps of a result."""
+    """A mark is the part of a result that the history keeps."""
 
     check: str
     target: str  # empty for an embedded release, which is part of `check` and always has its own history
@@ -70,7 +70,7 @@ class Trend:
 
     @cached_property
     def judged(self) -> list[Point]:
-        """The nights that saw the behaviour. Stand-ins speak only for a check that never ran without them."""
+        """The nights that observed the behaviour. Simulated nights count only if the check has no real one."""
         observed = [point for point in self.points if point.verdict.observed]
         return [point for point in observed if not point.simulated] or observed
 
@@ -96,7 +96,10 @@ class Trend:
 
     @cached_property
     def flaky(self) -> bool:
-        """It changed and changed back, after one night or on the same image. Anything else is a break and its fix."""
+        """Tells whether the check is flaky, as opposed to broken and then fixed.
+
+        It is if it passed and failed in one night, or changed and changed back after one night or on the same image.
+        """
         turns = zip(self.streaks, self.streaks[1:], self.streaks[2:], strict=False)
         return any(point.mixed for point in self.judged) or any(
             len(streak) == 1 or before[-1].night.tested == after[0].night.tested for before, streak, after in turns
@@ -127,7 +130,8 @@ def history(groups: Sequence[Sequence[Stub]], marks_in: Mapping[Path, list[Mark]
     several_targets = _side_by_side(nightly)
     points = defaultdict(list)
     for night, found in zip(nights, nightly, strict=True):
-        for (check, target), repeats in grouped(found, lambda m: (m.check, m.target * several_targets)).items():
+        by_check = grouped(found, lambda mark: (mark.check, mark.target if several_targets else ""))
+        for (check, target), repeats in by_check.items():
             points[f"{check} on {target}" if target else check].append(_point(night, repeats))
     trends = [Trend(name, found) for name, found in points.items()]
     trends.sort(key=lambda trend: (not trend.failing, not trend.flaky, not trend.failures, trend.name))
@@ -135,7 +139,7 @@ def history(groups: Sequence[Sequence[Stub]], marks_in: Mapping[Path, list[Mark]
 
 
 def _side_by_side(nightly: list[list[Mark]]) -> bool:
-    """Whether a night had several targets, or the nights left a target and came back to it."""
+    """Tells whether a night had several targets, or the nights left a target and came back to it."""
     names = [frozenset(mark.target for mark in found if mark.target) for found in nightly]
     stretches = [name for name, _ in groupby(filter(None, names))]
     return any(len(name) > 1 for name in stretches) or len(set(stretches)) < len(stretches)

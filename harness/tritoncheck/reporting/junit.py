@@ -1,4 +1,4 @@
-"""JUnit XML within the `junit-10` schema, which strict readers hold it to. So a test case has no properties."""
+"""Writes JUnit XML within the `junit-10` schema that strict readers enforce, so a test case has no properties."""
 
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring

@@ -1,4 +1,4 @@
-"""The table of cases by targets."""
+"""Builds the Markdown tables of cases by targets, and of failure rates."""
 
 from tritoncheck.record.outcome import repeats
 from tritoncheck.record.reading import RecordedRun, severity
@@ -25,7 +25,7 @@ _LONGEST_HEADING = 12
 
 
 def cases_by_target(recorded: RecordedRun) -> str:
-    """A Markdown table with its legend. A cell shows the worst verdict among the case's checks."""
+    """Returns a Markdown table with its legend. A cell shows the worst verdict among the case's checks."""
     names = recorded.target_names
     headings = [name if len(name) <= _LONGEST_HEADING else f"({place})" for place, name in enumerate(names, start=1)]
     groups = grouped(recorded.results, lambda result: (result.case, result.target))
@@ -40,9 +40,9 @@ def cases_by_target(recorded: RecordedRun) -> str:
 
 
 def failure_rates(recorded: RecordedRun) -> str:
-    """A Markdown table of how often each repeated check failed; empty if none was repeated."""
+    """Returns a Markdown table of how often each repeated check failed, or nothing if none was repeated."""
     rows = [
-        [markdown(group.name) + " (simulated)" * group.worst.simulated, group.rate]
+        [markdown(group.name) + (" (simulated)" if group.worst.simulated else ""), group.rate]
         for group in repeats(recorded.results)
         if group.rate
     ]
@@ -53,4 +53,4 @@ def _cell(results: list[Result]) -> str:
     verdict = min(results, key=severity).verdict
     simulated = any(result.simulated for result in results if result.verdict is verdict)
     partly = verdict is Verdict.PASSED and any(result.verdict is Verdict.NOT_RUN for result in results)
-    return MARKS[verdict] + SIMULATED * simulated + PARTLY * partly
+    return MARKS[verdict] + (SIMULATED if simulated else "") + (PARTLY if partly else "")

@@ -1,4 +1,4 @@
-"""Put runs together: shards into the night that they make up, and several runs into one report."""
+"""Puts runs together: shards into the night that they make up, and several runs into one report."""
 
 import os
 from collections import Counter
@@ -17,7 +17,7 @@ NIGHT = timedelta(hours=12)  # runs that start within this of each other belong 
 
 @dataclass(frozen=True)
 class Stub:
-    """What is needed to place a run among others, small enough to keep for months of them."""
+    """A stub holds what places a run among others, and is small enough to keep for months of runs."""
 
     folder: Path
     started: datetime
@@ -37,7 +37,7 @@ class Stub:
 
 
 def into_nights(stubs: Iterable[Stub]) -> list[list[Stub]]:
-    """Oldest first. Each is a whole run, or the shards of one."""
+    """Groups runs into nights, oldest first. Each night is a whole run, or the shards of one."""
     nights: list[list[Stub]] = []
     windows: list[list[Stub]] = []
     whole: set[Path] = set()
@@ -57,7 +57,7 @@ def into_nights(stubs: Iterable[Stub]) -> list[list[Stub]]:
 
 
 def _separate_jobs(shards: list[Stub]) -> list[list[Stub]]:
-    """A job may have run twice, or once for each of two images."""
+    """Splits shards into jobs, since a job may have run twice, or once for each of two images."""
     jobs: list[list[Stub]] = []
     for stub in sorted(shards, key=lambda stub: stub.tested):
         if jobs and (shard := jobs[-1][0].shard) and len(jobs[-1]) < shard.count:

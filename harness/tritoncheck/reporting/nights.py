@@ -1,4 +1,4 @@
-"""Read any number of runs: the newest night in full, and of the rest only their history."""
+"""Reads any number of runs: the newest night in full, and of the rest only their history."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +10,7 @@ from tritoncheck.support.errors import BadInput
 
 
 def read_nights(folders: Sequence[Path], report_folder: Path) -> tuple[RecordedRun, History | None]:
-    """The newest night, merged for a report in `report_folder`, and the history if there is more than one."""
+    """Returns the newest night, merged for a report in `report_folder`, and the history if there are several."""
     stubs, marks_in, unreadable = [], {}, []
     for folder in folders:
         try:

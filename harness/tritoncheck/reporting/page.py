@@ -1,4 +1,4 @@
-"""`index.html`: one file with no script, that still reads when a viewer strips its styles too."""
+"""Renders `index.html`, one file with no script that stays readable even if a viewer strips its styles."""
 
 import shlex
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ class Row:
 
     @property
     def kinds(self) -> list[str]:
-        """The filters that show it."""
+        """The names of the page's filters that show this row."""
         results = [result for cell in self.cells.values() for result in cell.results]
         kinds = {str(cell.worst.verdict) for cell in self.cells.values()}
         return sorted(kinds | {"simulated" for result in results if result.simulated})
@@ -74,7 +74,7 @@ def _has_pictures(result: Result) -> bool:
 
 def _about(target: TargetRecord) -> str:
     engines = [
-        f"{name} {version}".strip() + " (stand-in)" * (name == STAND_IN_ENGINE)
+        f"{name} {version}".strip() + (" (stand-in)" if name == STAND_IN_ENGINE else "")
         for name, version in target.engines.items()
     ]
     server = target.server_version and f"server {target.server_version}"

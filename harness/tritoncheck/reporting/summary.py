@@ -1,4 +1,4 @@
-"""The Markdown summary, for a CI job's page."""
+"""Builds the Markdown summary for a CI job's page."""
 
 from collections.abc import Iterator
 
@@ -20,17 +20,18 @@ def summary_markdown(recorded: RecordedRun, history: History | None = None) -> s
 
 
 def attention_lines(recorded: RecordedRun) -> list[str]:
-    """The failures and errors, as plain text."""
+    """Returns the failures and errors, as plain text."""
     red = needing_attention(recorded)
     lines = [f"{verdict_label(group.worst)} {group.name}: {first_line(group.worst.message)}" for group in red]
-    return lines[:_MOST_FAILURES] + [f"and {len(red) - _MOST_FAILURES:,} more"] * (len(red) > _MOST_FAILURES)
+    more = [f"and {len(red) - _MOST_FAILURES:,} more"] if len(red) > _MOST_FAILURES else []
+    return lines[:_MOST_FAILURES] + more
 
 
 def trends_table(history: History) -> str:
-    """The checks that have ever failed; empty if there are none."""
+    """Returns a Markdown table of the checks that have ever failed, or nothing if there are none."""
     rows = [
         [
-            markdown(trend.name) + " (simulated)" * trend.simulated,
+            markdown(trend.name) + (" (simulated)" if trend.simulated else ""),
             markdown(trend.status),
             f"{trend.failures} of {len(trend.judged)}",
             markdown(str(trend.first_failure)),

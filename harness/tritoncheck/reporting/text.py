@@ -1,4 +1,4 @@
-"""The escaping that keeps recorded text as text in XML, HTML and Markdown."""
+"""Escapes recorded text so that it stays text in XML, HTML and Markdown."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -17,7 +17,7 @@ def printable(text: str) -> str:
 
 
 def markdown(text: str) -> str:
-    """One line of Markdown that shows `text` as it is."""
+    """Returns one line of Markdown that shows `text` as it is."""
     return _MARKDOWN.sub(r"\\\g<0>", " ".join(printable(text).split())).translate(_ENTITIES)
 
 
@@ -27,7 +27,7 @@ def code_block(text: str, language: str = "") -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """A Markdown table of escaped cells, aligned so that it also reads well in a terminal."""
+    """Returns a Markdown table of escaped cells, aligned so that it also reads well in a terminal."""
     lines = [header, *rows]
     widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])

@@ -1,1 +1,1 @@
-"""What the user configures: `tritoncheck.toml`, its policy, and the table of command-line options."""
+"""Defines what the user configures: `tritoncheck.toml`, its policy, and the table of command-line options."""

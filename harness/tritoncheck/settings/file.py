@@ -1,4 +1,4 @@
-"""`tritoncheck.toml`, and the options that override it."""
+"""Reads `tritoncheck.toml`, and applies the options that override it."""
 
 import os
 from pathlib import Path
@@ -31,7 +31,7 @@ def _anchored(path: Path, info: ValidationInfo) -> Path:
 
 
 def _anchored_if_there(name: str, info: ValidationInfo) -> str:
-    """Targets and models are names or folders; only a folder is relative to the file."""
+    """Resolves a target or a model against the file's folder if it is a path, and leaves a plain name as it is."""
     path = _anchored(Path(name), info)
     looks_like_path = name.startswith((".", "/", "~"))
     return str(path) if looks_like_path or (path.is_dir() and not name[:1].isdigit() and name != "all") else name
@@ -45,7 +45,7 @@ OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list) else 
 
 
 class Mount(Section):
-    """Written as "HERE" or "HERE:INSIDE". Always read-only."""
+    """A mount shows a path to the server, read-only. It is written as "HERE" or "HERE:INSIDE"."""
 
     source: Path
     inside: Path
@@ -67,7 +67,7 @@ class ServerSettings(Section):
 
 
 class Timeouts(Section):
-    """In seconds. None leaves the choice to the engine."""
+    """The `[timeouts]` table, in seconds. None leaves the choice to the engine."""
 
     start: Seconds | None = None  # without progress, while a server loads
     request: Seconds = 30
@@ -78,7 +78,7 @@ class Timeouts(Section):
 
 
 class Bounds(Section):
-    """In MiB. A check fails when its server goes past one."""
+    """The `[bounds]` table, in MiB. A check fails when its server goes past a bound."""
 
     reply_mib: PositiveInt = Field(default=256, lt=2048)  # one reply, or all the replies on one stream
     log_mib: PositiveInt = 128  # one server's log
@@ -109,7 +109,7 @@ class Settings(Section):
     waivers: list[Waiver] = []
 
     def require_paths(self) -> None:
-        """Only a run needs these to exist; a sign-off may read the same file on another machine."""
+        """Refuses paths that do not exist. Only a run asks, since a sign-off may read the file on another machine."""
         for folder in (self.model_repository, *self.backend.values(), *self.cases):
             if folder and not folder.is_dir():
                 raise BadInput(f"The folder {folder} does not exist.")
@@ -119,17 +119,17 @@ class Settings(Section):
 
 
 def find_settings_file(start: Path) -> Path | None:
-    """A link whose file is gone is found too, and then refused."""
+    """Returns the nearest `tritoncheck.toml` in or above `start`. A broken link is found too, and refused later."""
     return next((folder / FILE_NAME for folder in (start, *start.parents) if os.path.lexists(folder / FILE_NAME)), None)
 
 
 def project_folder(start: Path) -> Path:
-    """The folder of `tritoncheck.toml`, or `start` if there is no such file."""
+    """Returns the folder of `tritoncheck.toml`, or `start` if there is no such file."""
     return (find_settings_file(start) or start / FILE_NAME).parent
 
 
 def load_settings(start: Path, **options: Any) -> Settings:
-    """The settings in force in the folder `start`. Options that are None or empty were not given."""
+    """Returns the settings in force in the folder `start`. Options that are None or empty were not given."""
     path = find_settings_file(start)
     stored = _validated(_read(path), path.parent, str(path)) if path else Settings()
     redaction.hide_variables(stored.server.env)

@@ -1,4 +1,4 @@
-"""The one definition of a run's options, from which pytest and every command make theirs."""
+"""Defines a run's options once, for pytest and for every command."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
@@ -23,7 +23,7 @@ REPEATABLE = ("triton", "engine", "backend")
 
 
 def values_given(option: str, arguments: Sequence[str]) -> list[str]:
-    """Each value that the command line gives the option, in any of the forms that argparse takes."""
+    """Returns each value that the command line gives the option, in any of the forms that argparse takes."""
     joined = f"{option}=" if option.startswith("--") else option
     values = []
     for argument, following in pairwise([*arguments, ""]):

@@ -1,4 +1,4 @@
-"""What a team requires for a sign-off, and which failures it has agreed to live with."""
+"""Defines what a team requires for a sign-off, and which failures it has agreed to live with."""
 
 import re
 from collections.abc import Iterable
@@ -27,7 +27,7 @@ class Section(BaseModel):
 
 
 class Limits(Section):
-    """How much worse than the baseline each measurement may be. None never blocks."""
+    """Says how much worse than the baseline each measurement may be. A limit of None never blocks."""
 
     load_time_percent: Percent | None = None
     gpu_memory_percent: Percent | None = None
@@ -47,7 +47,10 @@ class Policy(Section):
         return wanted and names_of(entry).isdisjoint(self.leave_out)
 
     def requires_of_repositories(self, check: Check) -> bool:
-        """Leaving out a case of the corpus must not also stop the user's own models from being tested."""
+        """Tells whether the check is required on the user's repositories.
+
+        Leaving out a case of the corpus must not also stop the user's own models from being tested.
+        """
         own_names = names_of(check) - ({check.case.lower()} if check.topic != OWN_MODELS else set())
         return own_names.isdisjoint(self.leave_out)
 
@@ -76,13 +79,13 @@ class Waiver(Section):
     gpu: Name | None = None  # whole words of the GPU's name, or its UUID
 
     def defect(self, today: date) -> str | None:
-        """Why it does not count, if it does not."""
+        """Returns why the waiver does not count, or None if it does."""
         if unfilled := [name for name in ("reason", "owner") if _UNFILLED.fullmatch(getattr(self, name).strip())]:
             return f"needs its {' and '.join(unfilled)} filled in"
         return f"expired on {self.expires}" if today > self.expires else None
 
     def concerns(self, result: Result, target: TargetRecord) -> bool:
-        """Whether it is about this check, release, engine and GPU, whatever the verdict."""
+        """Tells whether the waiver is about this check, release, engine and GPU, whatever the verdict."""
         return (
             self.check in names_of(result)
             and self.engine in (None, result.engine)
@@ -92,25 +95,28 @@ class Waiver(Section):
 
 
 def names_of(entry: Check | Result) -> set[str]:
-    """What a policy or waiver may call it: its case, itself, or itself without its parameters."""
+    """Returns what a policy or waiver may call a check: its case's name, or its own with or without parameters."""
     name = f"{entry.case}.{entry.check}".lower()
     return {entry.case.lower(), name, name.partition("[")[0]}
 
 
 def waivable(result: Result) -> bool:
-    """A waiver covers the case's own symptom, or a known race that did not fire. Never a crash or an error."""
+    """Tells whether a waiver could cover the result.
+
+    A waiver covers the case's own symptom, or a known race that did not fire. Never a crash or an error.
+    """
     if result.verdict is Verdict.NOT_RUN:
         return result.race_missed
     return result.symptom and result.verdict in (Verdict.FAILED, Verdict.KNOWN)
 
 
 def find_waiver(waivers: Iterable[Waiver], result: Result, target: TargetRecord, today: date) -> Waiver | None:
-    """The waiver in force that covers this result, if there is one."""
+    """Returns the waiver in force that covers this result, if there is one."""
     return waiver_in_force(waivers, result, target, today) if waivable(result) else None
 
 
 def waiver_in_force(waivers: Iterable[Waiver], result: Result, target: TargetRecord, today: date) -> Waiver | None:
-    """The waiver that would cover this check's symptom, whether or not it showed."""
+    """Returns the waiver that would cover this check's symptom, whether or not it showed."""
     return next((waiver for waiver in waivers if waiver.concerns(result, target) and not waiver.defect(today)), None)
 
 

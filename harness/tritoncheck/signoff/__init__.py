@@ -1,1 +1,1 @@
-"""Whether a target may ship, decided from runs' records and the policy alone."""
+"""Decides whether a target may ship, from the runs' records and the policy alone."""

@@ -1,4 +1,4 @@
-"""A sign-off and its reasons, as `signoff.json` holds them."""
+"""Defines a sign-off and its reasons, as `signoff.json` holds them."""
 
 from datetime import datetime
 from typing import Literal
@@ -36,7 +36,7 @@ class Waived(BaseModel):
 
 
 class Change(BaseModel):
-    """One measurement beside the baseline's. Both are medians."""
+    """Compares one measurement's median with the baseline's."""
 
     check: str
     measure: str

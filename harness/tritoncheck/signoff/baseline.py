@@ -1,4 +1,4 @@
-"""The target beside the release now in production."""
+"""Compares the target with the baseline, which is the release now in production."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -35,17 +35,18 @@ MEASURES = (LOAD_TIME, GPU_MEMORY, LATENCY, THROUGHPUT)
 
 
 class LoadPoint(NamedTuple):
-    """Which step of a load a value is from. Both parts are empty for a value that is from none."""
+    """Says which step of a load a value is from. Both parts are empty for a value that is from none."""
 
     model: str = ""
     concurrency: int = 0
 
     def __str__(self) -> str:
-        return f"{self.concurrency} at once" * bool(self.concurrency) + f" on {self.model}" * bool(self.model)
+        load = f"{self.concurrency} at once" if self.concurrency else ""
+        return f"{load} on {self.model}" if self.model else load
 
 
 class Series(NamedTuple):
-    """Only values of one series can be compared."""
+    """A series says what was measured and under which conditions. Only values of one series can be compared."""
 
     key: Key
     measure: Measure
@@ -64,10 +65,10 @@ class Measured(NamedTuple):
         return self.seen.result.measurements.node_idle
 
 
-def compare(evidence: TargetResults, baseline: TargetResults, required: Requirements) -> tuple[Comparison, list[Gap]]:
-    """The gaps are the limits that could not be applied."""
-    (passing, failing), (passed_there, failed_there) = _standing(evidence), _standing(baseline)
-    before, after = _series(baseline), _series(evidence)
+def compare(candidate: TargetResults, baseline: TargetResults, required: Requirements) -> tuple[Comparison, list[Gap]]:
+    """Returns the comparison with the baseline, and a gap for each limit that could not be applied."""
+    (passing, failing), (passed_there, failed_there) = _standing(candidate), _standing(baseline)
+    before, after = _series(baseline), _series(candidate)
     changes = {series: _change(series, before[series], after[series], required) for series in after if series in before}
     comparison = Comparison(
         target=baseline.target,
@@ -83,15 +84,15 @@ def compare(evidence: TargetResults, baseline: TargetResults, required: Requirem
     return comparison, list(_unapplied_limits(changes, set(covered), to_compare, required))
 
 
-def _standing(evidence: TargetResults) -> tuple[set[Key], set[Key]]:
-    failing = {key for key, found in evidence.observations.items() if any(seen.failed for seen in found)}
-    passing = {key for key, found in evidence.observations.items() if any(seen.passed for seen in found)}
+def _standing(results: TargetResults) -> tuple[set[Key], set[Key]]:
+    failing = {key for key, found in results.observations.items() if any(seen.failed for seen in found)}
+    passing = {key for key, found in results.observations.items() if any(seen.passed for seen in found)}
     return passing - failing, failing
 
 
-def _series(evidence: TargetResults) -> dict[Series, list[Measured]]:
+def _series(results: TargetResults) -> dict[Series, list[Measured]]:
     samples = defaultdict(list)
-    for key, found in evidence.observations.items():
+    for key, found in results.observations.items():
         # A run that was copied is not a repeat.
         for seen in {(seen.run.id, seen.result.id): seen for seen in found if seen.counts}.values():
             hardware = describe_gpus(seen.result.gpus) if seen.result.gpus else seen.run.host

@@ -1,4 +1,4 @@
-"""The rules of GO, NO-GO and INCOMPLETE."""
+"""Applies the rules that decide between GO, NO-GO and INCOMPLETE."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ from tritoncheck.support.wording import first_line, nearest
 
 @dataclass
 class Standing:
-    """Where each required check stands."""
+    """Records where each required check stands."""
 
     passed: list[Key] = field(default_factory=list)
     never_had: list[Key] = field(default_factory=list)
@@ -35,7 +35,7 @@ class Standing:
 
 
 def decide(
-    evidence: TargetResults,
+    candidate: TargetResults,
     baseline: TargetResults | None,
     policy: Policy,
     waivers: Sequence[Waiver],
@@ -43,13 +43,13 @@ def decide(
     now: datetime,
 ) -> SignOff:
     today = now.date()
-    required = requirements(policy, evidence)
-    standing = _standing(evidence, required, waivers, today)
-    gaps = [*evidence.gaps, *required.gaps, *_open_gaps(standing.open, evidence)]
-    gaps += _untested_repositories(evidence, required, standing)
+    required = requirements(policy, candidate)
+    standing = _standing(candidate, required, waivers, today)
+    gaps = [*candidate.gaps, *required.gaps, *_open_gaps(standing.open, candidate)]
+    gaps += _untested_repositories(candidate, required, standing)
     comparison = None
     if baseline:
-        comparison, unapplied = compare(evidence, baseline, required)
+        comparison, unapplied = compare(candidate, baseline, required)
         gaps += [*baseline.gaps, *unapplied, *_no_longer_tested(baseline, required, standing)]
     elif limits := policy.limits.model_dump(exclude_none=True):
         why = f"The policy's limits could not be applied: {', '.join(limits)}."
@@ -58,34 +58,34 @@ def decide(
         gaps.append(Gap(why="Nothing was tested: every required check is for a feature that the target never had."))
 
     blocked = standing.failed or (comparison and any(change.blocks for change in comparison.changes))
-    missed_races = [seen for key in standing.open for seen in evidence.observations.get(key, []) if seen.counts]
+    missed_races = [seen for key in standing.open for seen in candidate.observations.get(key, []) if seen.counts]
     return SignOff(
         answer="NO-GO" if blocked else "INCOMPLETE" if gaps else "GO",
         decided=now,
-        target=evidence.target,
-        settings=list(dict.fromkeys(filter(None, map(describe_setup, evidence.runs)))),
+        target=candidate.target,
+        settings=list(dict.fromkeys(filter(None, map(describe_setup, candidate.runs)))),
         open=len(standing.open) + sum(len(gap.checks) for gap in required.gaps),
         passed=list(map(str, standing.passed)),
         never_had=list(map(str, standing.never_had)),
-        never_had_because=_why_never_had(standing.never_had, evidence),
+        never_had_because=_why_never_had(standing.never_had, candidate),
         waived=[Waived(check=str(key), waiver=waiver) for key, waiver in standing.waived.items()],
         failures=_failures(standing.failed),
         gaps=gaps,
-        left_out=left_out(policy, evidence),
-        notes=[*review(waivers, evidence, today), *_notes(evidence, baseline, required)],
+        left_out=left_out(policy, candidate),
+        notes=[*review(waivers, candidate, today), *_notes(candidate, baseline, required)],
         baseline=comparison,
         waivers_to_paste=to_paste(standing.failed + missed_races, today),
         policy_file=str(policy_file) if policy_file else None,
         policy=policy,
         waivers=list(waivers),
-        records=evidence.records,
+        records=candidate.records,
     )
 
 
-def _standing(evidence: TargetResults, required: Requirements, waivers: Sequence[Waiver], today: date) -> Standing:
+def _standing(candidate: TargetResults, required: Requirements, waivers: Sequence[Waiver], today: date) -> Standing:
     standing, needed = Standing(), set(required.keys)
-    for key in dict.fromkeys([*required.keys, *evidence.observations]):
-        found = [seen for seen in evidence.observations.get(key, []) if required.cover(seen)]
+    for key in dict.fromkeys([*required.keys, *candidate.observations]):
+        found = [seen for seen in candidate.observations.get(key, []) if required.cover(seen)]
         covered = [(seen, find_waiver(waivers, seen.result, seen.target, today)) for seen in found]
         if unwaived := [seen for seen, waiver in covered if seen.failed and not waiver]:
             standing.failed += unwaived
@@ -102,13 +102,13 @@ def _standing(evidence: TargetResults, required: Requirements, waivers: Sequence
     return standing
 
 
-def _why_never_had(keys: list[Key], evidence: TargetResults) -> dict[str, list[str]]:
-    reasons = {key: next(seen.result.message for seen in evidence.observations[key] if seen.never_had) for key in keys}
+def _why_never_had(keys: list[Key], candidate: TargetResults) -> dict[str, list[str]]:
+    reasons = {key: next(seen.result.message for seen in candidate.observations[key] if seen.never_had) for key in keys}
     return {first_line(reason): list(map(str, alike)) for reason, alike in grouped(keys, reasons.__getitem__).items()}
 
 
 def _failures(failed: list[SourcedResult]) -> list[Failure]:
-    """One for each way in which a check failed, with new bugs before known ones."""
+    """Returns a failure for each way in which a check failed, with new bugs before known ones."""
     failures = [
         Failure(
             check=str(seen.key),
@@ -126,10 +126,10 @@ def _failures(failed: list[SourcedResult]) -> list[Failure]:
     return sorted(failures, key=lambda failure: failure.known_upstream)
 
 
-def _open_gaps(keys: list[Key], evidence: TargetResults) -> Iterator[Gap]:
-    reasons = grouped(keys, lambda key: (_why_open(evidence.observations.get(key, [])), key.repository))
+def _open_gaps(keys: list[Key], candidate: TargetResults) -> Iterator[Gap]:
+    reasons = grouped(keys, lambda key: (_why_open(candidate.observations.get(key, [])), key.repository))
     for ((why, remedy), _), alike in reasons.items():
-        yield Gap(why=why, checks=list(map(str, alike)), remedy=remedy, command=evidence.command(alike))
+        yield Gap(why=why, checks=list(map(str, alike)), remedy=remedy, command=candidate.command(alike))
 
 
 def _why_open(found: list[SourcedResult]) -> tuple[str, str | None]:
@@ -151,10 +151,10 @@ def _why_open(found: list[SourcedResult]) -> tuple[str, str | None]:
     return f"Could not run: {message}", hardware
 
 
-def _untested_repositories(evidence: TargetResults, required: Requirements, standing: Standing) -> Iterator[Gap]:
-    """A repository that no check suited, or that has changed since its run, has shown nothing."""
+def _untested_repositories(candidate: TargetResults, required: Requirements, standing: Standing) -> Iterator[Gap]:
+    """Yields a gap for each required repository that no check suited, or that has changed since its run."""
     tested = {key.repository for key in standing.tested}
-    others = {key.repository for key in evidence.observations if key.repository} - set(required.repositories)
+    others = {key.repository for key in candidate.observations if key.repository} - set(required.repositories)
     for repository in required.repositories:
         if repository not in tested:
             remedy = f"These runs used: {', '.join(sorted(others))}." if others else None
@@ -175,27 +175,27 @@ def _no_longer_tested(baseline: TargetResults, required: Requirements, standing:
         yield Gap(why="Passed in the baseline, and is no longer tested.", checks=dropped, remedy=remedy)
 
 
-def _notes(evidence: TargetResults, baseline: TargetResults | None, required: Requirements) -> Iterator[str]:
+def _notes(candidate: TargetResults, baseline: TargetResults | None, required: Requirements) -> Iterator[str]:
     ignored: dict[str, dict[str, None]] = {}
-    for key, found in evidence.observations.items():
+    for key, found in candidate.observations.items():
         for seen in found:
             if seen.result.verdict is Verdict.FAILED and not (seen.real and required.cover(seen)):
                 why = "the policy leaves it out" if seen.real else "it ran on stand-ins (simulated)"
                 ignored.setdefault(why, {})[str(key)] = None
     for why, names in ignored.items():
         yield f"Failed, but does not count because {why}: {', '.join(names)}."
-    for key, found in evidence.observations.items():
+    for key, found in candidate.observations.items():
         for error in dict.fromkeys(first_line(error) for seen in found for error in seen.result.retries):
             yield f"{key} needed its server's start to be retried, after: {error}"
-    for path, digest in evidence.repositories.digests.items():
+    for path, digest in candidate.repositories.digests.items():
         if not digest:
             yield f"{path} is not on this machine, so it could not be hashed again to see whether it has changed."
     for name in required.policy.leave_out:
-        if name not in evidence.names:
-            yield f"leave_out names {name}, which is no check of these runs. {nearest(name, evidence.names)}"
-    if any(not run.setup for run in evidence.runs):
+        if name not in candidate.names:
+            yield f"leave_out names {name}, which is no check of these runs. {nearest(name, candidate.names)}"
+    if any(not run.setup for run in candidate.runs):
         yield "A run was stored by tritoncheck 0.1.0, which did not record server.env, flags or mounts."
     if baseline and (there := "; ".join(dict.fromkeys(filter(None, map(describe_setup, baseline.runs))))):
         yield f"The baseline's servers ran with {there}."
-    if not evidence.target.digest:
+    if not candidate.target.digest:
         yield "The target has no digest, so nothing ties this answer to one build of it."

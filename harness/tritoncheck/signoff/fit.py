@@ -1,4 +1,4 @@
-"""Whether the runs of a sign-off are whole, and fit together and with today's settings."""
+"""Checks whether the runs of a sign-off are whole, and fit together and with today's settings."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -16,7 +16,7 @@ _AGAIN = "Repeat that run, and sign off with the new folder in its place."
 
 
 def record_gaps(recorded: RecordedRun) -> Iterator[Gap]:
-    """What is wrong with one run by itself. No other run can fill these."""
+    """Yields the gaps in one run's own record, which no other run can fill."""
     yield from (Gap(why=problem, remedy=_AGAIN) for problem in recorded.damage)
     yield from (Gap(why=f"{recorded.folder}: {problem}", remedy=_AGAIN) for problem in recorded.run.problems)
     if recorded.lost:
@@ -33,7 +33,7 @@ def record_gaps(recorded: RecordedRun) -> Iterator[Gap]:
 
 
 def missing_shards(runs: Sequence[RecordedRun]) -> Iterator[Gap]:
-    """The lost shard may be the red one, even if the others have a pass for every check."""
+    """Yields a gap for each missing shard, which may be the red one even if the others pass every check."""
     shards = [recorded for recorded in runs if recorded.run.shard and not any(t.problem for t in recorded.run.targets)]
     for first, *others in grouped(shards, _division).values():
         assert first.run.shard
@@ -44,7 +44,7 @@ def missing_shards(runs: Sequence[RecordedRun]) -> Iterator[Gap]:
 
 
 def differing_conditions(tested: Sequence[tuple[RecordedRun, TargetRecord]], today: ServerSetup) -> Iterator[Gap]:
-    """A pass under one set of settings says nothing about another."""
+    """Yields a gap where runs differ in settings from each other or from `today`, since a pass does not carry over."""
     vouching = [pair for pair in tested if any(result.verdict.observed for result in pair[0].results)]
     for alike in grouped(vouching, lambda pair: pair[0].run.repository_digest or pair[0].run.model_repository).values():
         first = alike[0]

@@ -1,4 +1,4 @@
-"""A sign-off in words, for the terminal and as Markdown."""
+"""Puts a sign-off into words, for the terminal and as Markdown."""
 
 import textwrap
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ def headline(answer: SignOff) -> str:
 
 
 def as_text(answer: SignOff) -> str:
-    """All but the headline and the waivers to paste."""
+    """Returns the sign-off as plain text, without the headline and the waivers to paste."""
     lines = _facts(answer)
     for title, items in _sections(answer):
         lines += ["", f"{title}:"]
@@ -39,7 +39,7 @@ def as_text(answer: SignOff) -> str:
 
 
 def waivers_as_text(answer: SignOff) -> str:
-    """Valid TOML from its first line to its last."""
+    """Returns the waivers to paste under a heading, as text that is valid TOML throughout."""
     return f"# {_PASTE}.\n\n{answer.waivers_to_paste}"
 
 
@@ -113,7 +113,7 @@ def _sections(answer: SignOff) -> list[tuple[str, list[Item]]]:
 
 
 def _listed(checks: list[str]) -> str:
-    """A long list shrinks to its cases; signoff.json has every name."""
+    """Joins the names of checks. A long list shrinks to its cases, since signoff.json has every name."""
     if len(checks) <= _MOST_NAMED:
         return ", ".join(checks)
     return f"{len(checks)} checks of: {', '.join(grouped(checks, lambda check: check.partition('.')[0]))}"

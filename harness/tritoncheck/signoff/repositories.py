@@ -18,7 +18,7 @@ class RequiredRepositories:
         return cls({str(folder): folder_digest(folder) if folder.is_dir() else None for folder in folders})
 
     def names_for(self, run: Run, *, in_baseline: bool) -> list[str | None]:
-        """The repositories that the run's results speak for. Production may well have had other contents."""
+        """Returns the repositories that the run's results count for. A baseline may have had other contents."""
         path, digest = run.model_repository, run.repository_digest
         if same := [required for required, now in self.digests.items() if digest and digest == now]:
             return list(same)

@@ -1,4 +1,4 @@
-"""What the policy asks of this target, and what it leaves out."""
+"""Works out what the policy asks of this target, and what it leaves out."""
 
 from dataclasses import dataclass
 
@@ -19,23 +19,23 @@ class Requirements:
     gaps: list[Gap]  # what no run of this target could show
 
     def cover(self, observation: SourcedResult) -> bool:
-        """Whether it is of a required check. That holds on any repository, named by the policy or not."""
+        """Tells whether a result is of a required check. That holds on any repository, named by the policy or not."""
         if observation.key.repository and observation.check.any_model:
             return self.policy.requires_of_repositories(observation.check)
         return self.policy.requires(observation.check) and self.policy.uses(observation.key.engine)
 
 
-def requirements(policy: Policy, evidence: TargetResults) -> Requirements:
-    required = grouped(filter(policy.requires, evidence.corpus), check_name)
-    gaps = _unknown_names(policy, evidence)
+def requirements(policy: Policy, candidate: TargetResults) -> Requirements:
+    required = grouped(filter(policy.requires, candidate.corpus), check_name)
+    gaps = _unknown_names(policy, candidate)
     if not (required or gaps or policy.repositories):
         raise BadInput("The policy requires no check at all. Name some in `require`, or fewer in `leave_out`.")
 
-    engines = [engine for engine in evidence.engines if policy.uses(engine)]
+    engines = [engine for engine in candidate.engines if policy.uses(engine)]
     gaps += [
         Gap(
             why=f"The policy names the engine {engine}, and the target has no such real engine.",
-            remedy=f"Its real engines: {', '.join(evidence.engines) or 'none'}.",
+            remedy=f"Its real engines: {', '.join(candidate.engines) or 'none'}.",
         )
         for engine in policy.engines
         if engine not in engines
@@ -52,26 +52,26 @@ def requirements(policy: Policy, evidence: TargetResults) -> Requirements:
     keys = [Key(name) for name in required if name not in need_engine]
     keys += [Key(name, engine) for name in need_engine for engine in engines]
 
-    repositories = list(evidence.repositories.digests)
-    suitable = filter(policy.requires_of_repositories, evidence.for_repositories)
+    repositories = list(candidate.repositories.digests)
+    suitable = filter(policy.requires_of_repositories, candidate.for_repositories)
     names = list(grouped(suitable, check_name))
     keys += [Key(name, repository=repository) for repository in repositories for name in names]
     return Requirements(policy, repositories, keys, gaps)
 
 
-def left_out(policy: Policy, evidence: TargetResults) -> list[str]:
+def left_out(policy: Policy, candidate: TargetResults) -> list[str]:
     names: list[str] = []
-    for case, checks in grouped(evidence.corpus, lambda check: check.case).items():
+    for case, checks in grouped(candidate.corpus, lambda check: check.case).items():
         dropped = [check for check in checks if not policy.requires(check)]
         names += [case] if len(dropped) == len(checks) else grouped(dropped, check_name)
     if policy.repositories:
-        excused = [check for check in evidence.for_repositories if not policy.requires_of_repositories(check)]
+        excused = [check for check in candidate.for_repositories if not policy.requires_of_repositories(check)]
         names += [f"{name} on repositories" for name in grouped(excused, check_name)]
-    return sorted(names) + [f"the engine {engine}" for engine in evidence.engines if not policy.uses(engine)]
+    return sorted(names) + [f"the engine {engine}" for engine in candidate.engines if not policy.uses(engine)]
 
 
-def _unknown_names(policy: Policy, evidence: TargetResults) -> list[Gap]:
-    checks = evidence.corpus + (evidence.for_repositories if policy.repositories else [])
+def _unknown_names(policy: Policy, candidate: TargetResults) -> list[Gap]:
+    checks = candidate.corpus + (candidate.for_repositories if policy.repositories else [])
     known = sorted({name for check in checks for name in names_of(check)})
     return [
         Gap(why=f"The policy requires {name}, and no run has such a check.", remedy=nearest(name, known))

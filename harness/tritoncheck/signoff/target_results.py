@@ -1,4 +1,4 @@
-"""Which results speak for the target being signed off."""
+"""Gathers the results that count for the target being signed off."""
 
 import shlex
 from collections.abc import Sequence
@@ -20,16 +20,16 @@ from tritoncheck.support.grouping import grouped
 
 
 class Key(NamedTuple):
-    """One thing to be shown: a check on an engine, or on one of the user's repositories."""
+    """A key names one thing to be shown: a check on an engine, or on one of the user's repositories."""
 
     check: str
     engine: str | None = None
     repository: str | None = None
 
     def __str__(self) -> str:
-        return (
-            self.check + f" with {self.engine}" * bool(self.engine) + f" on {self.repository}" * bool(self.repository)
-        )
+        engine = f" with {self.engine}" if self.engine else ""
+        repository = f" on {self.repository}" if self.repository else ""
+        return self.check + engine + repository
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class SourcedResult:
 
     @property
     def counts(self) -> bool:
-        """Whether it may speak in the target's favour. A real failure speaks against it even beside a fault."""
+        """Tells whether the result may count for the target. A real failure counts against it even under a fault."""
         return self.real and not self.run.fault
 
     @property
@@ -69,7 +69,7 @@ class SourcedResult:
 
 @dataclass(frozen=True)
 class TargetResults:
-    """All that some runs recorded about one Triton."""
+    """Holds all that some runs recorded about one Triton."""
 
     target: TargetRecord
     engines: list[str]  # the real ones that it has
@@ -86,7 +86,7 @@ class TargetResults:
         return sorted({name for check in self.corpus + self.for_repositories for name in names_of(check)})
 
     def command(self, keys: Sequence[Key]) -> str:
-        """Runs the cases of these checks, which share a repository, with no stand-in asked for."""
+        """Returns a command that runs the cases of these checks, which share a repository, without stand-ins."""
         repository = keys[0].repository and self._folder_of(keys[0])
         last = ([run for run in self.runs if bool(run.model_repository) == bool(repository)] or self.runs)[-1]
         given = {
@@ -114,8 +114,9 @@ def gather(
     expected: Sequence[Check] = (),
     in_baseline: bool = False,
 ) -> TargetResults:
-    """`today` is what tritoncheck.toml now says about servers, which the runs have to agree with.
+    """Collects what the runs recorded about one target.
 
+    `today` is what tritoncheck.toml now says about servers, which the runs have to agree with.
     `expected` are the checks that the project has now. One that no run knows of counts as not run.
     """
     repositories = repositories or RequiredRepositories()
@@ -188,7 +189,7 @@ def _one_triton(runs: Sequence[RecordedRun], choice: str | None) -> list[tuple[R
 
 
 def _identity(recorded: RecordedRun, target: TargetRecord) -> str:
-    """With no digest, nothing shows that two runs met the same Triton."""
+    """Returns a key that is equal for the same Triton. Without a digest, no two runs share a key."""
     return target.digest.rpartition("@")[2] if target.digest else f"{recorded.run.id} {target.name}"
 
 

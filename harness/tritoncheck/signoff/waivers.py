@@ -1,4 +1,4 @@
-"""Waivers to paste, and what is wrong with the ones that the policy has."""
+"""Suggests waivers to paste, and says what is wrong with the existing ones."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,7 +14,7 @@ SUGGESTED_LIFE = timedelta(days=90)
 
 
 def to_paste(unwaived: Iterable[SourcedResult], today: date) -> str:
-    """TOML for each one that a waiver can cover, narrowed to this release and engine."""
+    """Returns TOML for each result that a waiver can cover, narrowed to this release and engine."""
     blocks: dict[str, str] = {}
     for observation in unwaived:
         check, result, target = observation.check, observation.result, observation.target
@@ -30,9 +30,9 @@ def to_paste(unwaived: Iterable[SourcedResult], today: date) -> str:
     return "\n\n".join(blocks.values())
 
 
-def review(waivers: Sequence[Waiver], evidence: TargetResults, today: date) -> Iterator[str]:
-    known = evidence.names
-    real = [seen for found in evidence.observations.values() for seen in found if seen.real]
+def review(waivers: Sequence[Waiver], candidate: TargetResults, today: date) -> Iterator[str]:
+    known = candidate.names
+    real = [seen for found in candidate.observations.values() for seen in found if seen.real]
     for waiver in waivers:
         concerned = [seen for seen in real if waiver.concerns(seen.result, seen.target)]
         needed = any(seen.failed or waivable(seen.result) for seen in concerned)

@@ -45,9 +45,8 @@ def command(name: str, report_dir: Path | None, **options: Any) -> None:
             return None
         has_bug[place] = shown is Shown.SYMPTOM
         attempts = f" in {result.attempts} attempts" if result.attempts else ""
-        click.echo(
-            f"{releases[place]}: {'bad' if has_bug[place] else 'good'}{attempts}{' (simulated)' * result.simulated}"
-        )
+        simulated = " (simulated)" if result.simulated else ""
+        click.echo(f"{releases[place]}: {'bad' if has_bug[place] else 'good'}{attempts}{simulated}")
         return has_bug[place]
 
     with trials_in(report_dir, "bisect", only_given(options)) as trials:

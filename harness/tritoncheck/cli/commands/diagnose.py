@@ -1,4 +1,4 @@
-"""`tritoncheck diagnose`: the root cause in any Triton log."""
+"""The `tritoncheck diagnose` command, which names the root cause in any Triton log."""
 
 from pathlib import Path
 from typing import BinaryIO

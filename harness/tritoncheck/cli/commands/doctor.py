@@ -28,9 +28,9 @@ def command(**given: Any) -> None:
     from tritoncheck.support import redaction
     from tritoncheck.support.wording import counted
 
-    options = RunRequest.from_options(only_given(given))
-    cases = catalog.load(catalog.case_files(options.settings))
-    doctor = Doctor(options)
+    request = RunRequest.from_options(only_given(given))
+    cases = catalog.load(catalog.case_files(request.settings))
+    doctor = Doctor(request)
     with closing(doctor.testbed):
         problems = show(doctor.examine())
         some_cannot_run = False

@@ -37,11 +37,11 @@ def command(pythons: tuple[str, ...], **given: Any) -> None:
 
     fetching.require_supported(pythons)
     # The GPUs that were named may be another machine's.
-    options = RunRequest.from_options(only_given(given) | {"gpus": "none"})
-    with closing(Testbed(options.settings)) as testbed:
-        if show(fetching.fetch(options, testbed, pythons)):
+    request = RunRequest.from_options(only_given(given) | {"gpus": "none"})
+    with closing(Testbed(request.settings)) as testbed:
+        if show(fetching.fetch(request, testbed, pythons)):
             raise Infrastructure("Not everything was fetched. What was is kept for the next try.")
-        images = fetching.images_of(options.targets, testbed)
+        images = fetching.images_of(request.targets, testbed)
     click.echo(f"\nFor a node with no network, copy {cache.root()} there, and name the copy in TRITONCHECK_CACHE.")
     if images:
         click.echo("Docker keeps the images. Save them here, and run `docker load --input images.tar` there:")

@@ -34,8 +34,9 @@ def command(checks: bool, faults: bool) -> None:
             facts += [f"affects {case.declaration.affects}"] if case.declaration.affects.ranges else []
             detail = click.style(f" ({'; '.join(facts)})", dim=True) if facts else ""
             click.echo(f"  {case.name:<{width}}  {case.title}{detail}")
-            for line in [*(f"{case.name}.{check.name}" for check in case.checks), *case.declaration.reports] * checks:
-                click.echo(f"  {'':<{width}}    {line}")
+            if checks:
+                for line in [*(f"{case.name}.{check.name}" for check in case.checks), *case.declaration.reports]:
+                    click.echo(f"  {'':<{width}}    {line}")
 
 
 def _list_faults(cases: "Sequence[DeclaredCase]") -> None:

@@ -49,10 +49,10 @@ def command(name: str, reports: tuple[str, ...], topic: str | None) -> None:
     name = _identifier("NAME", name.removesuffix(".py")).removeprefix("test_")
     if not all(report.strip() for report in reports):
         raise BadInput("--report was given an empty value.")
-    in_force = load_settings(Path.cwd())
-    folder = in_force.cases[0] if in_force.cases else Path(os.path.relpath(project_folder(Path.cwd()) / "cases"))
+    settings = load_settings(Path.cwd())
+    folder = settings.cases[0] if settings.cases else Path(os.path.relpath(project_folder(Path.cwd()) / "cases"))
     path = folder / (_identifier("--topic", topic) if topic else "") / f"test_{name}.py"
-    if taken := next((file for file in catalog.case_files(in_force) if file.name == path.name), None):
+    if taken := next((file for file in catalog.case_files(settings) if file.name == path.name), None):
         raise BadInput(f"There is already a case named {name}: {taken}")
     links = "".join(f"\n        {json.dumps(report.strip(), ensure_ascii=False)}," for report in reports)
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -66,7 +66,7 @@ def _show(proof: "Proof", width: int) -> None:
         if (places := [seen.where for seen in proof.sightings if seen.holds and seen.claim.red == red])
     ]
     word, colour = ("NOT PROVED", "red") if proof.problems() else ("one-sided" if proof.one_sided else "proved", None)
-    simulated = " (simulated)" * any(seen.result.simulated for seen in proof.sightings)
+    simulated = " (simulated)" if any(seen.result.simulated for seen in proof.sightings) else ""
     click.echo(f"{proof.case.name:<{width}}  {click.style(f'{word:<10}', fg=colour)}  {'; '.join(sides)}{simulated}")
     for problem in proof.problems():
         click.echo(f"    {problem}")

@@ -47,7 +47,7 @@ def command(runs: tuple[Path, ...], report_dir: Path | None, table: bool) -> Non
             (report_dir / name).unlink(missing_ok=True)  # an old green must not outlive a merge that fails
     if len(folders) == 1 and not (report_dir or table):
         if read_plan(folders[0])[0].shard:
-            write_reports(folders[0])  # its own, without the other shards' checks
+            write_reports(folders[0])  # the shard's own reports, without the other shards' checks
         else:
             folder = folders[0]
     recorded, history = read_nights(folders, folder)

@@ -69,7 +69,7 @@ def _own_arguments() -> list[str]:
     isolation = ["-c", os.devnull, f"--rootdir={root}", f"--confcutdir={catalog.PACKAGED}"]
     # What --lf remembers stays out of the user's project.
     isolation += ["-o", f"cache_dir={cache.root()}/pytest/{hashlib.sha256(os.fsencode(root)).hexdigest()[:16]}"]
-    # pytest would rather have imported this package itself.
+    # pytest warns that it cannot rewrite this package's asserts, since the package is already imported.
     isolation += ["--import-mode=importlib", "-W", "ignore::pytest.PytestAssertRewriteWarning"]
     return [*isolation, "-W", "ignore::pytest.PytestCacheWarning", str(catalog.PACKAGED), *map(str, own)]
 

@@ -43,16 +43,16 @@ def command(runs: tuple[Path, ...], baseline: tuple[Path, ...], triton: str | No
     for earlier in filter(Path.is_file, (as_json, as_markdown)):
         earlier.unlink()  # an old GO must not outlive a sign-off that fails
 
-    stored = load_settings(Path.cwd())
-    candidate, production = ([read_run(run) for run in run_folders(given)] for given in (runs, baseline))
-    repositories = RequiredRepositories.of(stored.signoff, project_folder(Path.cwd()))
-    evidence = gather(candidate, triton, repositories, setup_of(stored), expected=private_checks(stored))
-    before = gather(production, None, repositories, in_baseline=True) if baseline else None
-    if before and (shared := {run.id for run in before.runs} & {run.id for run in evidence.runs}):
+    settings = load_settings(Path.cwd())
+    candidate_runs, baseline_runs = ([read_run(run) for run in run_folders(given)] for given in (runs, baseline))
+    repositories = RequiredRepositories.of(settings.signoff, project_folder(Path.cwd()))
+    candidate = gather(candidate_runs, triton, repositories, setup_of(settings), expected=private_checks(settings))
+    before = gather(baseline_runs, None, repositories, in_baseline=True) if baseline else None
+    if before and (shared := {run.id for run in before.runs} & {run.id for run in candidate.runs}):
         raise BadInput(f"The run {min(shared)} is also the baseline, so it would be compared with itself.")
     policy_file, now = find_settings_file(Path.cwd()), datetime.now(timezone.utc)
-    answer = decide(evidence, before, stored.signoff, stored.waivers, policy_file, now)
-    answer.notes += earlier_failures(candidate, evidence.target)
+    answer = decide(candidate, before, settings.signoff, settings.waivers, policy_file, now)
+    answer.notes += earlier_failures(candidate_runs, candidate.target)
     folder.mkdir(parents=True, exist_ok=True)
     as_json.write_text(answer.model_dump_json(indent=1), encoding="utf-8")
     as_markdown.write_text(render.as_markdown(answer), encoding="utf-8")
