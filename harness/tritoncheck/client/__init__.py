@@ -1,1 +1,1 @@
-"""An endpoint and the protocols that it speaks. Nothing here knows how a server is started."""
+"""Talks to a server's endpoint over HTTP and gRPC. Nothing here knows how a server is started."""

@@ -1,4 +1,4 @@
-"""Where a server can be reached. Every client takes an `Endpoint`, and nothing else."""
+"""Describes where a server can be reached. Every client takes an `Endpoint`, and nothing else."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -16,7 +16,7 @@ class Ports:
 
 
 def _no_explanation(when: str, dropped: bool) -> None:
-    """Stands for an owner who knows no more than the client does."""
+    """Does nothing. It is the default `explain_loss`, for when nobody knows more than the client does."""
 
 
 @dataclass(eq=False)
@@ -38,7 +38,7 @@ class Endpoint:
 
     @contextmanager
     def expecting_an_answer(self, when: str, seconds: float) -> Iterator[None]:
-        """Turns a broken or silent connection into what it says about the server."""
+        """Turns a broken or silent connection into `NoAnswer`, unless `explain_loss` raises a better reason."""
         try:
             yield
         except TimeoutError:

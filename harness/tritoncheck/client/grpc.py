@@ -1,4 +1,4 @@
-"""Requests over gRPC, through tritonclient."""
+"""Sends requests over gRPC, through tritonclient."""
 
 import queue
 import re
@@ -25,12 +25,12 @@ _CHANNEL = [
     ("grpc.max_send_message_length", -1),
 ]
 _CLOSING_SECONDS = 1
-_BYTES_TO_KEEP_A_REPLY = 2048  # beyond its own, so that tiny replies without end meet the bound too
+_BYTES_TO_KEEP_A_REPLY = 2048  # counted on top of its size, so that endless tiny replies reach the limit too
 _LOST = re.compile(r"socket|connect|recvmsg|sendmsg|pipe|stream removed|end of", re.IGNORECASE)
 
 
 class Grpc:
-    """`options` are those of tritonclient's `infer`, such as `sequence_id`, `priority`, `parameters` and `headers`."""
+    """Sends gRPC requests. `options` are those of tritonclient's `infer`, such as `sequence_id` and `headers`."""
 
     def __init__(self, endpoint: Endpoint, signatures: Signatures) -> None:
         self._endpoint = endpoint
@@ -39,19 +39,19 @@ class Grpc:
         self._seconds = endpoint.seconds
 
     def client(self) -> Any:
-        """tritonclient's own client, on a new connection."""
+        """Returns tritonclient's own client, on a new connection."""
         client = _connect(self._endpoint)
         self._resources.callback(client.stop_stream, cancel_requests=True)
         self._resources.callback(client.close)
         return client
 
     def infer(self, model: str, inputs: Mapping[str, Any], *, seconds: float | None = None, **options: Any) -> Reply:
-        """One unary call, on a connection of its own."""
+        """Makes one unary call on a connection of its own, and returns the reply."""
         with _connect(self._endpoint) as client:
             return self._call(client, model, inputs, options).reply(seconds)
 
     def send(self, model: str, inputs: Mapping[str, Any], **options: Any) -> "Call":
-        """Starts a unary call. These share a connection."""
+        """Starts a unary call without waiting for its reply. All such calls share one connection."""
         return self._call(self._shared_client, model, inputs, options)
 
     def stream(self, *, headers: Mapping[str, str] | None = None, seconds: float | None = None) -> "Stream":
@@ -62,7 +62,7 @@ class Grpc:
     def replies(
         self, model: str, inputs: Mapping[str, Any], *, seconds: float | None = None, **options: Any
     ) -> list[Reply]:
-        """One request on a stream of its own, which suits decoupled models and others alike."""
+        """Sends one request on a stream of its own and returns its replies, whether or not the model is decoupled."""
         stream = self.stream(seconds=seconds)
         stream.send(model, inputs, **options)
         replies = stream.until_final()
@@ -103,7 +103,7 @@ class Call:
 
 
 class Stream:
-    """Any number of requests, to any models. `received` has every reply so far, each with when it came."""
+    """Carries any number of requests, to any models. `received` has every reply so far, with its arrival time."""
 
     def __init__(
         self, endpoint: Endpoint, signatures: Signatures, headers: Mapping[str, str] | None, seconds: float
@@ -127,13 +127,13 @@ class Stream:
             raise NoAnswer(f"the gRPC stream ended before a request to {model}: {error.message()}") from None
 
     def take(self, count: int, seconds: float | None = None) -> list[Reply]:
-        """The next replies that have outputs or an error. `seconds` is the longest silence before each."""
+        """Returns the next replies that have outputs or an error. `seconds` is the longest silence before each."""
         replies: list[Reply] = []
         seconds = seconds or self._seconds
         moved = time.monotonic()
         while len(replies) < count:
             when = f"on a gRPC stream, after {len(replies)} of {count} replies"
-            if _says_something(reply := self._next(when, seconds)):
+            if _has_outputs_or_error(reply := self._next(when, seconds)):
                 replies.append(reply)
                 moved = time.monotonic()
             elif time.monotonic() - moved > seconds:
@@ -141,20 +141,21 @@ class Stream:
         return replies
 
     def until_final(self, seconds: float | None = None, *, in_all: float | None = None) -> list[Reply]:
-        """The replies up to the end of one request, or to an error. `in_all` is how long they may take together."""
+        """Returns the replies up to the end of one request, or to an error. `in_all` limits their total time."""
         replies: list[Reply] = []
         seconds, started = seconds or self._seconds, time.monotonic()
         while True:
             when = f"on a gRPC stream, after {len(replies)} replies"
             reply = self._next(when, seconds)
-            replies += [reply] * _says_something(reply)
+            if _has_outputs_or_error(reply):
+                replies.append(reply)
             if is_final(reply):
                 return replies
             if time.monotonic() - started > (in_all or seconds):
                 raise self._given_up(self._endpoint.unending(when, in_all or seconds))
 
     def wait_for_more(self) -> None:
-        """Until `received` grows, or has ended with a final reply. Nothing is taken."""
+        """Waits until `received` grows or ends with a final reply, without consuming any reply."""
         had = len(self.received)
         self._wait(lambda: len(self.received) > had or (had > 0 and is_final(self.received[-1][1])), "on a gRPC stream")
 
@@ -205,7 +206,7 @@ def is_final(reply: Reply) -> bool:
     return not reply.ok or bool(reply.parameters.get("triton_final_response"))
 
 
-def _says_something(reply: Reply) -> bool:
+def _has_outputs_or_error(reply: Reply) -> bool:
     return bool(reply.shapes) or not reply.ok
 
 

@@ -1,4 +1,4 @@
-"""HTTP on a plain socket, so that a case decides when each byte is sent, read or abandoned."""
+"""Speaks HTTP on a plain socket, so that a case decides when each byte is sent, read or abandoned."""
 
 import json
 import select
@@ -16,7 +16,7 @@ from tritoncheck.client.replies import Reply, Response
 from tritoncheck.client.tensors import plain
 from tritoncheck.support.predicates import predicate
 
-_BYTES_TO_KEEP_AN_EVENT = 1024  # beyond its own, so that tiny events without end meet the bound too
+_BYTES_TO_KEEP_AN_EVENT = 1024  # counted on top of its size, so that endless tiny events reach the limit too
 
 
 class Connection:
@@ -39,7 +39,7 @@ class Connection:
 
     @predicate
     def answered(self, within: float = 0) -> bool:
-        """Whether the server has begun to answer, or has hung up."""
+        """Tells whether the server has begun to answer, or has hung up."""
         if self._incoming.headers is not None:
             return True
         watcher = select.poll()
@@ -68,7 +68,7 @@ class Connection:
         return self._whole
 
     def reply(self) -> Reply:
-        """The response to `infer` or `generate`, taken apart."""
+        """Returns the response to `infer` or `generate`, parsed into a `Reply`."""
         response = self.response()
         if response.status != 200:
             return Reply(response.status, error=_error_in(response), raw=response)
@@ -76,7 +76,7 @@ class Connection:
         return _reply(Response(200, response.headers, response.body[:split]).json(), response, response.body[split:])
 
     def event(self) -> Reply | None:
-        """The next event of `generate_stream`, or None at its end."""
+        """Returns the next event of `generate_stream`, or None at its end."""
         with self._endpoint.expecting_an_answer(self._when, self._seconds):
             while line := self._head.readline(self._endpoint.most_reply_bytes + 1):
                 self._require_within_bounds(len(line) + _BYTES_TO_KEEP_AN_EVENT)
@@ -91,7 +91,7 @@ class Connection:
         return None
 
     def events(self, *, in_all: float | None = None) -> list[Reply]:
-        """All that are left. `in_all` is how long they may take together."""
+        """Returns all remaining events. `in_all` is how long they may take together."""
         events, started = [], time.monotonic()
         while (event := self.event()) is not None:
             events.append(event)

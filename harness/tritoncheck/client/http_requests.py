@@ -1,4 +1,4 @@
-"""The bytes of an HTTP request."""
+"""Builds the bytes of an HTTP request."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ JSON_LENGTH = "Inference-Header-Content-Length"
 
 
 def http_request(method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None) -> bytes:
-    """A whole request. `body` is sent as it is if it is bytes, and otherwise as JSON."""
+    """Returns a whole request. `body` is sent as it is if it is bytes, and otherwise as JSON."""
     data = b"" if body is None else body if isinstance(body, bytes) else json.dumps(body).encode()
     fields = {"Host": "localhost", "Content-Length": str(len(data)), **(headers or {})}
     head = [f"{method} {path} HTTP/1.1", *(f"{name}: {value}" for name, value in fields.items())]
@@ -22,7 +22,7 @@ def http_request(method: str, path: str, body: Any = None, headers: Mapping[str,
 def infer_body(
     inputs: Sequence[Input], outputs: Outputs, parameters: Mapping[str, Any], request_id: str, binary: bool
 ) -> tuple[bytes, dict[str, str]]:
-    """With the headers that it needs."""
+    """Returns the body of an inference request, and the headers that this body needs."""
     from tritonclient.utils import serialize_byte_tensor
 
     tensors, tail = [], b""

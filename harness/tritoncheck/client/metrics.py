@@ -1,4 +1,4 @@
-"""One scrape of the metrics port."""
+"""Reads and parses a server's metrics port."""
 
 from contextlib import suppress
 
@@ -18,12 +18,12 @@ class Metrics:
         self._samples = [sample for family in text_string_to_metric_families(samples) for sample in family.samples]
 
     def series(self, name: str, /, **labels: object) -> list[tuple[dict[str, str], float]]:
-        """The labels and value of each series that has this name and at least these labels."""
+        """Returns the labels and value of each series that has this name and at least these labels."""
         wanted = {label: str(value) for label, value in labels.items()}.items()
         return [(s.labels, s.value) for s in self._samples if s.name == name and wanted <= s.labels.items()]
 
     def value(self, name: str, /, **labels: object) -> float:
-        """Their sum. A missing series is a failure, never a zero."""
+        """Returns the sum of the matching series. A missing series is a failure, never a zero."""
         if not (found := self.series(name, **labels)):
             raise AssertionError(f"wanted the metric {name} with {labels}, but there is no such series.")
         return sum(value for _, value in found)

@@ -43,7 +43,7 @@ class ModelStatus:
 
 
 def _state_of(entries: Sequence[Entry], *, namespaced: bool) -> str:
-    """`entries` are those of one name. A model is READY if any of its versions is.
+    """Returns a model's state from the index entries with its name. A model is READY if any of its versions is.
 
     With namespaces, one name may stand for several models, which the index does not tell apart. Then it is READY
     only if all of them are.

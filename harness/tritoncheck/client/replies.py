@@ -1,4 +1,4 @@
-"""What a model answered, by any protocol."""
+"""Holds what a model answered, by any protocol."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -27,7 +27,7 @@ class Reply:
 
     @cached_property
     def outputs(self) -> Mapping[str, Any]:
-        """Each tensor's values, flat."""
+        """The values of each output tensor, as a flat list."""
         return self.values() if callable(self.values) else self.values
 
     @property

@@ -12,7 +12,7 @@ _GUESSED = {"b": "BOOL", "i": "INT32", "u": "UINT32", "f": "FP32"}  # by NumPy's
 
 
 class Signatures:
-    """The type and rank of each model's inputs. They are remembered, since a case may go on to break the model."""
+    """Remembers the type and rank of each model's inputs, since a case may go on to break the model."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
@@ -22,7 +22,7 @@ class Signatures:
         self._known.clear()
 
     def inputs(self, model: str, values: Mapping[str, Any], version: str = "") -> list[Input]:
-        """A NumPy array is sent as it is. Other values get the declared type, and any missing leading dimensions."""
+        """Converts values to inputs. A NumPy array is sent as it is; other values get the declared type and rank."""
         import numpy as np
         from tritonclient.utils import np_to_triton_dtype
 

@@ -1,4 +1,4 @@
-"""From a case's plain values to a request's tensors."""
+"""Converts a case's plain values to a request's tensors."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,10 @@ class Input:
 
 
 def as_declared(name: str, value: Any, declared: Mapping[str, Any]) -> Any:
-    """Refuses a value that the declared type would turn into another, since the case would not send what it says."""
+    """Returns the value as an array of the declared type.
+
+    It refuses a value that the type would change, since the case would not send what it says.
+    """
     import numpy as np
     from tritonclient.utils import triton_to_np_dtype
 
@@ -54,7 +57,7 @@ def plain(array: Any) -> list[Any]:
 
 
 def _as_text(value: Any) -> Any:
-    """What is not UTF-8 stays bytes, or two different values would compare equal."""
+    """Decodes UTF-8 bytes. Other bytes stay as they are, or two different values could compare equal."""
     try:
         return value.decode() if isinstance(value, bytes) else value
     except UnicodeDecodeError:

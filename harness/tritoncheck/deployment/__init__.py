@@ -1,1 +1,1 @@
-"""A server's life, from its command line to its end, and the pool that decides when one is reused."""
+"""Starts, watches and stops servers, and decides when one is reused."""

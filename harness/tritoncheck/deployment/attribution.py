@@ -1,4 +1,4 @@
-"""Working out whose GPU memory is whose.
+"""Works out how much GPU memory each model holds.
 
 Every process that touches a GPU holds a context there, and each tritonserver takes one on every visible GPU. So all
 figures here are net of that overhead, which is measured on an idle server.

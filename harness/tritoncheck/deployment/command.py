@@ -1,4 +1,4 @@
-"""The command line of a server."""
+"""Builds the command line of a server."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -32,7 +32,7 @@ class ServerOptions:
 
 
 def values_of(name: str, flags: Sequence[str]) -> list[str]:
-    """What the flags give one option, as `--name=value` or as `--name value`."""
+    """Returns the values that the flags give one option, as `--name=value` or as `--name value`."""
     joined = [flag.partition("=")[2] for flag in flags if flag.startswith(f"{name}=")]
     return joined + [value for flag, value in pairwise(flags) if flag == name]
 
@@ -43,7 +43,7 @@ def require_http(flags: Sequence[str]) -> None:
 
 
 def access_headers(flags: Sequence[str]) -> dict[str, str]:
-    """The headers with which the harness's own requests get past --http-restricted-api=GROUPS:KEY=VALUE."""
+    """Returns the headers with which the harness's own requests get past --http-restricted-api=GROUPS:KEY=VALUE."""
     headers: dict[str, str] = {}
     for restriction in values_of("--http-restricted-api", flags):
         key, _, value = restriction.partition(":")[2].partition("=")
@@ -53,7 +53,7 @@ def access_headers(flags: Sequence[str]) -> dict[str, str]:
 
 
 def rank_flag(job_name: str, rank: int) -> str:
-    """Gives each rank its own prefix for shared memory, by which its process is also recognised."""
+    """Returns the flag that gives a rank its own prefix for shared memory, and also identifies its process."""
     return f"--backend-config=python,shm-region-prefix-name={job_name}_rank{rank}_"
 
 
@@ -62,7 +62,7 @@ def is_switched_on(name: str, flags: Sequence[str]) -> bool:
 
 
 def server_command(home: str, name: str, options: ServerOptions, address: str, ports: Ports) -> list[str]:
-    """The flags in `options` come after the defaults, so that they win."""
+    """Returns the server's command line. The flags in `options` come after the defaults, so that they win."""
     common = [
         f"{home}/bin/tritonserver",
         f"--backend-directory={options.backend_folder or f'{home}/backends'}",
@@ -95,7 +95,7 @@ def server_command(home: str, name: str, options: ServerOptions, address: str, p
 
 
 def overlay_backends(folder: Path, home: str, own: Mapping[str, Sequence[str]], patches: Mapping[str, Path]) -> Path:
-    """A backend folder of links: the target's own files, with the patches' files laid over them."""
+    """Makes a backend folder of links: the target's own files, with the patches' files laid over them."""
     folder.mkdir()
     for backend in own.keys() - patches.keys():
         (folder / backend).symlink_to(f"{home}/backends/{backend}")

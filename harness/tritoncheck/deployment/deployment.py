@@ -1,4 +1,4 @@
-"""A server under test: an endpoint, and whatever else the harness is able to do with that server."""
+"""Defines a server under test: its endpoint, and whatever else the harness can do with it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The last look at each server of a check, which no case can forget, and which is taken however the check ended."""
+"""Examines each server at the end of a check, however the check ended, so that no case can forget to."""
 
 import signal
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ def _require_a_clean_stop(server: ServerProcess, seconds: float, symptoms: Seque
         if server.endpoint.has_been_silent:  # the case has already waited in vain
             server.require_no_crash("while stopping")
             return
-        # Nothing of the case's may hold up the shutdown.
+        # Open the gates and close the case's clients, which would hold up the shutdown.
         (server.folder / EVERY_GATE).touch()
         server.endpoint.open_clients.close()
     code = server.await_exit(seconds)

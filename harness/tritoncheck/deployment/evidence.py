@@ -1,4 +1,4 @@
-"""A server's folder in the run: its log, command, configs, GPU samples and failing requests."""
+"""Writes a server's evidence into the run's folder: its log, command, configs, GPU samples and failing requests."""
 
 import json
 import re
@@ -34,7 +34,7 @@ class ServerLog:
 
     @property
     def path(self) -> Path:
-        """The stored log, which is cleared of secrets."""
+        """The path of the stored log, which is cleared of secrets."""
         return self.folder / "server.log"
 
     def text(self) -> str:
@@ -54,7 +54,7 @@ class ServerEvidence:
         self._failure: OSError | None = None
 
     def add_output(self, chunk: bytes) -> None:
-        """Whole lines are written at once, so that no secret is split in two. What is past the bound is dropped."""
+        """Adds output to the log in whole lines, so that no secret is split. Output past the size limit is dropped."""
         self.log_bytes += len(chunk)
         if self._is_past_its_bound():
             self._pending = b""
@@ -75,7 +75,7 @@ class ServerEvidence:
         self._write_log(_cleared(pending))
 
     def require_whole(self) -> None:
-        """A check may rest on what the log lacks, so a log with holes is no evidence."""
+        """Raises if part of the log was lost, since a check may rely on a line being absent."""
         if self._is_past_its_bound():
             raise Runaway(f"the server wrote more than {self._most_mib} MiB of log (bounds.log_mib).")
         if self._failure:
@@ -86,7 +86,7 @@ class ServerEvidence:
         return self.log.text()
 
     def keep_command(self, command: Sequence[str], env: Mapping[str, str]) -> None:
-        """The user's variables are given by name, however short their values are."""
+        """Stores the command line. The user's variables appear by name only, however short their values are."""
         users = self._users_env
         values = {name: f"${name}" if users.get(name) == value else value for name, value in env.items()}
         words = [*(f"{name}={value}" for name, value in values.items()), *command]
@@ -140,7 +140,7 @@ def folder_name(check_id: str) -> str:
 
 
 def excerpt(log: ServerLog, around: int | None) -> str:
-    """The lines around a line number, or else the last ones."""
+    """Returns the log's lines around the line number `around`, or its last lines if that is None."""
     with suppress(OSError), log.path.open(encoding="utf-8", errors="replace", newline="\n") as file:
         lines = islice(file, max(around - 6, 0), around + 24) if around else file
         return "".join(line if len(line) < 400 else f"{line[:400]}…\n" for line in deque(lines, maxlen=30))

@@ -1,4 +1,4 @@
-"""Sampling GPU memory around a server's loads."""
+"""Samples GPU memory before and after a server loads its models."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -12,7 +12,7 @@ from tritoncheck.support.background_thread import on_a_thread
 from tritoncheck.support.failures import NoAnswer, NotReady
 from tritoncheck.support.waiting import poll
 
-MOST_PATIENCES = 20  # a load that only chatters must end too
+MOST_PATIENCES = 20  # a load that keeps logging still fails after this many times its patience
 
 
 def await_live(server: ServerProcess, patience: float) -> None:
@@ -40,7 +40,10 @@ def load_model(server: ServerProcess, model: str, patience: float) -> None:
 
 
 def require_ready(server: ServerProcess, states: Mapping[str, str], names: Sequence[str]) -> None:
-    """Checks each model by name, since a server with no model at all calls itself ready."""
+    """Fails unless each named model is READY.
+
+    Each is checked by name, since a server with no model at all calls itself ready.
+    """
     for name in names:
         if not states:
             raise NotReady(f"{name}: wanted READY, but the server is live with an empty model table.")

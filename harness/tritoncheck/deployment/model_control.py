@@ -1,4 +1,4 @@
-"""Loading and unloading a running server's models, and changing their files."""
+"""Loads and unloads a running server's models, and changes their files."""
 
 import base64
 import json
@@ -32,7 +32,7 @@ class RepositoryControl:
         self._timeouts = timeouts
 
     def load(self, name: str) -> None:
-        """Fails unless the model loads. An `Llm` may be several of Triton's models, which load in turn."""
+        """Loads the model, or fails. An `Llm` may be several of Triton's models, which load in turn."""
         self._signatures.forget()
         for triton_model in self._parts(name):
             load_model(self._server, triton_model, self._patience(name))
@@ -40,7 +40,7 @@ class RepositoryControl:
     def try_load(
         self, name: str, *, config: Mapping[str, Any] | str | None = None, files: Files | None = None
     ) -> Response:
-        """The server's answer, whatever it is. `config` and `files` take the place of those in the repository."""
+        """Asks for a load and returns any response. `config` and `files` override those in the repository."""
         self._signatures.forget()
         overrides = {} if config is None else {"config": config if isinstance(config, str) else json.dumps(config)}
         for path, content in (files or {}).items():
@@ -49,7 +49,7 @@ class RepositoryControl:
         return self._post(name, "load", overrides)
 
     def unload(self, name: str, *, dependents: bool = False) -> None:
-        """Triton answers before it has finished, so wait for the state to change."""
+        """Asks for an unload. Triton answers before it has finished, so the caller has to wait for the new state."""
         for triton_model in reversed(self._parts(name)):
             response = self._post(triton_model, "unload", {"unload_dependents": dependents})
             if response.status != 200:
@@ -86,7 +86,7 @@ class RepositoryControl:
 
 
 def _move_over(source: Path, destination: Path) -> None:
-    """Unchanged files keep their dates, by which Triton decides what to load again."""
+    """Moves only changed files, since Triton decides what to load again by the files' dates."""
     if source.is_dir() and destination.is_dir():
         for child in list(source.iterdir()):
             _move_over(child, destination / child.name)

@@ -1,4 +1,4 @@
-"""The one owner of running servers and their GPUs, which decides when a check gets the last one's server."""
+"""Owns the running servers and their GPUs, and decides when a check reuses the previous check's server."""
 
 import secrets
 import time
@@ -25,9 +25,9 @@ IDLE_CPU_PERCENT = 10
 
 @dataclass
 class ServerUse:
-    """One check's use of servers: what it may have, and what the pool has done for it."""
+    """Records which GPUs one check may have, and what the pool has done for that check."""
 
-    evidence: Path  # each server's folder is named after this
+    evidence: Path  # each server's folder has this path, with a random suffix
     gpus: Offer | None = None
     gpu_count: int = 0
     repetition: int = 1  # a repeat never shares the server of an earlier one

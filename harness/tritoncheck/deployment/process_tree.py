@@ -17,7 +17,7 @@ class ProcessTree:
 
     @property
     def ranks(self) -> list[Process]:
-        """The tritonserver of each rank, in order. A fork that has not yet run its own program is not one."""
+        """The tritonserver process of each rank, in order. Forks that have not yet run a program are left out."""
         servers = [p for p in self.processes if p.command and "tritonserver" in PurePath(p.command[0]).name]
         ranked = [server for flag in self.rank_flags for server in servers if flag in server.command]
         return [server for server in ranked if all(server.parent != other.pid for other in ranked)]

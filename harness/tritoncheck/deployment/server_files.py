@@ -1,4 +1,4 @@
-"""Files and system shared memory as the server sees them, which in a container is not as we do."""
+"""Reaches files and system shared memory as the server sees them, even inside a container."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ class Region:
     def __init__(self, server: ServerProcess, name: str, size: int) -> None:
         self.name = name
         self.size = size
-        # With the job's name before its own, it is removed with the server.
+        # The key starts with the job's name, so that the region is removed with the server.
         self.key = f"/{server.name}_{name}"
         with reaching(server, f"/dev/shm{self.key}") as self._path:
             self._path.write_bytes(bytes(size))
@@ -21,11 +21,11 @@ class Region:
 
     @property
     def registration(self) -> dict[str, Any]:
-        """The body of the request that registers it."""
+        """The body of the request that registers this region."""
         return {"key": self.key, "offset": 0, "byte_size": self.size}
 
     def parameters(self, size: int | None = None, offset: int = 0) -> dict[str, Any]:
-        """Those of a tensor that lies in it."""
+        """Returns the request parameters for a tensor that is stored in this region."""
         return {
             "shared_memory_region": self.name,
             "shared_memory_byte_size": self.size if size is None else size,
@@ -43,7 +43,7 @@ class Region:
 
 @contextmanager
 def reaching(server: ServerProcess, path: str) -> Iterator[Path]:
-    """Where this process finds what the server calls `path`."""
+    """Yields the path at which this process finds the file that the server calls `path`."""
     server.require_alive(f"before {path} could be reached")
     leader = server.tree().ranks[0]
     try:

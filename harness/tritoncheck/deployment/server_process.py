@@ -1,4 +1,4 @@
-"""One Triton that the harness has started: its processes, its signals, and what its death means."""
+"""Runs one Triton server, sends it signals, and explains its death."""
 
 import re
 import signal
@@ -45,8 +45,8 @@ class ServerProcess:
         self.name, self.folder = job
         self.options = options
         self.evidence = evidence
-        self.asked_to_end: set[signal.Signals] = set()  # by these signals, so its end is no surprise
-        self.exit_was_seen = False  # by the case
+        self.asked_to_end: set[signal.Signals] = set()  # the fatal signals that the case has sent
+        self.exit_was_seen = False  # the case has read the exit code
         self.paused = False
         self.has_started = False
         self.destroyed = False
@@ -92,7 +92,7 @@ class ServerProcess:
             raise self.own(ServerDied(f"the server crashed with {crash.name} {when}, and never exited."))
 
     def own(self, failure: AssertionError) -> AssertionError:
-        """Marks a `ServerDied` as this server's."""
+        """Returns the failure. A `ServerDied` is first marked as this server's, so that one death counts once."""
         if isinstance(failure, ServerDied):
             failure.server = self.evidence.log
         return failure
@@ -173,7 +173,7 @@ class ServerProcess:
         self.require_no_crash(when)
 
     def _is_the_machines_fault(self, found: Diagnosis) -> bool:
-        # The ports that the harness chose are its own affair. An engine that fights over another one is broken.
+        # A clash on a port that the harness chose is the machine's fault. A clash on any other is the engine's.
         if found.kind == "port":
             return any(f":{port}" in (found.line or "") for port in astuple(self.endpoint.ports))
         # A model may have logged and survived such trouble long before the server crashed.
@@ -195,7 +195,7 @@ def _handles_sigterm(pid: int) -> bool:
 
 @contextmanager
 def _reserved_port() -> Iterator[int]:
-    """While this socket is bound, the kernel gives its port to nobody else, yet Triton may listen on it."""
+    """Reserves a port with a bound socket. The kernel gives it to nobody else, yet Triton may listen on it."""
     with socket.socket() as holder:
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         holder.bind((LOOPBACK, 0))

@@ -65,7 +65,7 @@ def site_for(
 
 
 def _can_overlay(lower: Path, target: PreparedTarget) -> bool:
-    """Only trying shows whether this user may mount one, on these file systems."""
+    """Tells whether this user may mount an overlay on these file systems, which only a trial can show."""
     name, folder = target.workspace.new_job()
     (folder / "trial").mkdir()
     launch = Launch(name, folder, ["true"], overlays=[Overlay.prepared(lower, folder / "trial", folder)])

@@ -138,7 +138,7 @@ def _expected(served: Sequence[ServedModel], flags: Sequence[str]) -> list[str]:
 
 
 def _forbid_bytecode(repositories: Sequence[Path]) -> None:
-    """The stub writes __pycache__ into a model's folder, and Triton would take that for a changed model."""
+    """Keeps the stub from writing __pycache__ in a model's folder, which Triton would take for a changed model."""
     for repository in repositories:
         for folder, _, files in os.walk(repository):
             if any(file.endswith(".py") for file in files):

@@ -1,4 +1,4 @@
-"""What one process keeps for a whole run: its workspace, its GPUs, its prepared targets and its servers."""
+"""Holds what one process keeps for a whole run: its workspace, GPUs, prepared targets and servers."""
 
 from functools import cached_property
 

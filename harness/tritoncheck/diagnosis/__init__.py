@@ -22,7 +22,7 @@ DESCRIBED_LINES = 3
 
 
 def diagnose(log: BinaryIO, *, exit_code: int | None = None, out_of_memory: bool = False) -> Diagnosis:
-    """Why the server failed; `cause` is None if the log shows no failure.
+    """Returns why the server failed. The result's `cause` is None if the log shows no failure.
 
     `exit_code` is for a server that ended without being asked to, and is 128+N for signal N.
     """

@@ -51,7 +51,7 @@ class LogEvent:
 
     @property
     def is_native(self) -> bool:
-        """Whether it came from compiled code rather than Python."""
+        """Tells whether the line came from compiled code rather than Python."""
         return bool(NATIVE.search(self.line))
 
 
@@ -90,31 +90,31 @@ class Tracebacks:
         self._latest: LogEvent | None = None
         self._root: LogEvent | None = None  # of the chain that the next exception belongs to
 
-    def is_body(self, record: LogEntry) -> bool:
-        message = record.message.strip()
+    def is_body(self, entry: LogEntry) -> bool:
+        message = entry.message.strip()
         after_frame, self._after_frame = self._after_frame, bool(FRAME.match(message))
         if self._after_frame:
             if self.level is None or message.startswith("Traceback"):
-                self._open(record)
+                self._open(entry)
             return True
         if CHAINED.match(message):
             self._root = self._latest
             return True
-        if record.source or self.is_exception(record):
+        if entry.source or self.is_exception(entry):
             return False
         return (after_frame and not LINES["crashes"].match(message)) or not message.strip("^~ ")
 
-    def _open(self, record: LogEntry) -> None:
+    def _open(self, entry: LogEntry) -> None:
         previous = self.previous
         ignored = previous is not None and previous.message.startswith("Exception ignored")
-        self.level = "warning" if ignored else record.level or "error"
+        self.level = "warning" if ignored else entry.level or "error"
         if previous and previous.kind is Kind.ERROR and not previous.fatal and _could_introduce(previous):
             previous.kind = Kind.PREFACE
 
-    def is_exception(self, record: LogEntry) -> bool:
-        if record.source:
+    def is_exception(self, entry: LogEntry) -> bool:
+        if entry.source:
             return False
-        return bool(EXCEPTION.match(record.message.lstrip()) or (self.level and ANY_EXCEPTION.match(record.message)))
+        return bool(EXCEPTION.match(entry.message.lstrip()) or (self.level and ANY_EXCEPTION.match(entry.message)))
 
     def close(self, exception: LogEvent | None) -> None:
         root, self._root, self.level = self._root, None, None
@@ -128,7 +128,10 @@ class Tracebacks:
 
 
 def _could_introduce(event: LogEvent) -> bool:
-    """Python code logs a line and then its traceback. A native library's error comes before the one that it raises."""
+    """Tells whether the event could be the line that Python code logs before a traceback.
+
+    A native library's error is not, since it is the cause of the exception that follows.
+    """
     return not (event.is_native or EXCEPTION.match(event.message) or event.advice)
 
 
@@ -142,74 +145,74 @@ class Classifier:
         self._in_mpi_box = self._opens_mpi_box = self._in_usage = False
 
     def events(self, lines: Iterable[Line]) -> Iterator[LogEvent]:
-        """A later line can still change an event, as when a traceback shows that it was only a preface."""
+        """Yields the log's events. A later line can still change one, as when a traceback shows it to be a preface."""
         for number, line in lines:
-            record = parse(line)
-            self.recognised |= record.recognised or "tritonserver" in line
-            if record.recognised and record.source and len(self.triton_lines) < 2:
+            entry = parse(line)
+            self.recognised |= entry.recognised or "tritonserver" in line
+            if entry.recognised and entry.source and len(self.triton_lines) < 2:
                 self.triton_lines.add(line)
-            if record.level or (number <= self._log_goes_on_at and not line.startswith("```")):
+            if entry.level or (number <= self._log_goes_on_at and not line.startswith("```")):
                 self._log_goes_on_at = number + 1
             self._tracebacks = self._of_speaker(speaker(line))
-            for text, part in _statements(line, record):
+            for text, part in _statements(line, entry):
                 part = part._replace(message=GROUP_GUTTER.sub("", part.message[:SHOWN_CHARACTERS]))
                 if not _absorbed(self._tracebacks.previous, part.message):
                     self._tracebacks.previous = event = self._classify(number, text[:SHOWN_CHARACTERS], part)
                     if event:
                         yield event
 
-    def _classify(self, number: int, line: str, record: LogEntry) -> LogEvent | None:
-        text = record.message.strip()
+    def _classify(self, number: int, line: str, entry: LogEntry) -> LogEvent | None:
+        text = entry.message.strip()
         opens_mpi_box, self._opens_mpi_box = self._opens_mpi_box, False
         if text == MPI_BOX:
             self._in_mpi_box = self._opens_mpi_box = not self._in_mpi_box
             self.recognised = True
             return None
-        self._in_mpi_box &= not record.recognised
-        self._in_usage = text.startswith("Usage: tritonserver") or (self._in_usage and not record.recognised)
+        self._in_mpi_box &= not entry.recognised
+        self._in_usage = text.startswith("Usage: tritonserver") or (self._in_usage and not entry.recognised)
         for kind, pattern in MILESTONES.items():
             if found := pattern.match(text):
                 self.recognised = True
                 return LogEvent(kind, number, line, model=found.groupdict().get("model"))
-        if self._tracebacks.is_body(record):
+        if self._tracebacks.is_body(entry):
             return None
 
         event = LogEvent(Kind.ERROR, number, line, _without_lead_ins(text), fatal=bool(LINES["failures"].match(text)))
         self.recognised |= event.fatal or text.startswith("Signal (")
         if event.fatal and (model := FAILED_MODEL.match(text)):
             event.model = model[1]
-        is_exception = self._tracebacks.is_exception(record)
-        level = self._level(event, record, is_exception, opens_mpi_box)
-        judged = _judged(event, text, level, record.source)
+        is_exception = self._tracebacks.is_exception(entry)
+        level = self._level(event, entry, is_exception, opens_mpi_box)
+        judged = _judged(event, text, level, entry.source)
         if is_exception:
             self._tracebacks.close(judged)
         return judged
 
-    def _level(self, event: LogEvent, record: LogEntry, is_exception: bool, opens_mpi_box: bool) -> str | None:
-        """How serious a line is, which its header alone does not settle. None is for text of unknown standing."""
-        text, previous = record.message.strip(), self._tracebacks.previous
+    def _level(self, event: LogEvent, entry: LogEntry, is_exception: bool, opens_mpi_box: bool) -> str | None:
+        """Returns how serious a line is, which its header alone does not settle, or None if that is unknown."""
+        text, previous = entry.message.strip(), self._tracebacks.previous
         in_log = event.number < self._log_goes_on_at
         if event.fatal or LINES["errors"].match(text):
             return "error"
         if self._in_usage:  # the complaint comes after pages of headings and indented options
-            return "info" if text.endswith(":") or record.message[:1].isspace() else "error"
+            return "info" if text.endswith(":") or entry.message[:1].isspace() else "error"
         prefaced = previous and previous.kind is Kind.PREFACE and event.number <= previous.number + 2
-        if previous and prefaced and not record.source and record.level in (None, "error"):
+        if previous and prefaced and not entry.source and entry.level in (None, "error"):
             event.fatal, event.model = previous.fatal, previous.model
             return "error"
         if is_exception:
-            return record.level or self._tracebacks.level or ("error" if in_log else "suspect")
-        if record.level is None and LINES["crashes"].match(text):
+            return entry.level or self._tracebacks.level or ("error" if in_log else "suspect")
+        if entry.level is None and LINES["crashes"].match(text):
             return "error"
         if opens_mpi_box:
-            return record.level or "error"
-        if self._in_mpi_box or (record.message.startswith(" ") and not record.source):
+            return entry.level or "error"
+        if self._in_mpi_box or (entry.message.startswith(" ") and not entry.source):
             return "info"
-        return record.level or (None if in_log or LINES["noise"].match(text) else "info")
+        return entry.level or (None if in_log or LINES["noise"].match(text) else "info")
 
 
 def _absorbed(previous: LogEvent | None, text: str) -> bool:
-    """Whether a line only goes on with the one before it."""
+    """Tells whether a line only continues the previous event. A table cell's text is added to that event."""
     if previous is None:
         return False
     if previous.kind is Kind.PREFACE:  # pydantic puts the field's name on a line of its own
@@ -260,15 +263,15 @@ def _without_lead_ins(text: str) -> str:
     return text.rstrip("| ")
 
 
-def _statements(line: str, record: LogEntry) -> Iterator[tuple[str, LogEntry]]:
-    """A quoted message is one statement, less its stack, unless it reports a Python traceback."""
-    if "\n" not in record.message:
-        yield line, record
-    elif "Traceback (most recent call last)" in record.message:
-        first, *rest = record.message.split("\n")
-        yield line.partition("\\n")[0], record._replace(message=first)
-        if record.level == "error" or LINES["failures"].match(first) or LINES["errors"].match(first):
+def _statements(line: str, entry: LogEntry) -> Iterator[tuple[str, LogEntry]]:
+    """Yields a line's statements. A quoted message is one, less its stack, unless it holds a Python traceback."""
+    if "\n" not in entry.message:
+        yield line, entry
+    elif "Traceback (most recent call last)" in entry.message:
+        first, *rest = entry.message.split("\n")
+        yield line.partition("\\n")[0], entry._replace(message=first)
+        if entry.level == "error" or LINES["failures"].match(first) or LINES["errors"].match(first):
             yield from ((text, parse(text)) for text in rest if text.strip())
     else:
-        message = " ".join(STACK.split(record.message, maxsplit=1)[0].split())
-        yield STACK.split(line, maxsplit=1)[0], record._replace(message=message)
+        message = " ".join(STACK.split(entry.message, maxsplit=1)[0].split())
+        yield STACK.split(line, maxsplit=1)[0], entry._replace(message=message)

@@ -1,4 +1,4 @@
-"""The headers that Triton and the libraries inside it put on a line."""
+"""Parses the headers that Triton and the libraries inside it put on a line."""
 
 import json
 import re
@@ -62,12 +62,15 @@ def parse(line: str) -> LogEntry:
 
 
 def speaker(line: str) -> str:
-    """The tag of the worker process that wrote a line, if it has one."""
+    """Returns the tag of the worker process that wrote a line, if it has one."""
     return line.removesuffix(_WORKER.sub("", line, count=1)).strip()
 
 
 def seconds_of_day(line: str) -> float | None:
-    """From a header in the default format. The ISO 8601 one has whole seconds only."""
+    """Returns a line's time of day, or None unless its header has the default format.
+
+    The ISO 8601 format has whole seconds only.
+    """
     header = GLOG.match(line)
     if not header or not header["clock"]:
         return None
@@ -76,7 +79,7 @@ def seconds_of_day(line: str) -> float | None:
 
 
 def _unquote(message: str) -> str:
-    """From release 2.46 a message is a JSON string. A paste may have cut off its end."""
+    """Decodes a message, which is a JSON string from release 2.46 on. A paste may have cut off its end."""
     if not message.startswith('"'):
         return message
     try:

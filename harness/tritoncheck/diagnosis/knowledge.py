@@ -1,4 +1,4 @@
-"""What `knowledge.toml` says about particular lines and causes."""
+"""Loads what `knowledge.toml` says about particular lines and causes."""
 
 import re
 from importlib.resources import files

@@ -1,4 +1,4 @@
-"""Numbered lines from a log of any size, in bounded memory.
+"""Reads numbered lines from a log of any size, in bounded memory.
 
 The head of a log is passed on whole. Beyond it, parsing every line of a verbose log would take minutes a gigabyte,
 so lines that differ only in their numbers are judged once, and only those that could matter are passed on.
@@ -57,7 +57,7 @@ def _end_of_line(log: BinaryIO) -> bytes:
 
 
 def _text(line: bytes) -> str:
-    """Every later step quotes and cuts these lines, so this is where they are cleared of secrets."""
+    """Decodes a line and clears it of secrets, before any later step quotes or cuts it."""
     text = redaction.clear(line.decode("utf-8-sig", "replace"))
     return text if len(text) <= LINE_BYTES else f"{text[: LINE_BYTES // 2]}\r{text[-LINE_BYTES // 2 :]}"
 
@@ -88,7 +88,7 @@ class Sieve:
         return sorted(at for at in wanted if at < len(keys))
 
     def _notable(self, keys: list[bytes], lines: list[bytes]) -> dict[bytes, int | None]:
-        """For each key that matters, what its repeats are counted under. Milestones, which all count, have None."""
+        """Maps each key that matters to what its repeats are counted under, or to None for a milestone."""
         if self._remembered_bytes > REMEMBERED_BYTES:
             self._routine.clear()
             self._remembered_bytes = 0

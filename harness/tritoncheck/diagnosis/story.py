@@ -61,7 +61,10 @@ class Story:
         self.trouble.append(event)
 
     def _relayed_from_load(self, event: LogEvent) -> bool:
-        """What a Python model logs while it loads is passed on afterwards, so it can trail the server's readiness."""
+        """Tells whether a Python model logged this while loading.
+
+        Such lines are passed on afterwards, so they can trail the server's readiness.
+        """
         if Kind.READY not in self.seen or self.trouble or ".py:" not in parse(event.line).source:
             return False
         ready, logged = seconds_of_day(self.seen[Kind.READY].line), seconds_of_day(event.line)
@@ -102,7 +105,7 @@ class Story:
             self._serving = self._stopping = False
 
     def _end_loads(self) -> None:
-        """TensorRT-LLM's worker ranks never report the end of their load."""
+        """Counts every load as ended, since TensorRT-LLM's worker ranks never report the end of their load."""
         self.loading.clear()
         self._loads.clear()
 
@@ -119,7 +122,7 @@ class Story:
         self.set_aside += events[: KEPT_EVENTS - len(self.set_aside)]
 
     def culprit(self) -> LogEvent | None:
-        """The event that best says why the server failed. A wrapper means that the cause is not in the log."""
+        """Returns the event that best says why the server failed. A wrapper means that the log lacks the cause."""
         # What a server complained of before it began the load did not stop it.
         best = self._innermost([event for event in self.trouble if event.number >= self._load_began_at])
         if best is None:

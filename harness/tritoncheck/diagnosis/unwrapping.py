@@ -38,7 +38,7 @@ LOWEST_WIDTH = 60
 
 
 def unwrap(blocks: Iterable[list[Line]]) -> Iterator[Line]:
-    """Clean lines. Several can share a number, and one that a terminal broke up has that of its first part."""
+    """Yields clean lines. Several can share a number, and one that a terminal broke up has its first part's."""
     plain = (list(_undecorated(block)) for block in blocks)
     head = _without_prose(next(plain, []))
     prefix = _with_learned_prefix([text for _, text in head])
@@ -62,7 +62,8 @@ def unwrap(blocks: Iterable[list[Line]]) -> Iterator[Line]:
             number, whole = next_number, text
         # A space in the last column is lost in the copying.
         broken = width > 0 and width - 1 <= len(text) <= width and len(whole) < 100 * width
-        whole += " " * (broken and len(text) < width)
+        if broken and len(text) < width:
+            whole += " "
     yield from _separated(number, bare(whole))
 
 
@@ -77,7 +78,7 @@ def _undecorated(block: list[Line]) -> Iterator[Line]:
 
 
 def _without_prose(lines: list[Line]) -> list[Line]:
-    """Where code fences hold the whole log, what stands outside them is not the server's."""
+    """Drops the text outside code fences if the fences hold the whole log, since it is not the server's."""
     inside: list[Line] = []
     fenced = False
     for number, text in lines:
@@ -103,7 +104,7 @@ def _from_json(line: str) -> str:
 
 
 def _with_learned_prefix(lines: list[str]) -> re.Pattern[str]:
-    """Whatever usually stands before Triton's header is a prefix, such as the container's name in k9s."""
+    """Returns `PREFIX` extended by what usually precedes Triton's header, such as the container's name in k9s."""
     found: Counter[str] = Counter()
     for line in lines:
         rest = PREFIX.sub("", line, count=1)
@@ -117,7 +118,7 @@ def _with_learned_prefix(lines: list[str]) -> re.Pattern[str]:
 
 
 def _generalised(prefix: str) -> str:
-    """A pattern for the same prefix with other numbers and other padding."""
+    """Returns a pattern for the same prefix with other numbers and other padding."""
     parts = re.findall(r"\d+|\s+|.", prefix.strip())
     pattern = "".join(r"\d+" if part.isdigit() else r"\s+" if part.isspace() else re.escape(part) for part in parts)
     padding = len(prefix) - len(prefix.rstrip())
@@ -127,7 +128,7 @@ def _generalised(prefix: str) -> str:
 
 
 def _terminal_width(lines: list[tuple[str, bool]]) -> int:
-    """The column at which a terminal broke the lines, or 0: no log line passes it, and some go on below it."""
+    """Returns the column at which a terminal broke the lines, or 0 if the lines do not look broken."""
     width = max((len(text) for text, starts in lines if starts), default=0)
     if width < LOWEST_WIDTH:
         return 0
@@ -148,7 +149,7 @@ def _quote_is_open(text: str) -> bool:
 
 
 def _separated(number: int, text: str) -> Iterator[Line]:
-    """Processes that share a stream can write into the middle of each other's lines."""
+    """Splits a line at each header, since processes that share a stream can write into each other's lines."""
     starts = [header.start() for header in GLOG.finditer(text) if not text[: header.start()].endswith(("]:", ") "))]
     for start, end in pairwise([0, *starts, len(text)]):
         if part := text[start:end].rstrip():

@@ -1,4 +1,4 @@
-"""What generates text. Engines know nothing of containers."""
+"""Lists the engines, which generate text. Engines know nothing of containers."""
 
 from tritoncheck.engines.base import Engine
 from tritoncheck.engines.llmapi import LlmApi

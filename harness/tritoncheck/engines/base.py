@@ -1,4 +1,4 @@
-"""What every engine offers."""
+"""Defines the base class of all engines."""
 
 from abc import abstractmethod
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""What the real engines have in common: the model, and how much of a GPU it may take."""
+"""Holds what the real engines share: the model's weights, and how much of a GPU the model may take."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ SELF_CONTAINED = {**ON_LOOPBACK, "HF_HUB_OFFLINE": "1", "DO_NOT_TRACK": "1"}
 
 @dataclass(frozen=True)
 class Budget:
-    """For each rank of a model."""
+    """The GPU memory that each rank of a model may take."""
 
     kv_tokens: int
     share: float  # of the GPU's memory, for the weights, the workspace and the KV cache
@@ -43,7 +43,7 @@ class GpuEngine(Engine):
         self.budget(Llm(), [Llm()], memory_bytes=None)  # a faulty model is reported before any GPU is leased
 
     def budget(self, llm: Llm, together: Sequence[Llm], memory_bytes: int | None) -> Budget:
-        """Enough for a full batch where there is room, yet so little that all models fit on one GPU.
+        """Returns a budget for a full batch where there is room, yet small enough that all models fit on one GPU.
 
         Then models that land on the wrong GPU still load, and the failure is one of placement.
         """

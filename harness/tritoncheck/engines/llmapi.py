@@ -1,4 +1,4 @@
-"""TensorRT-LLM's LLM API: a Python model that runs PyTorch, and never loads the C++ backend."""
+"""Writes models for TensorRT-LLM's LLM API, a Python model that runs PyTorch and never loads the C++ backend."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -66,7 +66,7 @@ class LlmApi(GpuEngine):
         )
 
     def _write_arguments(self, path: Path, llm: Llm, kv_tokens: int, kv_fraction: float) -> None:
-        """Over the template's own, some of which only its release knows."""
+        """Sets our arguments in the template's model.yaml, and keeps the others, which differ by release."""
         arguments = yaml.safe_load(path.read_bytes()) | {
             "model": str(self.weights.folder),
             "tensor_parallel_size": llm.ranks,

@@ -1,4 +1,4 @@
-"""The stand-in engine. What runs inside Triton is in `fixtures/reference_engine`."""
+"""Writes models for the stand-in engine. The code that runs inside Triton is in `fixtures/reference_engine`."""
 
 import shutil
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""TensorRT-LLM's C++ backend, behind upstream's ensemble and BLS models."""
+"""Writes models for TensorRT-LLM's C++ backend, behind upstream's ensemble and BLS models."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -93,7 +93,7 @@ class Trtllm(GpuEngine):
         return ServedModel(
             name=llm.name,
             triton_models=[config.name for config in configs.values()],
-            text=self._text(engine, configs),
+            text=self._text_route(engine, configs),
             gpus=gpus_of(llm),
             weights_in="server",
             least_gpu_bytes=engine.size_bytes // 2,
@@ -111,7 +111,7 @@ class Trtllm(GpuEngine):
                 return engine
         raise NotRun(f"{self.weights.folder} holds no engine that was built for {llm.ranks} GPU(s)")
 
-    def _text(self, engine: BuiltEngine, configs: dict[str, Any]) -> TextRoute:
+    def _text_route(self, engine: BuiltEngine, configs: dict[str, Any]) -> TextRoute:
         text = TextRoute(
             configs[ENSEMBLE].name,
             tensor_dialect(configs[ENSEMBLE], self.inventory.server_version, cumulative=False),

@@ -1,4 +1,4 @@
-"""TensorRT engines: built inside the target and kept in the cache, or built by the user."""
+"""Builds TensorRT engines inside the target and caches them, or finds those that the user built."""
 
 import hashlib
 import json
@@ -21,7 +21,7 @@ CONVERTIBLE = ("llama", "mistral", "mixtral")  # what upstream's Llama converter
 
 
 def prebuilt_engines(folder: Path) -> list[BuiltEngine]:
-    """Those in the folder or below it: one for each number of ranks."""
+    """Returns the built engines in or below the folder. There is one for each number of ranks."""
     return [read_engine(parent) for parent in sorted({path.parent for path in folder.rglob("*.engine")})]
 
 
@@ -39,7 +39,7 @@ def require_buildable(weights: Weights) -> None:
 
 
 def build(weights: Weights, llm: Llm, context_tokens: int, inventory: Inventory, site: ServerSite) -> BuiltEngine:
-    """An engine runs only on the kind of GPU and the very release that built it."""
+    """Builds an engine or takes it from the cache. It runs only on the kind of GPU and the release that built it."""
     kinds = {(gpu.name, gpu.memory_bytes) for gpu in site.gpus}
     if len({name for name, _ in kinds}) > 1:
         raise NotRun("an engine is built for one kind of GPU, and this check's differ; choose some with --gpus")
@@ -79,7 +79,10 @@ def build(weights: Weights, llm: Llm, context_tokens: int, inventory: Inventory,
 
 
 def _fingerprint(weights: Weights) -> list[object]:
-    """Reading every weight would take minutes. A download never changes, and a user's file shows it by its time."""
+    """Identifies the weights without reading them, which would take minutes.
+
+    Downloads never change; a user's files are told apart by their modification times.
+    """
     downloaded = weights.folder.is_relative_to(cache.root())
     files = [(path.name, path.stat().st_size, downloaded or path.stat().st_mtime_ns) for path in weights.files]
     return [weights.folder.name if downloaded else str(weights.folder), weights.config, files]

@@ -1,4 +1,4 @@
-"""What differs between releases of TensorRT-LLM's C++ backend."""
+"""Records what differs between releases of TensorRT-LLM's C++ backend."""
 
 from dataclasses import dataclass
 
@@ -59,7 +59,10 @@ class TrtllmRelease:
         return f"nv_trt_llm_{family}_{'statistics' if in_range(self.version, '==0.6.*') else 'metrics'}"
 
     def build_flags(self, context_tokens: int) -> list[str]:
-        """Paged KV cache, unpadded input and fused attention, which in-flight batching needs, are on by default."""
+        """Returns this release's flags for trtllm-build.
+
+        What in-flight batching needs (paged KV cache, unpadded input and fused attention) is on by default.
+        """
         length = "--max_seq_len" if in_range(self.version, ">=0.11") else "--max_output_len"
         # The repeated-token bug was in multi-block attention. From 0.12 the model's config turns that on.
         multi_block = ["--multi_block_mode", "enable"] if in_range(self.version, "<0.12") else []

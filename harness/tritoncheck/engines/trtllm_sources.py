@@ -1,4 +1,4 @@
-"""Upstream's model templates and Llama converter: the image's own, or else those of its release, from GitHub."""
+"""Gets upstream's model templates and Llama converter, from the image or else from its release on GitHub."""
 
 import io
 import shutil
@@ -27,7 +27,7 @@ CONVERTER_URL = "https://raw.githubusercontent.com/NVIDIA/TensorRT-LLM/{commit}/
 
 
 def downloaded_templates(inventory: Inventory) -> Path | None:
-    """None if the target has its own."""
+    """Returns the folder of downloaded templates, or None if the target has its own."""
     if TEMPLATES_IN_IMAGE in inventory.paths:
         return None
     commit, _ = _commits(inventory, TEMPLATES_IN_IMAGE)
@@ -47,7 +47,7 @@ def copy_from_target(source: str, site: ServerSite, destination: Path) -> None:
 
 
 def converter(inventory: Inventory) -> tuple[str, list[Path]]:
-    """Its path, and the folders to mount for it."""
+    """Returns the path of the checkpoint converter, and the folders to mount for it."""
     for path in CONVERTERS_IN_IMAGE:
         if path in inventory.paths:
             return path, []

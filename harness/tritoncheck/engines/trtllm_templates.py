@@ -1,4 +1,4 @@
-"""Filling in upstream's templates, of any release. A placeholder that a release lacks is simply not used."""
+"""Fills in upstream's templates, of any release. A placeholder that a release lacks is simply not used."""
 
 import json
 import shutil

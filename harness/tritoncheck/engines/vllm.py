@@ -1,4 +1,4 @@
-"""Triton's vLLM backend."""
+"""Writes models for Triton's vLLM backend."""
 
 import json
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from tritoncheck.text.dialects import VllmDialect
 
 @dataclass(frozen=True)
 class VllmBackend:
-    """The defaults describe 23.10, the first release."""
+    """Describes one release of the vLLM backend. The defaults describe 23.10, the first release."""
 
     completes_config: bool = False
     streams_deltas: bool = False
@@ -94,12 +94,12 @@ class Vllm(GpuEngine):
         return [self._deploy(llm, llms, site) for llm in llms]
 
     def _ignores_loopback(self, llm: Llm) -> bool:
-        """0.3 cannot be told its address, and nor can Ray, which starts the ranks until 0.5."""
+        """Tells whether vLLM cannot be kept on loopback. That is so in 0.3, and for Ray's ranks before 0.5."""
         return in_range(self.version() or "", "<0.5" if llm.ranks > 1 else "==0.3.*")
 
     @property
     def _patched(self) -> bool:
-        """A backend laid over the target's may be of any release."""
+        """Tells whether the user laid a backend over the target's, in which case its release is unknown."""
         return "vllm" in self.settings.backend
 
     def _deploy(self, llm: Llm, together: Sequence[Llm], site: ServerSite) -> ServedModel:

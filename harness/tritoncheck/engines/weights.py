@@ -1,4 +1,4 @@
-"""The model that a real engine serves: a folder, or a download from Hugging Face that is kept in the cache."""
+"""Finds the model that a real engine serves: a folder, or a cached download from Hugging Face."""
 
 import json
 import os
@@ -56,7 +56,7 @@ class Weights:
         return self.config.get("num_key_value_heads") or self.heads
 
     def kv_bytes_per_token(self, ranks: int) -> int:
-        """On each rank: a key and a value of 16-bit numbers for each of its heads in each layer."""
+        """Returns the KV cache that a token takes on one rank: a 16-bit key and value per head and layer."""
         head_size = self.config.get("head_dim") or self._number("hidden_size", "n_embd") // self.heads
         return 4 * head_size * max(1, self.kv_heads // ranks) * self._number("num_hidden_layers", "n_layer")
 
@@ -71,7 +71,7 @@ class Weights:
 
 
 def find(model: str | None) -> Weights:
-    """`model` is an absolute path or a name on Hugging Face, which is downloaded unless the cache has it."""
+    """Returns the weights at an absolute path, or of a name on Hugging Face, which is downloaded unless cached."""
     name = model or DEFAULT_MODEL
     if Path(name).is_absolute():
         if not Path(name).is_dir():
@@ -82,7 +82,7 @@ def find(model: str | None) -> Weights:
 
 
 def tokens_per_number(tokenizer_folder: Path) -> int:
-    """At most this many tokens in " 412,". Most tokenizers take digits singly; Llama 3's takes three at a time."""
+    """Returns the most tokens that " 412," takes. Most tokenizers take digits singly; Llama 3's takes three."""
     path = tokenizer_folder / "tokenizer.json"
     vocabulary = read_json(path).get("model", {}).get("vocab") if path.exists() else None
     whole = isinstance(vocabulary, dict) and all(str(number) in vocabulary for number in range(100, 1000))

@@ -1,1 +1,1 @@
-"""Which GPUs exist, which this job may use, and what is on them."""
+"""Finds out which GPUs exist, which this job may use, and what is on them."""

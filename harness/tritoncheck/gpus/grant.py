@@ -1,4 +1,4 @@
-"""Which of a machine's devices this job may use."""
+"""Decides which of a machine's devices this job may use."""
 
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
@@ -8,7 +8,7 @@ from tritoncheck.support.errors import BadInput
 
 
 def granted(devices: Sequence[Device], env: Mapping[str, str]) -> list[Device]:
-    """The devices that the user, Slurm or Kubernetes gave to this job, in the machine's order."""
+    """Returns the devices that the user, Slurm or Kubernetes gave to this job, in the machine's order."""
     container = env.get("NVIDIA_VISIBLE_DEVICES", "")
     if container.startswith(("GPU-", "MIG-")):
         # Numbers here would be the host's, and the container holds only those devices anyway.
@@ -22,7 +22,7 @@ def granted(devices: Sequence[Device], env: Mapping[str, str]) -> list[Device]:
 
 
 def chosen(spec: str, devices: Sequence[Device], env: Mapping[str, str]) -> list[Device]:
-    """The devices that `--gpus` names by index or UUID."""
+    """Returns the devices that `--gpus` names by index or UUID."""
     allowed = granted(devices, env) if "CUDA_VISIBLE_DEVICES" in env else devices
     named = {name: _named(devices, name) for name in _names(spec)}
     for name, matches in named.items():
@@ -42,7 +42,7 @@ def _names(text: str) -> list[str]:
 
 
 def _named(devices: Sequence[Device], name: str) -> list[Device]:
-    """A GPU in MIG mode stands for its slices."""
+    """Returns the devices that an index or the start of a UUID names. A GPU in MIG mode stands for its slices."""
     if name.isdecimal():
         return [device for device in devices if device.index == int(name)]
     identified = [

@@ -1,4 +1,4 @@
-"""Exclusive use of GPUs across workers, runs and users on one machine.
+"""Grants exclusive use of GPUs across workers, runs and users on one machine.
 
 A lease is a set of locked files named by UUID, so it ends when its holder dies. Waiters queue by ticket: a locked
 file that lists the devices that would suit them.
@@ -23,7 +23,7 @@ DRAIN_SECONDS = 30
 
 
 def shared_folder(name: str) -> Path:
-    """A folder that every job on this machine sees, whatever its TMPDIR, and may write to."""
+    """Returns a folder that every job on this machine sees, whatever its TMPDIR, and may write to."""
     root = Path(os.environ.get("TRITONCHECK_LOCKS") or "/tmp/tritoncheck-locks")
     for folder in (root, root / name):
         with suppress(FileExistsError):
@@ -33,7 +33,7 @@ def shared_folder(name: str) -> Path:
 
 
 class Lease:
-    """`count` of the `candidates`, all at once. Waits for as long as other leases hold them."""
+    """Takes `count` of the `candidates` all at once, waiting for as long as other leases hold them."""
 
     def __init__(self, machine: Machine, candidates: Sequence[Device], count: int, busy_seconds: float) -> None:
         self.machine = machine
@@ -159,7 +159,7 @@ class Lease:
 
     @staticmethod
     def _open(path: Path) -> int:
-        """Anyone may lock the file. Since anyone may also write to the folder, links are not followed."""
+        """Opens a file that any user may lock. Links are not followed, since any user may write to the folder."""
         umask = os.umask(0)
         try:
             return os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)

@@ -1,4 +1,4 @@
-"""The GPUs of a real or simulated machine, as NVML sees them."""
+"""Reads the GPUs of a real or simulated machine through NVML."""
 
 import json
 import os
@@ -37,7 +37,7 @@ class Device:
 
 @dataclass(frozen=True)
 class Usage:
-    """In bytes. None means that the driver does not say."""
+    """A device's memory use, in bytes. None means that the driver does not say."""
 
     used: int | None
     processes: dict[int, int | None]
@@ -79,7 +79,7 @@ class Machine:
     def _read(self) -> list[tuple[Device, Usage]]:
         assert self._reader.stdin and self._reader.stdout
         answers = self._reader.stdout.fileno()
-        with suppress(BrokenPipeError):  # reading tells
+        with suppress(BrokenPipeError):  # the read below reports a dead reader
             self._reader.stdin.write(b"\n")
         text = b""
         while not text.endswith(b"\n"):

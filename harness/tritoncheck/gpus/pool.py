@@ -1,4 +1,4 @@
-"""From `--gpus` and a check's needs to the devices that could serve it."""
+"""Finds the devices that could serve a check, from `--gpus` and the check's needs."""
 
 import os
 from collections.abc import Callable
@@ -46,7 +46,7 @@ class GpuPool:
 
     @cached_property
     def devices(self) -> list[Device]:
-        """Those that this job may use."""
+        """The devices that this job may use."""
         if self.disabled:
             return []
         try:
@@ -58,7 +58,7 @@ class GpuPool:
         return grant.chosen(self._spec, present, os.environ) if self._spec else grant.granted(present, os.environ)
 
     def offer(self, count: int, *, mig: bool, may_simulate: bool, optional: bool = False) -> Offer | None:
-        """None only if the GPU is `optional` and the check has to do without."""
+        """Returns the devices that could serve a check, or None if the GPU is `optional` and none suits."""
         if len(suitable := _suitable(self.devices, count, mig)) >= count:
             return Offer(self.machine, suitable)
         if may_simulate and not self._spec:
@@ -73,7 +73,7 @@ class GpuPool:
         raise NotRun(f"needs {wanted}, and this job has {len(suitable) or 'none'}")
 
     def describe(self) -> tuple[str | None, list[Gpu]]:
-        """The driver's version and this job's devices. A broken driver is for the checks that need it to report."""
+        """Returns the driver's version and this job's devices. A broken driver is left for the checks to report."""
         try:
             return self.machine.driver if self.devices else None, [self.machine.describe(d) for d in self.devices]
         except Infrastructure:

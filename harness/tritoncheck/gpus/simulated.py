@@ -1,4 +1,4 @@
-"""A machine of simulated GPUs: a folder that the library in fixtures/simulated_driver presents as NVIDIA's driver."""
+"""Simulates GPUs with a folder that the library in fixtures/simulated_driver presents as NVIDIA's driver."""
 
 import os
 import tempfile
@@ -22,14 +22,17 @@ DRIVER_NAMES = ("libcuda.so", "libcuda.so.1", "libnvidia-ml.so", "libnvidia-ml.s
 
 @dataclass(frozen=True)
 class SimulatedMachine:
-    """A server runs on it with LD_PRELOAD=library, library_dir in LD_LIBRARY_PATH and SIMGPU_DIR=folder."""
+    """A machine of simulated GPUs.
+
+    A server runs on it with LD_PRELOAD=library, library_dir in LD_LIBRARY_PATH and SIMGPU_DIR=folder.
+    """
 
     folder: Path
     library: Path
 
     @classmethod
     def create(cls, spec: str, folder: Path) -> "SimulatedMachine":
-        """The machine in `folder`, made if it is not there yet. `spec` is a number of GPUs, or "mig"."""
+        """Returns the machine in `folder`, made if it is not there yet. `spec` is a number of GPUs, or "mig"."""
         folder = folder.absolute()
         devices = _device_list(spec, folder.resolve())
         library = driver_library()
@@ -48,7 +51,7 @@ class SimulatedMachine:
         return self.library.parent
 
     def nvml_env(self) -> dict[str, str]:
-        """What to add to a child's environment so that pynvml reads this machine."""
+        """Returns the variables to add to a child's environment so that pynvml reads this machine."""
         search_path = filter(None, [str(self.library_dir), os.environ.get("LD_LIBRARY_PATH")])
         return {"LD_LIBRARY_PATH": os.pathsep.join(search_path), "SIMGPU_DIR": str(self.folder)}
 
@@ -58,7 +61,7 @@ def driver_library() -> Path:
 
 
 def _device_list(spec: str, folder: Path) -> str:
-    """The text that machine.c reads."""
+    """Returns the list of devices in the form that machine.c reads."""
     gpu = ("GPU", GPU_MIB, GPU_NAME)
     machines = {str(count): [gpu] * count for count in range(1, MAX_GPUS + 1)}
     machines["mig"] = [gpu] + [("MIG", SLICE_MIB, SLICE_NAME)] * SLICES

@@ -1,4 +1,4 @@
-"""One reply of text, however it was asked for."""
+"""Holds one reply of text, however it was asked for."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass
 class Completion:
-    """Times are in seconds on one clock, and are measured only under load."""
+    """A model's reply to one prompt. Times are in seconds on one clock, and are measured only under load."""
 
     prompt: str
     text: str = ""  # without the prompt

@@ -26,7 +26,10 @@ HALF_CHARACTER = "\ufffd"  # What is left when a token limit falls inside a char
 
 @dataclass(frozen=True)
 class Degeneration:
-    """What is wrong with a reply. `observed[start:end]` is the place, which is empty where text is missing."""
+    """Describes what is wrong with a reply.
+
+    `observed[start:end]` is the place, which is empty where text is missing.
+    """
 
     kind: Literal["empty", "loop", "cut_short", "cross_talk"]
     start: int
@@ -38,7 +41,7 @@ class Degeneration:
 
 
 def degeneration(observed: str, baseline: str, others: Iterable[str] = ()) -> Degeneration | None:
-    """What is wrong with `observed`, or None if it is healthy.
+    """Returns what is wrong with `observed`, or None if it is healthy.
 
     `baseline` is the reply to the same prompt when run alone, and `others` are the baselines of other prompts.
     A reply may differ from its baseline and still be healthy, because greedy text drifts under batching.
@@ -67,7 +70,10 @@ def _loop(observed: str, baseline: str) -> Degeneration | None:
 
 
 def _is_loop(run: Repetition, text: str) -> bool:
-    """A model rarely leaves a true loop, so a run that ends before the text does has to be longer to count."""
+    """Tells whether a repetition is a loop.
+
+    A model rarely leaves a true loop, so a run that ends before the text does has to be longer to count.
+    """
     if _reaches_end(run, text):
         return (run.repeats >= 12) or (run.repeats >= 6 and run.length >= 24) or (run.repeats >= 3 and run.length >= 60)
     if not any(character.isalpha() or character == "\n" for character in run.unit):
@@ -80,7 +86,7 @@ def _reaches_end(run: Repetition, text: str) -> bool:
 
 
 class _Habits:
-    """How the baseline repeats itself: a prompt may ask for repetition, and a weak model loops unaided."""
+    """Describes how the baseline repeats itself: a prompt may ask for repetition, and a weak model loops unaided."""
 
     def __init__(self, baseline: str, fork: int) -> None:
         self.baseline = baseline
@@ -117,7 +123,7 @@ class _Habits:
 
 
 class _Shape(NamedTuple):
-    """What a short unit looks like, so that " la" resembles " die", and neither "!" nor "港"."""
+    """Describes what a short repeated unit looks like, so that " la" resembles " die" but not "!" or "港"."""
 
     width: int
     categories: frozenset[str]
@@ -131,7 +137,7 @@ def _shape(unit: str) -> _Shape:
 
 
 def _settles_at(loop: Repetition) -> int:
-    """From here on, a model is too sure of its loop to drift out of it."""
+    """Returns the position from which a model is too sure of its loop to drift out of it."""
     return loop.start + len(loop.unit) * (2 if _is_phrase(loop.unit) else 4)
 
 
@@ -140,12 +146,13 @@ def _is_phrase(unit: str) -> bool:
 
 
 def _letters(unit: str) -> str:
-    """The same for a unit wherever in its cycle the run began."""
+    """Returns a key for a repeated unit that is the same wherever in its cycle the run began."""
     return "".join(sorted(unit))
 
 
 def _cross_talk(observed: str, baseline: str, others: list[str]) -> Degeneration | None:
-    for start, end in _foreign_spans(observed, baseline, others):
+    if span := next(_foreign_spans(observed, baseline, others), None):
+        start, end = span
         return Degeneration("cross_talk", start, end, f"has another prompt's answer {quoted(observed[start:end], 40)}")
     return None
 
@@ -170,7 +177,7 @@ def _foreign_spans(observed: str, baseline: str, others: list[str]) -> Iterator[
 
 
 def _blank_out(text: str, own: str) -> str:
-    """`text`, with NUL in place of each passage that `own` has too."""
+    """Returns `text` with NUL in place of each passage that `own` has too."""
     width = OWN_TEXT_WIDTH
     known = {hash(own[i : i + width]) for i in range(len(own) - width + 1)}
     characters = list(text)

@@ -1,4 +1,4 @@
-"""What a judgement gives back."""
+"""Defines the findings that every judge returns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from tritoncheck.support.errors import CouldNotAsk, NotRun
 
 
 class SeveralFindings(AssertionError):
-    """Each counts by itself, so that a waiver for one kind hides no other."""
+    """Carries several failures. Each counts by itself, so that a waiver for one kind hides no other."""
 
     def __init__(self, exceptions: Sequence[Exception]) -> None:
         super().__init__("\n".join(map(str, exceptions)))
@@ -18,7 +18,7 @@ class SeveralFindings(AssertionError):
 class Findings:
     problems: list[AssertionError] = field(default_factory=list)  # the target misbehaved; the class is the kind
     unasked: list[str] = field(default_factory=list)  # a model gave nothing that could be judged
-    unknowns: list[str] = field(default_factory=list)  # this machine or this scene does not allow a verdict
+    unknowns: list[str] = field(default_factory=list)  # this machine or this setup does not allow a verdict
     notes: list[str] = field(default_factory=list)
 
     def add(self, other: "Findings") -> None:
@@ -29,7 +29,9 @@ class Findings:
 
     def raise_unless_right(self) -> None:
         found: list[Exception] = [*self.problems]
-        found += [CouldNotAsk("\n".join(self.unasked))] if self.unasked else []
-        found += [NotRun("\n".join(self.unknowns))] if self.unknowns else []
+        if self.unasked:
+            found.append(CouldNotAsk("\n".join(self.unasked)))
+        if self.unknowns:
+            found.append(NotRun("\n".join(self.unknowns)))
         if found:
             raise SeveralFindings(found) if self.problems and found[1:] else found[0]

@@ -1,4 +1,4 @@
-"""The GPU memory that each model holds, which is the evidence for its placement."""
+"""Describes the GPU memory that each model holds, which is the evidence for its placement."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Whether replies stay right as the load rises."""
+"""Judges whether replies stay right as the load rises."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from tritoncheck.record.schema import BadReply, LoadStep
 from tritoncheck.support.failures import CrossTalk, CutShort, Looping, NoAnswer, Refused, WrongAnswer
 from tritoncheck.support.wording import quoted
 
-RECURS = 3  # a soft sign has to show on this many different prompts
+RECURS = 3  # a flaw that could be mere drift counts once it shows on this many different prompts
 CLIENT_BOUND = 0.85  # of one core
 _SAME_OPENING = 8
 _KINDS = {"empty": WrongAnswer, "loop": Looping, "cut_short": CutShort, "cross_talk": CrossTalk}
@@ -50,7 +50,7 @@ class _Flaw:
 
 
 def usable_baselines(questions: Sequence[Question], alone: LoadLevel) -> dict[str, str]:
-    """By prompt. Where no answer is known, a baseline that loops or is empty says nothing, so it is dropped."""
+    """Returns each prompt's reply when sent alone. One that loops or is empty is dropped unless the answer is known."""
     known = {question.prompt for question in questions if question.answer is not None}
     return {
         reply.prompt: reply.text
@@ -60,7 +60,7 @@ def usable_baselines(questions: Sequence[Question], alone: LoadLevel) -> dict[st
 
 
 def judge_baseline(run: LoadRun) -> tuple[Findings, list[BadReply]]:
-    """A server that is compared only with itself would pass when it is always wrong."""
+    """Judges the replies that were sent alone. Otherwise a server that is always wrong would agree with itself."""
     questions = {question.prompt: question for question in run.questions}
     flaws = []
     for reply in run.alone.replies:
@@ -84,21 +84,24 @@ def judge_load(run: LoadRun) -> tuple[Findings, list[BadReply], list[LoadStep]]:
         return findings, examples, [_measure(run.alone, len(examples))]
     baselines = usable_baselines(run.questions, run.alone)
     questions = {question.prompt: question for question in run.questions}
-    steps = [(f"at {step.concurrency} at once", step) for step in run.steps]
-    steps += [("after the load", run.afterwards)] if run.afterwards else []
-    flaws_by_step = [
-        [flaw for r in step.replies if (flaw := _flaw(r, when, questions[r.prompt], baselines))] for when, step in steps
+    levels = [(f"at {level.concurrency} at once", level) for level in run.steps]
+    if run.afterwards:
+        levels.append(("after the load", run.afterwards))
+    flaws_by_level = [
+        [flaw for r in level.replies if (flaw := _flaw(r, when, questions[r.prompt], baselines))]
+        for when, level in levels
     ]
-    flaws = [flaw for found in flaws_by_step for flaw in found]
+    flaws = [flaw for found in flaws_by_level for flaw in found]
     known = all(question.answer is not None for question in run.questions)
-    findings = _weigh(run, steps, flaws, RECURS if known else max(RECURS, len(baselines) // 2), enough=len(baselines))
-    measured = [_measure(run.alone, 0), *(_measure(s, len(f)) for s, f in zip(run.steps, flaws_by_step, strict=False))]
+    findings = _weigh(run, levels, flaws, RECURS if known else max(RECURS, len(baselines) // 2), enough=len(baselines))
+    measured = [_measure(run.alone, 0)]
+    measured += [_measure(level, len(found)) for level, found in zip(run.steps, flaws_by_level, strict=False)]
     _qualify(run, findings, measured, known, len(baselines))
     return findings, _examples(flaws, baselines) if findings.problems else [], measured
 
 
 def _qualify(run: LoadRun, findings: Findings, measured: Sequence[LoadStep], known: bool, usable: int) -> None:
-    """What limits the meaning of a pass."""
+    """Adds to the findings whatever limits the meaning of a pass, such as a batch that never filled."""
     peak = max(step.peak_in_flight for step in measured)
     if not usable:
         findings.unasked.append(f"{run.model}: every prompt's reply loops or is empty even alone. Give [[prompts]].")
@@ -142,19 +145,23 @@ def _wrong(reply: Completion, question: Question, when: str, hard: bool) -> _Fla
 
 
 def _weigh(
-    run: LoadRun, steps: Sequence[tuple[str, LoadLevel]], flaws: Sequence[_Flaw], recurs: int, enough: int | None = None
+    run: LoadRun,
+    levels: Sequence[tuple[str, LoadLevel]],
+    flaws: Sequence[_Flaw],
+    recurs: int,
+    enough: int | None = None,
 ) -> Findings:
     findings = Findings()
-    for when, step in steps:
-        if step.stalled_for is not None:
-            waiting = sum(reply.sent is not None and reply.ended is None for reply in step.replies)
-            stall = f"stalled {when}: no token for {step.stalled_for:g} s, with {waiting} waiting"
+    for when, level in levels:
+        if level.stalled_for is not None:
+            waiting = sum(reply.sent is not None and reply.ended is None for reply in level.replies)
+            stall = f"stalled {when}: no token for {level.stalled_for:g} s, with {waiting} waiting"
             findings.problems.append(NoAnswer(f"{run.model}: the server {stall}."))
     soft = [flaw for flaw in flaws if not flaw.hard]
     # With fewer prompts than that, a sign that shows on all of them is as much as can recur.
     recurring = len({flaw.reply.prompt for flaw in soft}) >= max(min(recurs, enough or len(run.questions)), 1)
-    counted = [flaw for flaw in flaws if flaw.hard] + soft * recurring
-    total = sum(len(step.replies) for _, step in steps)
+    counted = [flaw for flaw in flaws if flaw.hard] + (soft if recurring else [])
+    total = sum(len(level.replies) for _, level in levels)
     for kind in dict.fromkeys(flaw.kind for flaw in counted):
         alike = [flaw for flaw in counted if flaw.kind is kind]
         how_many = f"{len(alike)} of {total} are bad"
@@ -178,21 +185,21 @@ def _examples(flaws: Sequence[_Flaw], baselines: Mapping[str, str]) -> list[BadR
     ]
 
 
-def _measure(step: LoadLevel, bad_replies: int) -> LoadStep:
-    sent = [(reply, reply.sent) for reply in step.replies if reply.sent is not None]
+def _measure(level: LoadLevel, bad_replies: int) -> LoadStep:
+    sent = [(reply, reply.sent) for reply in level.replies if reply.sent is not None]
     latencies = [reply.ended - start for reply, start in sent if reply.ended is not None]
     first_tokens = [reply.first_token - start for reply, start in sent if reply.first_token is not None]
     changes = sorted([(start, 1) for _, start in sent] + [(r.ended, -1) for r, _ in sent if r.ended is not None])
     return LoadStep(
-        concurrency=step.concurrency,
+        concurrency=level.concurrency,
         replies=len(latencies),
         bad_replies=bad_replies,
         peak_in_flight=max(accumulate(change for _, change in changes), default=0),
         first_token_seconds=median(first_tokens) if first_tokens else None,
         latency_seconds=median(latencies) if latencies else None,
         worst_latency_seconds=max(latencies, default=None),
-        tokens_per_second=sum(reply.tokens for reply in step.replies) / step.seconds,
-        client_bound=step.client_cpu_seconds > CLIENT_BOUND * step.seconds,
+        tokens_per_second=sum(reply.tokens for reply in level.replies) / level.seconds,
+        client_bound=level.client_cpu_seconds > CLIENT_BOUND * level.seconds,
     )
 
 

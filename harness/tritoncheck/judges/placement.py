@@ -1,4 +1,4 @@
-"""Whether each model's memory is on the GPUs where it was wanted."""
+"""Judges whether each model's memory is on the GPUs where it was wanted."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,7 @@ LEAST_PART_OF_A_FAIR_SHARE = 0.6
 
 
 def judge_placement(memory: GpuMemory, wanted: Mapping[str, Sequence[int]]) -> tuple[Findings, list[Placement]]:
-    """`wanted` has, for each model, the GPU of each of its instances or ranks."""
+    """Judges where each model's memory is. `wanted` has, for each model, the GPU of each of its instances or ranks."""
     findings, placements = Findings(), []
     for name, gpus in wanted.items():
         model, problems_before = memory.models[name], len(findings.problems)
@@ -44,7 +44,10 @@ def _name(number: int, uuid: str, leased: Sequence[str]) -> str:
 
 
 def _homes(holdings: Sequence[Holding], nets: Sequence[Mapping[int, int]], gpus: Sequence[int]) -> list[list[int]]:
-    """Ranks are told apart by number. Instances are alike, so each may claim any GPU that is still unclaimed."""
+    """Returns the GPUs on which each holding belongs.
+
+    Ranks are told apart by number. Instances are alike, so each may claim any GPU that is still unclaimed.
+    """
     if len(holdings) != len(gpus):
         return [sorted(set(gpus))] * len(holdings)
     if holdings[0].is_rank:
@@ -83,7 +86,7 @@ def _judge_holding(placement: Placement, model: ModelMemory, names: Sequence[str
 def _judge_spread(
     model: str, nets: Sequence[Mapping[int, int]], gpus: Sequence[int], names: Sequence[str], findings: Findings
 ) -> None:
-    """Where instances or ranks cannot be told apart, each GPU must still hold about its share."""
+    """Checks that each GPU holds about its share, where instances or ranks cannot be told apart."""
     if len(nets) == len(gpus):
         return
     total = sum(sum(net.values()) for net in nets)

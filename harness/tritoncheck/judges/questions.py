@@ -1,4 +1,4 @@
-"""Prompts whose right answer is known.
+"""Makes prompts whose right answer is known, and judges the answers.
 
 A model that is shown `412, 413, 414,` goes on ` 415, 416,`, at any length and whatever else is in its batch. Each
 prompt has its own range of numbers, so a reply shows whose it is.
@@ -30,7 +30,7 @@ class Question:
     reply_tokens: int = 0  # how many are asked for
 
     def is_cut_short(self, reply: str) -> bool:
-        """Whether a count has fewer numbers than its tokens must hold, in any tokenizer. One may be missing."""
+        """Tells whether a count has fewer numbers than its tokens must hold in any tokenizer, less one."""
         return self.endless and reply.count(",") < self.reply_tokens // MOST_TOKENS_PER_NUMBER - 1
 
     def starts_right(self, reply: str) -> bool:
@@ -58,7 +58,7 @@ def counting(index: int, numbers: int = SHORT_NUMBERS, *, known: bool = True, re
 
 
 def for_load(tokens_per_number: int, context_tokens: int | None, reply_tokens: int, *, known: bool) -> list[Question]:
-    """Sixteen prompts. Every fourth is long, or as long as the context allows."""
+    """Returns sixteen prompts. Every fourth is long, or as long as the context allows."""
     long = math.ceil(LONG_TOKENS / tokens_per_number)
     room = (context_tokens - reply_tokens - 8) // MOST_TOKENS_PER_NUMBER if context_tokens else long
     lengths = [max(min(long if index % 4 == 3 else SHORT_NUMBERS, room), 2) for index in range(16)]
@@ -96,5 +96,5 @@ def request_advice(model: str) -> str:
 
 
 def _bare(text: str) -> str:
-    """Some streaming decoders drop the space before each token."""
+    """Removes all white space, since some streaming decoders drop the space before each token."""
     return "".join(text.split())

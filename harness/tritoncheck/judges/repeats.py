@@ -7,7 +7,7 @@ SMALLEST_PROBE = 8
 
 
 class Repetition(NamedTuple):
-    """`text[start:end]` is `unit` over and over, perhaps ending part of the way through it."""
+    """Says that `text[start:end]` is `unit` over and over, perhaps ending part of the way through it."""
 
     start: int
     end: int
@@ -23,7 +23,7 @@ class Repetition(NamedTuple):
 
 
 def runs(text: str) -> list[Repetition]:
-    """The runs of two or more repeats, in order. Those under 16 characters or three repeats may be missed.
+    """Returns the runs of two or more repeats, in order. Those under 16 characters or three repeats may be missed.
 
     A piece of a run turns up again one unit later. Pieces of doubling size find units of any length.
     """
@@ -47,7 +47,7 @@ def runs(text: str) -> list[Repetition]:
 
 
 def shared_stretches(text: str, sources: Iterable[str], length: int) -> Iterator[tuple[int, int]]:
-    """The spans of `text`, at least `length` long, that are also in one of `sources`."""
+    """Yields the spans of `text`, at least `length` long, that are also in one of `sources`."""
     # However a stretch of that length lies in its source, it covers one of these pieces.
     step = length // 3
     size = length - step + 1
@@ -70,14 +70,14 @@ def common_prefix(a: str, b: str) -> int:
 
 
 def _match_around(a: str, i: int, b: str, j: int) -> tuple[int, int]:
-    """The widest span of `a` around `i` that agrees with `b` around `j`."""
+    """Returns the widest span of `a` around `i` that agrees with `b` around `j`."""
     before = _reach(lambda near, far: a[i - far : i - near] == b[j - far : j - near], min(i, j))
     after = _reach(lambda near, far: a[i + near : i + far] == b[j + near : j + far], min(len(a) - i, len(b) - j))
     return i - before, i + after
 
 
 def _reach(agrees: Callable[[int, int], bool], limit: int) -> int:
-    """How far agreement goes, found in strides so that the comparing is done in C."""
+    """Returns how far two texts agree. It advances in strides, so that the comparing is done in C."""
     reached, stride = 0, 1
     while stride:
         if reached + stride <= limit and agrees(reached, reached + stride):

@@ -1,4 +1,4 @@
-"""Whether MPI ranks stopped without leaving UCX requests or messages behind."""
+"""Judges whether MPI ranks stopped without leaving UCX requests or messages behind."""
 
 import re
 from dataclasses import dataclass
@@ -20,7 +20,10 @@ class Shutdown:
 
 
 def judge_ucx(shutdown: Shutdown) -> Findings:
-    """Silence proves nothing if UCX was not in use, was told to keep quiet, or was killed before it could speak."""
+    """Fails on UCX warnings or an unclean exit.
+
+    Silence proves nothing if UCX was not in use, was told to keep quiet, or was killed before it could warn.
+    """
     findings = Findings()
     warnings = [line.strip() for line in shutdown.log.splitlines() if re.search(UCX_LEFTOVER, line)]
     using_ucx = len(set(_UCX_IN_USE.findall(shutdown.log)))

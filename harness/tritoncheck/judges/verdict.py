@@ -1,4 +1,4 @@
-"""From all that happened in a check to its verdict. The order of the events never matters."""
+"""Decides a check's verdict from all that happened in it. The order of the events never matters."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,1 +1,1 @@
-"""The models that a server is given: those that a case writes, and those in the user's repository."""
+"""Puts models into a server's repository: those that a case writes, and those in the user's repository."""

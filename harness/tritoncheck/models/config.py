@@ -1,4 +1,4 @@
-"""`config.pbtxt`, read and written through Triton's own protobuf so that values stay values."""
+"""Reads and writes `config.pbtxt` through Triton's own protobuf, so that no value needs quoting by hand."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 
 def write_config(model_folder: Path, fields: Mapping[str, Any]) -> None:
-    """`fields` has the shape of the config's JSON form, except that `parameters` maps names to plain values."""
+    """Writes `config.pbtxt` from the config's JSON form, except that `parameters` maps names to plain values."""
     from google.protobuf import json_format, text_format
     from tritonclient.grpc.model_config_pb2 import ModelConfig
 
@@ -17,7 +17,7 @@ def write_config(model_folder: Path, fields: Mapping[str, Any]) -> None:
 
 
 def steps_of(config: Any) -> list[str]:
-    """The models that an ensemble, or TensorRT-LLM's BLS model, passes its requests through."""
+    """Returns the models that an ensemble, or TensorRT-LLM's BLS model, passes its requests through."""
     if "accumulate_tokens" not in config.parameters:
         return [step.model_name for step in config.ensemble_scheduling.step]
     named = config.parameters.get("tensorrt_llm_model_name")
@@ -33,7 +33,7 @@ def config_from_json(fields: Mapping[str, Any]) -> Any:
 
 
 def parse_config(text: str) -> Any:
-    """A `ModelConfig`. Fields that only a newer Triton knows are skipped; bad syntax raises ValueError."""
+    """Parses a `ModelConfig`. Fields that only a newer Triton knows are skipped; bad syntax raises ValueError."""
     from google.protobuf import text_format
     from tritonclient.grpc.model_config_pb2 import ModelConfig
 

@@ -23,7 +23,7 @@ class PrivateCopy:
 
 
 def copy_models(models: Sequence[Path], repository: Path, can_overlay: Callable[[Path], bool]) -> PrivateCopy:
-    """A link becomes what it points to. Large files come through an overlay or a reflink where the machine has one."""
+    """Copies the models, following links. Large files come through an overlay or a reflink where possible."""
     made, folders, files = PrivateCopy(), {}, {}
     for model in models:
         real = model.resolve()

@@ -1,4 +1,4 @@
-"""A `model.py` from a function or class in a case's file, with the imports, constants and helpers that it names."""
+"""Generates a `model.py` from a case's function or class, with the imports, constants and helpers that it uses."""
 
 import ast
 import inspect
@@ -38,7 +38,7 @@ def python_source(code: Callable[..., Any] | str) -> str:
 
 
 def _definitions(code: Any, defined: set[str]) -> Iterator[str]:
-    """What `code` names, and then `code` itself."""
+    """Yields the source of everything that `code` refers to, and then the source of `code` itself."""
     if code.__name__ == "<lambda>":
         raise BadInput("A model's code has to be a `def`, a class or text, not a lambda.")
     source = textwrap.dedent(inspect.getsource(code)).rstrip()
@@ -54,7 +54,8 @@ def _definitions(code: Any, defined: set[str]) -> Iterator[str]:
             yield f"{name} = {_literal(name, value)}"
         elif value.__module__ == code.__module__:
             yield from _definitions(value, defined)
-            yield from [f"{name} = {value.__name__}"] * (name != value.__name__)
+            if name != value.__name__:
+                yield f"{name} = {value.__name__}"
         else:
             yield f"from {value.__module__} import {value.__name__} as {name}"
     yield source

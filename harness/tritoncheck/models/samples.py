@@ -11,7 +11,7 @@ MOST_MADE_UP_NUMBERS, MOST_MADE_UP_STRINGS = 1 << 24, 1 << 20  # in one request
 
 
 def made_up(metadata: Mapping[str, Any], config: Any) -> dict[str, Any]:
-    """Ones in the smallest shape that each required input allows."""
+    """Returns a value for each required input: ones, in the smallest shape that the input allows."""
     import numpy as np
     from tritonclient.utils import triton_to_np_dtype
 

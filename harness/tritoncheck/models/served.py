@@ -1,4 +1,4 @@
-"""What is known of a model once it has been written into a server's repository."""
+"""Describes a model that has been written into a server's repository."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,10 +7,18 @@ from typing import Literal
 
 from tritoncheck.text.route import TextRoute
 
+# Without these variables, ranks listen at the machine's own address.
+ON_LOOPBACK = {
+    "GLOO_SOCKET_IFNAME": "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "HOST_IP": "127.0.0.1",  # its name in vLLM 0.4.0
+}
+
 
 @dataclass(frozen=True)
 class Mpi:
-    """One tritonserver per rank, under `mpirun`. Only rank 0 serves requests."""
+    """Describes how to run one tritonserver per rank under `mpirun`. Only rank 0 serves requests."""
 
     ranks: int
     options: Sequence[str] = ()  # for mpirun
@@ -33,23 +41,14 @@ class ServedModel:
     env: Mapping[str, str] = field(default_factory=dict)
     mounts: Sequence[Path] = ()  # read-only
     auto_complete: bool = True  # turning it off saves a second for each Python model
-    opens_ports: bool = False  # it listens on all interfaces, so it has to be fenced in
+    opens_ports: bool = False  # it listens on all interfaces, so it has to be kept off the network
     start_seconds: float = 600  # this long without progress is a hang
     notes: Sequence[str] = ()
     overlays: Mapping[Path, Path] = field(default_factory=dict)  # by folder in the repository, the one under it
-    cannot_be_prompted: str | None = None  # why not, if it is a text model all the same
-
-
-# Left to themselves, ranks meet at the machine's own address.
-ON_LOOPBACK = {
-    "GLOO_SOCKET_IFNAME": "lo",
-    "NCCL_SOCKET_IFNAME": "lo",
-    "VLLM_HOST_IP": "127.0.0.1",
-    "HOST_IP": "127.0.0.1",  # its name in vLLM 0.4.0
-}
+    cannot_be_prompted: str | None = None  # the reason, for a text model that lacks an input
 
 
 def mounts_for(folder: Path) -> list[Path]:
-    """The folder, and those that its links lead to: a snapshot in Hugging Face's own cache holds only links."""
+    """Returns the folder and those that its links lead to, since a Hugging Face snapshot holds only links."""
     linked = {path.resolve().parent for path in folder.rglob("*") if path.is_symlink() and path.exists()}
     return [folder, *sorted(parent for parent in linked if not parent.is_relative_to(folder))]

@@ -1,4 +1,4 @@
-"""Where a server's text models come from: an engine, or the user's own repository."""
+"""Defines where a server's text models come from: an engine, or the user's own repository."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -45,7 +45,7 @@ class Tool(Protocol):
 
 @dataclass(frozen=True)
 class ServerSite:
-    """The server that is about to start. Every path here is the same inside a container."""
+    """Describes the server that is about to start. Every path here is the same inside a container."""
 
     repository: Path
     gpus: Sequence[Gpu]  # in the server's order; empty on a CPU

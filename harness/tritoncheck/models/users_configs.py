@@ -1,4 +1,4 @@
-"""What the configs of a user's model repository say, before any server starts."""
+"""Reads the configs of a user's model repository, before any server starts."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -56,7 +56,7 @@ class UserModel:
 
     @property
     def paths(self) -> list[Path]:
-        """The absolute paths that it will read."""
+        """The absolute paths that this model will read."""
         named = [*map(self.parameter, _PATH_PARAMETERS), *map(self.engine_arguments.get, ("model", "tokenizer"))]
         return [Path(text) for text in named if isinstance(text, str) and text.startswith("/")]
 
@@ -72,7 +72,7 @@ class UserModel:
         return value if isinstance(value, int) and value > 0 else None
 
     def pinned_by_instance_group(self, visible: int) -> list[int]:
-        """The GPU of each instance."""
+        """Returns the GPU that `instance_group` gives each instance."""
         return [
             gpu
             for group in self.config.instance_group
@@ -81,7 +81,7 @@ class UserModel:
         ]
 
     def gpus(self, ranks: int, visible: int) -> list[int]:
-        """Where each instance or rank belongs. Empty for a CPU model, and where the config leaves it open."""
+        """Returns the GPU of each instance or rank, or nothing for a CPU model or a config that does not say."""
         kinds = {group.kind for group in self.config.instance_group}
         listed = self.parameter("gpu_device_ids") or self.parameter("GPU_DEVICE_IDS")
         # The LLM API reads the list only for several instances.
@@ -106,10 +106,11 @@ class UserModel:
 
 
 def read_repository(repository: Path) -> list[UserModel]:
-    """In the order that they can load: an ensemble comes after its steps."""
+    """Returns the repository's models in an order in which they can load: an ensemble comes after its steps."""
     if (repository / "config.pbtxt").exists():
         raise BadInput(f"{repository} is one model. --model-repository takes the folder that holds the models.")
-    for link in (path for path in repository.iterdir() if not path.exists() and not path.name.startswith(".")):
+    dangling = (path for path in repository.iterdir() if not path.exists() and not path.name.startswith("."))
+    if link := next(dangling, None):
         raise BadInput(f"{link} is a link to {link.readlink()}, which does not exist. It may be a missing model.")
     folders = [path for path in sorted(repository.iterdir()) if path.is_dir() and not path.name.startswith(".")]
     models = [_read_model(folder) for folder in folders if folder.name not in ("__pycache__", "lost+found")]
@@ -123,7 +124,7 @@ def read_repository(repository: Path) -> list[UserModel]:
 
 
 def _read_model(folder: Path) -> UserModel:
-    """Whether a faulty file is fatal is for Triton to say."""
+    """Reads one model's config files. A faulty file raises nothing, since Triton decides whether it is fatal."""
     arguments = {}
     for file in (*folder.glob("config.pbtxt"), *folder.glob("*/model.json"), *folder.glob("*/model.yaml")):
         with suppress(OSError, ValueError):

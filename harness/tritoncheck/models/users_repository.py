@@ -1,4 +1,4 @@
-"""The user's own model repository, as the source of a server's models."""
+"""Serves the user's own model repository in place of an engine's models."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -19,6 +19,7 @@ from tritoncheck.text.route import Dialect, TextRoute
 
 NO_USAGE_REPORTS = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
 VLLM_DEFAULT_BATCH = 256
+_EXISTS = '[ ! -e "$1" ] || echo yes'
 
 
 class UsersRepository(ModelSource):
@@ -26,7 +27,7 @@ class UsersRepository(ModelSource):
 
     @cached_property
     def models(self) -> list[UserModel]:
-        """All of them, or those that the user's own --load-model flags name, with their steps."""
+        """The models to serve: all of them, or those that the user's own --load-model flags name, with their steps."""
         assert self.settings.model_repository
         models = read_repository(self.settings.model_repository)
         named = {flag.partition("=")[2] for flag in self.settings.server.flags if flag.startswith("--load-model=")}
@@ -60,8 +61,8 @@ class UsersRepository(ModelSource):
     def deploy(self, llms: Sequence[Llm], site: ServerSite) -> list[ServedModel]:
         mounts = [mount for model in self.models for mount in self._mounts(model, site)]
         copy = copy_models([model.folder for model in self.models], site.repository, site.can_overlay)
-        deployed = [self._deployed(model, site, [*mounts, *copy.read_only]) for model in self.models]
-        return [replace(model, overlays=copy.overlays) for model in deployed]
+        served = [self._served_model(model, site, [*mounts, *copy.read_only]) for model in self.models]
+        return [replace(model, overlays=copy.overlays) for model in served]
 
     def settle(self, served: Sequence[ServedModel], read_config: Callable[[str], Any]) -> list[ServedModel]:
         """Finds the text models in the configs that the running server has completed."""
@@ -91,9 +92,9 @@ class UsersRepository(ModelSource):
         if missing:
             why = f"{model.name} takes a prompt, but also requires {missing[0]}. Give that input under [requests]."
             return replace(model, cannot_be_prompted=why)
-        return replace(model, text=self._text(model.name, dialect, configs))
+        return replace(model, text=self._text_route(model.name, dialect, configs))
 
-    def _deployed(self, model: UserModel, site: ServerSite, mounts: Sequence[Path]) -> ServedModel:
+    def _served_model(self, model: UserModel, site: ServerSite, mounts: Sequence[Path]) -> ServedModel:
         gpus, notes = self._gpus(model, len(site.gpus)), []
         if model.backend == "vllm" and gpus and not site.confined:
             raise NotRun(f"vLLM could move {model.name} to a GPU that is not this job's. Use the docker runtime")
@@ -128,7 +129,7 @@ class UsersRepository(ModelSource):
         return model.gpus(spans, visible)
 
     def _mounts(self, model: UserModel, site: ServerSite) -> list[Path]:
-        """A missing backend or path is reported now, not at the end of a long load."""
+        """Returns the folders to mount for a model. A missing backend or path raises now, not after a long load."""
         brings_its_own = any(model.folder.glob(f"**/libtriton_{model.backend}.so"))
         if model.backend and model.backend not in self.inventory.backends and not brings_its_own:
             present = ", ".join(self.inventory.backends) or "none"
@@ -152,7 +153,7 @@ class UsersRepository(ModelSource):
                 return mount.source / path.relative_to(mount.inside)
         return path
 
-    def _text(self, name: str, dialect: Dialect, configs: Mapping[str, Any]) -> TextRoute:
+    def _text_route(self, name: str, dialect: Dialect, configs: Mapping[str, Any]) -> TextRoute:
         config = configs[name]
         parts = [model for model in self.models if model.name in (name, *self._steps(name))]
         sizes = [engine.batch_size for engine in self.built]
@@ -171,6 +172,3 @@ class UsersRepository(ModelSource):
 
     def _steps(self, name: str) -> list[str]:
         return [step for model in self.models if model.name == name for step in model.steps]
-
-
-_EXISTS = '[ ! -e "$1" ] || echo yes'

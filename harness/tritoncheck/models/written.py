@@ -1,4 +1,4 @@
-"""Models that a case writes itself."""
+"""Defines the models that a case writes itself."""
 
 import re
 import time
@@ -21,7 +21,7 @@ _TENSOR = re.compile(r"(?:TYPE_)?(?P<type>[A-Z0-9]+)(?:\[(?P<dims>-?\d+(?:, *-?\
 
 
 class Model:
-    """A folder in a repository. `config` has fields of `config.pbtxt`, and `pbtxt` is text to add to them."""
+    """A model's folder in a repository. `config` has fields of `config.pbtxt`, and `pbtxt` is text to add to them."""
 
     def __init__(
         self,
@@ -127,7 +127,7 @@ class Echo(Python):
 
 @dataclass(frozen=True)
 class Step:
-    """Each map goes from a tensor of the step's model to one of the ensemble."""
+    """One step of an ensemble. `inputs` and `outputs` map the model's tensor names to the ensemble's."""
 
     model: str
     inputs: Mapping[str, str]

@@ -1,1 +1,1 @@
-"""Where a server runs. Runtimes know nothing of models."""
+"""Runs programs as processes or in containers. Runtimes know nothing of models."""

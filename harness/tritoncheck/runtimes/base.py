@@ -1,4 +1,4 @@
-"""What every runtime offers: it runs a program, either from this machine's files or in an image."""
+"""Defines a runtime, which runs a program, either from this machine's files or in an image."""
 
 import signal
 import tempfile
@@ -29,7 +29,7 @@ class Overlay:
 
     @classmethod
     def prepared(cls, lower: Path, folder: Path, scratch: Path) -> "Overlay":
-        """The options name links, since they cannot hold a path with a comma or a colon."""
+        """Returns an overlay whose mount options name links, since they cannot hold a path with a comma or a colon."""
         own = Path(tempfile.mkdtemp(prefix="overlay", dir=scratch))
         (own / "lower").symlink_to(lower)
         (own / "upper").symlink_to(folder)
@@ -51,7 +51,7 @@ class Launch:
     machine: Machine | None = None
     gpus: Sequence[Device] = ()
     ports: Sequence[int] = ()
-    opens_ports: bool = False  # it may listen on all interfaces, so it has to be fenced in
+    opens_ports: bool = False  # it may listen on all interfaces, so it has to be kept off the network
     user: Literal["default", "current", "non-root"] = "default"
     scratch_repository: Path | None = None  # a copy of the user's repository, in which models may write
     overlays: Sequence[Overlay] = ()
@@ -74,19 +74,19 @@ class Job(ABC):
 
     @abstractmethod
     def exit_code(self) -> int | None:
-        """None while it runs, and 128 + N after signal N."""
+        """Returns the exit code, which is None while the program runs, and 128 + N after signal N."""
 
     @abstractmethod
     def signal(self, pid: int, number: signal.Signals) -> None:
-        """To one of `processes()`."""
+        """Sends a signal to one of `processes()`."""
 
     @abstractmethod
     def finish_output(self) -> None:
-        """After it has exited, waits until all its output has been handed over. What it left behind stays."""
+        """Waits until all output of the exited program has been handed over. Processes that it left stay alive."""
 
     @abstractmethod
     def destroy(self) -> None:
-        """Kills it and removes what it made."""
+        """Kills the program and removes what it made."""
 
     def processes(self) -> list[Process]:
         with suppress(psutil.NoSuchProcess):
@@ -104,20 +104,20 @@ def describe_processes(pids: Iterable[int]) -> list[Process]:
 
 
 class Runtime(ABC):
-    has_own_network: ClassVar[bool]  # a program that opens ports can be fenced in without its help
+    has_own_network: ClassVar[bool]  # a program that opens ports can be kept off the network without its help
     env: Mapping[str, str]  # what every program starts with
 
     @abstractmethod
     def start(self, launch: Launch, output: Callable[[bytes], None]) -> Job:
-        """`output` gets standard output and error as they come, on another thread."""
+        """Starts the program. `output` gets standard output and error as they come, on another thread."""
 
     @abstractmethod
     def bind_address(self, *, opens_ports: bool) -> str:
-        """Where a program must listen to be reached at 127.0.0.1, and from nowhere else."""
+        """Returns the address at which a program must listen to be reached at 127.0.0.1, and from nowhere else."""
 
     @abstractmethod
     def confines(self, machine: Machine, gpus: Sequence[Device]) -> bool:
-        """Whether a program that picks its own CUDA_VISIBLE_DEVICES, counting from 0, stays on `gpus`."""
+        """Tells whether a program that picks its own CUDA_VISIBLE_DEVICES, counting from 0, stays on `gpus`."""
 
     def run(self, launch: Launch, seconds: float) -> tuple[int | None, str]:
         """Runs a program to its end. The exit code is None if the time ran out."""
@@ -189,7 +189,7 @@ def prepend(env: dict[str, str], variable: str, path: Path) -> None:
 
 
 def preload(env: dict[str, str], library: Path, launch: Launch) -> None:
-    """Through a link, since LD_PRELOAD splits at spaces and the cache's path may have some."""
+    """Preloads the library through a link, since LD_PRELOAD splits at spaces and the cache's path may have some."""
     link = launch.folder / library.stem
     if not link.exists():
         link.symlink_to(library.parent)

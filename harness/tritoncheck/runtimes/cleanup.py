@@ -1,4 +1,4 @@
-"""Removing what a job or a dead run left behind. Everything is found by the id that it was given."""
+"""Removes what a job or a dead run left behind. Everything is found by the id that it was given."""
 
 import fcntl
 import os
@@ -16,7 +16,7 @@ ALIVE = "alive"  # locked for as long as the workspace's owner lives
 
 
 def scratch_root() -> Path:
-    """Triton's Python stub aborts on a path with a space, and MPI's sockets need a short one."""
+    """Returns a temporary folder whose path has no space, for Triton's stub, and is short, for MPI's sockets."""
     folder = tempfile.gettempdir()
     return Path(folder if len(folder) <= 24 and " " not in folder else "/tmp")
 
@@ -30,11 +30,11 @@ def clean_up(workspace: Path) -> None:
 
 def sweep() -> None:
     """Cleans up after this user's dead runs."""
-    for alive in scratch_root().glob(f"{PREFIX}*"):
-        with suppress(OSError), (alive / ALIVE).open() as lock:
-            if alive.lstat().st_uid == os.getuid():
+    for workspace in scratch_root().glob(f"{PREFIX}*"):
+        with suppress(OSError), (workspace / ALIVE).open() as lock:
+            if workspace.lstat().st_uid == os.getuid():
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                clean_up(alive)
+                clean_up(workspace)
 
 
 if __name__ == "__main__":

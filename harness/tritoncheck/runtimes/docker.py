@@ -1,4 +1,4 @@
-"""Running a server in a container."""
+"""Runs a server in a Docker container."""
 
 import os
 import re
@@ -80,7 +80,7 @@ class DockerRuntime(ImageRuntime):
             self._jobs.pop().await_removal()
 
     def _start_as_allowed(self, launch: Launch, output: Callable[[bytes], None]) -> "Container":
-        """Only trying shows which way this daemon hands out GPUs, and whether it may lock memory."""
+        """Starts the container, retrying to learn how this daemon hands out GPUs and whether it may lock memory."""
         try:
             return Container(self._options(launch), output)
         except Infrastructure as refusal:
@@ -168,7 +168,7 @@ def _mounts(launch: Launch, read_only: Iterable[Path], writable: Sequence[Path])
 
 
 def _remove_abandoned(api: docker.APIClient) -> None:
-    """After a crash of the machine, a container that never started may be all that is left of a run."""
+    """Removes old containers that are not running, which may be all that a crashed machine left of a run."""
     for container in api.containers(all=True, filters={"label": OWNER_LABEL, "status": ["created", "exited"]}):
         if container["Created"] < time.time() - _ABANDONED_SECONDS:
             with suppress(docker.errors.APIError):

@@ -1,4 +1,4 @@
-"""One running container, which is watched through the daemon's events."""
+"""Starts one container, and watches it through the daemon's events."""
 
 import re
 import signal
@@ -64,7 +64,7 @@ class Container(Job):
         self._pump.join(5)
 
     def destroy(self) -> None:
-        """The removal goes on in the background."""
+        """Tells the container to stop. Its removal goes on in the background."""
         with suppress(OSError):
             self._lifeline.shutdown(socket.SHUT_WR)
 

@@ -1,4 +1,4 @@
-"""The connection to Docker."""
+"""Connects to the Docker daemon."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ REQUEST_SECONDS = 300
 
 @contextmanager
 def asking_docker(to_do: str) -> Iterator[docker.APIClient]:
-    """Turns whatever goes wrong in the block into one clear message."""
+    """Yields Docker's client, and turns whatever goes wrong in the block into one clear message."""
     try:
         yield _connect()
     except docker.errors.APIError as error:

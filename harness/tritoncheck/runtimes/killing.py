@@ -40,7 +40,7 @@ def kill_jobs(name: str, workspace: Path) -> None:
 
 
 def processes_of(name: str, sessions: set[int]) -> list[int]:
-    """The living processes of those jobs. Adds the sessions that they are found in to `sessions`."""
+    """Returns the pids of the jobs whose name starts with `name`, and adds their sessions to `sessions`."""
     # A process can leave its session or overwrite its environment, but hardly both.
     marker, processes = f"{JOB_VARIABLE}={name}".encode(), _living_processes()
     sessions.update(session for pid, session in processes.items() if marker in _read(f"/proc/{pid}/environ"))
@@ -48,7 +48,7 @@ def processes_of(name: str, sessions: set[int]) -> list[int]:
 
 
 def note_shared_memory(workspace: Path) -> None:
-    """What is there before a run is never the run's to remove."""
+    """Records the shared memory that exists before a run, which the run must never remove."""
     (workspace / EARLIER_REGIONS).write_bytes(b"/".join(os.fsencode(path.name) for path in SHARED_MEMORY.glob("*")))
 
 
@@ -59,7 +59,10 @@ def _signal(pids: list[int], number: signal.Signals) -> None:
 
 
 def _regions_used_by(pids: list[int], workspace: Path) -> list[Path]:
-    """UCX and Python's multiprocessing name their regions at random, so those are found by who has them open."""
+    """Returns the regions that only these processes have open.
+
+    Names do not tell, since UCX and Python's multiprocessing choose them at random.
+    """
     earlier = set(map(os.fsdecode, _read(str(workspace / EARLIER_REGIONS)).split(b"/")))
     new = [path for path in SHARED_MEMORY.glob("*") if path.name not in earlier and _MADE_BY_A_LIBRARY.match(path.name)]
     if not (ours := _open_in(pids, new)):
@@ -81,7 +84,8 @@ def _open_in(pids: Iterable[int], regions: Collection[Path]) -> set[Path]:
     used = set()
     for path in regions:
         with suppress(OSError):
-            used |= {path} if path.stat().st_ino in inodes else set()
+            if path.stat().st_ino in inodes:
+                used.add(path)
     return used
 
 

@@ -1,4 +1,4 @@
-"""Running a server as a process on this machine."""
+"""Runs a server as a process on this machine."""
 
 import os
 import select
@@ -106,7 +106,7 @@ class ProcessJob(Job):
         return describe_processes(processes_of(self._launch.name, {self.pid}))
 
     def finish_output(self) -> None:
-        """Orphaned stubs and ranks may hold the pipe open, so this waits until it is empty, not for its end."""
+        """Waits until the pipe is empty, not closed, since orphaned stubs and ranks may hold it open."""
 
         def is_drained() -> bool:
             with self._reading:
@@ -139,11 +139,12 @@ class ProcessJob(Job):
 
 
 def _mounting(overlays: Sequence[Overlay]) -> list[str]:
-    """A command prefix that mounts the overlays where only this job sees them."""
+    """Returns a command prefix that mounts the overlays where only this job sees them."""
     if not overlays:
         return []
     is_root = os.geteuid() == 0
-    mounts = [word for each in overlays for word in (each.options + ",userxattr" * (not is_root), str(each.folder))]
+    extra_options = "" if is_root else ",userxattr"
+    mounts = [word for overlay in overlays for word in (overlay.options + extra_options, str(overlay.folder))]
     if is_root:
         return ["unshare", "--mount", "sh", "-c", _MOUNT, "sh", *mounts, "--"]
     as_before = ["unshare", "--user", f"--map-user={os.geteuid()}", f"--map-group={os.getegid()}"]
@@ -162,7 +163,7 @@ def _show_only(gpus: Sequence[Device], machine: Machine | None, env: dict[str, s
 
 @cache
 def _drop_root(*programs: str) -> tuple[str, ...]:
-    """A command prefix under which a non-root user can run the programs."""
+    """Returns a command prefix under which a non-root user can run the programs."""
     test = ["sh", "-c", 'for program; do [ -x "$(command -v "$program")" ] || exit 1; done', "sh", *programs]
     for prefix in (_NAMESPACE, _OTHER_USER):
         if shutil.which(prefix[0]) and subprocess.run([*prefix, *test], capture_output=True).returncode == 0:

@@ -1,4 +1,4 @@
-"""The runtimes, by name. To add one, write its class and give it a line here."""
+"""Lists the runtimes by name. To add one, write its class and give it a line here."""
 
 import pkgutil
 

@@ -1,4 +1,4 @@
-"""Everything that one pytest process owns, named so that it can be cleaned up after a kill."""
+"""Names everything that one pytest process owns, so that it can be cleaned up after a kill."""
 
 import fcntl
 import itertools
@@ -14,7 +14,7 @@ from tritoncheck.runtimes.killing import note_shared_memory
 from tritoncheck.support import cache
 from tritoncheck.support.folders import remove_tree
 
-# It costs nothing until the pipe closes without a goodbye. Its own session keeps it out of a group kill.
+# The guardian cleans up if its pipe closes without a goodbye. Its own session keeps it out of a group kill.
 _GUARDIAN = 'read -r word; [ "$word" = goodbye ] || exec "$0" -m tritoncheck.runtimes.cleanup "$1"'
 
 
@@ -41,7 +41,7 @@ class Workspace:
         (self.folder / "starting").rename(self.folder / cleanup.ALIVE)
 
     def new_job(self) -> tuple[str, Path]:
-        """A name for a job's processes, container and shared memory, and a folder for its files."""
+        """Returns a name for a job's processes, container and shared memory, and a folder for its files."""
         number = f"{next(self._numbers)}{secrets.token_hex(3)}"
         folder = self.folder / number
         folder.mkdir()

@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 def on_a_thread(work: Callable[[], T]) -> Future[T]:
-    """The thread cannot keep the run from ending."""
+    """Starts `work` on a daemon thread, which cannot keep the run from ending, and returns its future."""
     outcome: Future[T] = Future()
     outcome.set_running_or_notify_cancel()
 

@@ -1,4 +1,4 @@
-"""Downloads and builds that are kept between runs.
+"""Keeps downloads and builds between runs.
 
 No entry refers to the cache's own path, so the folder can be moved or copied to another machine.
 """
@@ -24,7 +24,7 @@ def root() -> Path:
 
 
 def lock(relative: str) -> FileLock:
-    """Keeps two runs from doing the same download or build at once."""
+    """Returns a lock that keeps two runs from doing the same download or build at once."""
     path = root() / "locks" / relative.replace("/", "-")
     path.parent.mkdir(parents=True, exist_ok=True)
     return FileLock(path)
@@ -32,7 +32,7 @@ def lock(relative: str) -> FileLock:
 
 @contextmanager
 def in_use() -> Iterator[None]:
-    """Held by every run, whatever its user or TMPDIR, so that the cache is not cleared under its servers."""
+    """Marks the cache as in use, for every user and TMPDIR, so that it is not cleared under a run's servers."""
     with ExitStack() as held:
         with suppress(OSError):  # a cache that we cannot write to is not ours to guard
             fcntl.flock(held.enter_context(_usage_file().open("a+")), fcntl.LOCK_SH)
@@ -41,7 +41,7 @@ def in_use() -> Iterator[None]:
 
 @contextmanager
 def unused() -> Iterator[None]:
-    """A server that lost its files would fail, and the target would be blamed."""
+    """Locks the cache for clearing, or raises if a run is using it, since that run would blame the target."""
     with _usage_file().open("a+") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -55,7 +55,7 @@ def _usage_file() -> Path:
 
 
 def entry(relative: str, fill: Callable[[Path], None]) -> Path:
-    """A folder in the cache, made by `fill` if it is not there yet. It appears whole or not at all."""
+    """Returns a folder in the cache, made by `fill` if it is not there yet. It appears whole or not at all."""
     folder = root() / relative
     if folder.exists():
         return folder

@@ -1,4 +1,4 @@
-"""The hashes that tie a run to what it tested."""
+"""Computes the hashes that tie a run to what it tested."""
 
 import hashlib
 import json
@@ -20,7 +20,7 @@ _SETTLED_SECONDS = 2  # a file's times are coarse, so one that has only just cha
 
 
 def folder_digest(folder: Path, parts: Iterable[str] = ("",)) -> str:
-    """Covers the names and contents in these `parts` of the folder, through links, but no mode, date or place."""
+    """Hashes the names and contents in these `parts` of the folder, through links, but no mode, date or place."""
     try:
         roots = [folder / part for part in parts if not part or (folder / part).is_dir()]
         entries = [entry for root in roots for entry in walk(root, closed=[".git"])]
@@ -36,7 +36,7 @@ def folder_digest(folder: Path, parts: Iterable[str] = ("",)) -> str:
 
 
 def slow_hash(name: str, value: Any) -> str:
-    """Shows whether two runs had the same value, and makes guessing that value dear.
+    """Returns a hash that shows whether two runs had the same value, yet makes guessing the value expensive.
 
     Its salt is the name alone, since runs on different machines have to agree.
     """
@@ -63,7 +63,7 @@ def _of_entry(entry: Path) -> str:
 
 
 def _of_large_file(file: Path) -> str:
-    """Weights are read once. Any write changes a file's ctime, which no program can set back."""
+    """Hashes a large file once, and again only when its ctime changes, which no program can set back."""
     status = file.stat()
     state = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} "
     memo = cache.root() / "digests" / hashlib.sha256(os.fsencode(file.resolve())).hexdigest()

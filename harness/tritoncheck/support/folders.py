@@ -12,7 +12,7 @@ from tritoncheck.support.errors import BadInput
 
 
 def walk(folder: Path, closed: Collection[str] = (), above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Everything below `folder` but Python's bytecode, in order, and with each folder before its contents.
+    """Yields everything below `folder` but Python's bytecode, in order, with each folder before its contents.
 
     Links are followed, except into a folder that holds them. Folders named in `closed` are listed but not entered.
     """

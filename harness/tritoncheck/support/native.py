@@ -1,4 +1,4 @@
-"""Small C libraries, compiled on first use so that installing needs no compiler."""
+"""Compiles small C libraries on first use, so that installing needs no compiler."""
 
 import hashlib
 import os
@@ -22,7 +22,7 @@ ADVICE = "Install a C compiler (`apt install gcc libc6-dev` or `dnf install gcc`
 
 
 def library(name: str, sources: Sequence[Path], aliases: Sequence[str] = ()) -> Path:
-    """The path of lib<name>.so, with a link to it for each of `aliases`. Headers belong among the `sources`."""
+    """Builds lib<name>.so once, with a link for each alias, and returns its path. `sources` includes the headers."""
 
     def fill(folder: Path) -> None:
         _compile(name, [source for source in sources if source.suffix == ".c"], folder / filename)
@@ -36,7 +36,7 @@ def library(name: str, sources: Sequence[Path], aliases: Sequence[str] = ()) -> 
 
 
 def loopback_shim() -> Path:
-    """A library for LD_PRELOAD that keeps a program's listening sockets on the loopback interface."""
+    """Returns a library for LD_PRELOAD that keeps a program's listening sockets on the loopback interface."""
     return library("loopback", [SOURCES / "loopback.c"])
 
 

@@ -1,4 +1,4 @@
-"""Telling the user about long work: a live line at a terminal, and plain lines anywhere else."""
+"""Tells the user about long work: a live line at a terminal, and plain lines anywhere else."""
 
 import os
 import sys

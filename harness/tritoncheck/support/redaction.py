@@ -73,9 +73,11 @@ _ENCODINGS: list[Callable[[str], str]] = [
     lambda text: base64.b64encode(text.encode(errors="replace")).decode().rstrip("="),
 ]
 
+_known: list[tuple[str, str]] = []  # each form of each secret with what is shown instead, longest first
+
 
 def hide_variables(variables: Mapping[str, str]) -> None:
-    """From now on each value is shown by its variable's name, whatever that name is."""
+    """Hides each value from now on, and shows its variable's name instead, whatever that name is."""
     for name, value in variables.items():
         _remember(value, f"${name}")
         hide_secrets_in(value)
@@ -116,13 +118,13 @@ def clear(text: str) -> str:
 
 
 def shorten(text: str, length: int) -> str:
-    """Clears the text first, since half a secret can no longer be recognised."""
+    """Cuts a text to `length`. It is cleared of secrets first, since half a secret can no longer be recognised."""
     text = clear(text[: length + 10_000])
     return text if len(text) <= length else f"{text[:length]}…"
 
 
 def clear_message(text: str) -> str:
-    """Also clears what is left of a secret that someone else has cut, as pytest does with long values."""
+    """Clears a text of secrets, and of pieces of secrets that were cut, as pytest cuts long values."""
     text = clear(text).encode(errors="replace").decode()  # JSON cannot hold a lone surrogate
     for form, label in _known:
         if not form.startswith("/"):  # other paths begin as this one does
@@ -138,9 +140,6 @@ def clear_everywhere(data: Any) -> Any:
     if isinstance(data, list):
         return [clear_everywhere(value) for value in data]
     return clear_message(data) if type(data) is str else data
-
-
-_known: list[tuple[str, str]] = []  # each form of each secret with what is shown instead, longest first
 
 
 @cache

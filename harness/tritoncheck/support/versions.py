@@ -1,4 +1,4 @@
-"""The one way in which versions of Triton and of its engines are compared."""
+"""Compares versions of Triton and of its engines. No other module does so by itself."""
 
 import re
 

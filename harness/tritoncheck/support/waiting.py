@@ -1,4 +1,4 @@
-"""Waiting on a condition, with a deadline."""
+"""Waits for a condition, with a deadline."""
 
 import time
 from collections.abc import Callable
@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 def poll(condition: Callable[[], T], seconds: float, *, longest_pause: float = 0.05) -> T:
-    """The first true value of `condition`, or its last false one when the time is up."""
+    """Returns the first true value of `condition`, or its last false one when the time is up."""
     started = time.monotonic()
     while True:
         waited = time.monotonic() - started

@@ -7,7 +7,7 @@ from tritoncheck.support.redaction import shorten
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
-    """A sentence that helps someone who mistyped `word`."""
+    """Returns a sentence that helps someone who mistyped `word`."""
     names = list(choices)
     close = get_close_matches(word.lower(), names, n=1)
     return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(names)}."
@@ -26,7 +26,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def capped(text: str, limit: int) -> str:
-    """Keeps both ends: a log has its cause near the top or its death at the bottom."""
+    """Cuts out the middle of a long text, since a log has its cause near the top or its death at the bottom."""
     if len(text) <= limit:
         return text
     return f"{text[: limit // 2]} [... {len(text) - limit:,} characters cut ...] {text[-(limit // 2) :]}"

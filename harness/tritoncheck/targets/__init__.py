@@ -1,1 +1,1 @@
-"""The Triton under test: an image, an install or an embedded release."""
+"""Prepares the Triton under test: an image, an install or an embedded release."""

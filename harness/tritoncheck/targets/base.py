@@ -1,4 +1,4 @@
-"""What every kind of target offers."""
+"""Defines a target before and after it has been prepared."""
 
 import platform
 from abc import ABC, abstractmethod
@@ -50,7 +50,10 @@ class PreparedTarget:
 
 
 def require_linux() -> None:
-    """Even with Docker, a server's processes and GPUs are measured through this machine's kernel."""
+    """Raises unless this is Linux.
+
+    Even with Docker, a server's processes and GPUs are measured through this machine's kernel.
+    """
     if platform.system() != "Linux":
         raise Infrastructure(
             f"Triton can be tested only on Linux, and this is {platform.system()}. Run the cases on a Linux machine "

@@ -18,7 +18,7 @@ _ADDRESS = re.compile(r"\w+://.*|([\w-]+(\.[\w-]+)+|localhost|\[[\w:]+\]|):\d{2,
 
 
 def named_in(settings: Settings) -> list[Target]:
-    """In the order given, each once."""
+    """Returns the targets that the settings name, in the order given and each once."""
     if settings.runtime:
         runtime_class(settings.runtime)  # which refuses an unknown name
     names = [name for given in settings.triton or [NEWEST] for name in (RELEASES if given == "all" else [given])]

@@ -1,4 +1,4 @@
-"""An embedded release: NVIDIA's real binary from its wheel, as a process or built into an image."""
+"""Prepares an embedded release: NVIDIA's real binary from its wheel, as a process or built into an image."""
 
 import os
 import platform
@@ -49,7 +49,10 @@ class Embedded(Target):
 
 
 def _environment(python: host_python.HostPython, scratch: Path) -> dict[str, str]:
-    """The stub takes its packages from the first python3 on PATH, so it gets a virtual environment of its own."""
+    """Returns the server's environment, with a virtual environment for the stub first on PATH.
+
+    The stub takes its packages from the first python3 there.
+    """
     prefix, venv = releases.python_prefix(python.version), scratch / f"python{python.version}"
     if not venv.exists():
         links = {

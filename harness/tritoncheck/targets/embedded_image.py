@@ -1,4 +1,4 @@
-"""Building an embedded release into an image."""
+"""Builds an embedded release into an image."""
 
 import hashlib
 import tarfile
@@ -16,7 +16,7 @@ DOCKERFILE = Path(fixtures.__file__).with_name("Dockerfile")
 
 
 def build_image(release: str, base_image: str, runtime: type[ImageRuntime], workspace: Workspace) -> str:
-    """The image's tag. It is built only if the base, the recipe or the wheels have changed."""
+    """Returns the tag of the release's image. It is built only if the base, the recipe or the wheels have changed."""
     base = runtime.images.pull(base_image).id
     recipe = hashlib.sha256(base.encode() + DOCKERFILE.read_bytes() + releases.WHEELS_FILE.read_bytes())
     tag = f"tritoncheck-embedded:{release}-{recipe.hexdigest()[:12]}"

@@ -1,4 +1,4 @@
-"""Finding a Python on this machine that Triton's stub can embed."""
+"""Finds a Python on this machine that Triton's stub can embed."""
 
 import functools
 import os

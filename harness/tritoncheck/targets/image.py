@@ -1,4 +1,4 @@
-"""An image, such as NVIDIA's."""
+"""Prepares a target that is a container image, such as NVIDIA's."""
 
 from dataclasses import dataclass
 

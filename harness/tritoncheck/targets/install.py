@@ -1,4 +1,4 @@
-"""A Triton that is installed on this machine, or in the image that tritoncheck itself runs in."""
+"""Prepares a Triton that is installed on this machine, or in the image that tritoncheck itself runs in."""
 
 import os
 from dataclasses import dataclass

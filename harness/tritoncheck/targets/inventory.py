@@ -1,4 +1,4 @@
-"""What was found inside a target."""
+"""Describes what a target contains."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Inventory:
-    """What was found inside a target."""
+    """The server version, backends, packages and paths that were found inside a target."""
 
     server_version: str
     backends: Mapping[str, Sequence[str]]  # each with the names of its files

@@ -1,4 +1,4 @@
-"""The embedded releases, and their files in the cache."""
+"""Lists the embedded releases, and downloads their files into the cache."""
 
 import os
 import subprocess
@@ -22,13 +22,13 @@ _PLATFORMS = ("manylinux_2_35_x86_64", "manylinux_2_28_x86_64", "manylinux2014_x
 
 
 def pythons(release: str) -> list[str]:
-    """The versions of Python that can host the release's models, best first."""
-    has_312_stub = in_range(release, ">=2.44")
-    return ["3.11", *["3.12"] * has_312_stub, "3.10", "3.9", "3.8"]
+    """Returns the versions of Python that can host the release's models, best first."""
+    newest = ["3.11", "3.12"] if in_range(release, ">=2.44") else ["3.11"]
+    return [*newest, "3.10", "3.9", "3.8"]
 
 
 def server_tree(release: str, python: str) -> Path:
-    """The server, with the Python backend's stub for that version of Python."""
+    """Returns the folder of the unpacked server, with the Python backend's stub for that version of Python."""
     stub = f"{HOME}/python_backend_stubs/{python}/triton_python_backend_stub"
 
     def destination(member: str) -> str | None:
@@ -46,7 +46,7 @@ def server_tree(release: str, python: str) -> Path:
 
 
 def python_prefix(python: str) -> Path:
-    """NumPy and Open MPI, laid out as in a virtual environment."""
+    """Returns a folder with NumPy and Open MPI, laid out as in a virtual environment."""
 
     def destination(member: str) -> str:
         _, is_data, below_prefix = member.partition(".data/data/")
@@ -71,7 +71,7 @@ def _unpack(wheels: Path, folder: Path, destination: Callable[[str], str | None]
 
 
 def _download(entry: str, what: str, hashes: Mapping[str, str], python: str) -> Path:
-    """Through pip, so that the user's index, proxy and certificates apply."""
+    """Downloads the wheels through pip, so that the user's index, proxy and certificates apply."""
 
     def fill(folder: Path) -> None:
         requirements = folder / "requirements.txt"

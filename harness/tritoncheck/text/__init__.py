@@ -1,1 +1,1 @@
-"""Asking a model for text: one request at a time, or under load."""
+"""Asks a model for text: one request at a time, or under load."""

@@ -1,4 +1,4 @@
-"""The tensors that text models take, and how their replies add up to a text."""
+"""Describes the tensors that text models take, and how their replies add up to a text."""
 
 import json
 import re
@@ -12,10 +12,21 @@ from tritoncheck.text.route import Dialect
 
 SPECIAL_TOKENS = re.compile(r"(\s*<[^<>\s]+>)*")
 
+# What the ensemble, the BLS model and the LLM API call each option, in any release.
+TENSOR_NAMES = {
+    "max_tokens": ("max_tokens", "sampling_param_max_tokens"),
+    "min_tokens": ("min_tokens", "min_length"),
+    "stream": ("stream", "streaming"),
+    "top_k": ("top_k", "sampling_param_top_k"),
+    "top_p": ("top_p", "sampling_param_top_p"),
+    "temperature": ("temperature", "sampling_param_temperature"),
+    "no_echo": ("exclude_input_in_output", "sampling_param_exclude_input_from_output"),
+}
+
 
 @dataclass(frozen=True)
 class _Replies:
-    cumulative: bool | None = False  # each streamed response repeats the text so far; None if only they can tell
+    cumulative: bool | None = False  # each streamed response repeats the text so far; None to infer it
 
     def text(self, prompt: str, chunks: Sequence[str]) -> str:
         cumulative = _grows(chunks) if self.cumulative is None else self.cumulative
@@ -34,7 +45,7 @@ class VllmDialect(_Replies):
 
 @dataclass(frozen=True)
 class TensorDialect(_Replies):
-    """One tensor for each option, as in TensorRT-LLM. An option that the model does not declare is left out."""
+    """Sends one tensor per option, as TensorRT-LLM expects. Options that the model does not declare are left out."""
 
     tensors: Mapping[str, str] = field(default_factory=dict)  # by option
     required_words: Sequence[str] = ()  # lists of stop words and the like, which cannot be left out
@@ -46,21 +57,9 @@ class TensorDialect(_Replies):
         return {"text_input": prompt, **dict.fromkeys(self.required_words, ""), **declared}
 
 
-# What the ensemble, the BLS model and the LLM API call each option, in any release.
-TENSOR_NAMES = {
-    "max_tokens": ("max_tokens", "sampling_param_max_tokens"),
-    "min_tokens": ("min_tokens", "min_length"),
-    "stream": ("stream", "streaming"),
-    "top_k": ("top_k", "sampling_param_top_k"),
-    "top_p": ("top_p", "sampling_param_top_p"),
-    "temperature": ("temperature", "sampling_param_temperature"),
-    "no_echo": ("exclude_input_in_output", "sampling_param_exclude_input_from_output"),
-}
-
-
 @dataclass(frozen=True)
 class WithInputs:
-    """Another dialect, with the further inputs that one of the user's models needs."""
+    """Wraps another dialect, and adds the further inputs that one of the user's models needs."""
 
     dialect: Dialect
     further: Mapping[str, Any]
@@ -73,7 +72,7 @@ class WithInputs:
 
 
 def recognise(config: Any, server_version: str) -> Dialect | None:
-    """The dialect of a `ModelConfig`, by its tensors alone. None if it is not a text model."""
+    """Returns the dialect that a `ModelConfig`'s tensors show, or None if it is not a text model."""
     inputs = {tensor.name for tensor in config.input}
     if "text_input" not in inputs or all(tensor.name != "text_output" for tensor in config.output):
         return None
@@ -83,7 +82,7 @@ def recognise(config: Any, server_version: str) -> Dialect | None:
 
 
 def missing_inputs(config: Any, dialect: Dialect) -> list[str]:
-    """Those that the model requires, and the dialect does not send."""
+    """Returns the inputs that the model requires and the dialect does not send."""
     sent = dialect.inputs("", 1, stream=False)
     return [tensor.name for tensor in config.input if not tensor.optional and tensor.name not in sent]
 
@@ -101,13 +100,13 @@ def tensor_dialect(config: Any, server_version: str, cumulative: bool | None = N
 
 
 def _grows(chunks: Sequence[str]) -> bool:
-    """Whether each response extends the one before. One token over and over does not, and must stay visible."""
+    """Tells whether each response extends the one before. One repeated token does not, so a loop stays visible."""
     texts = [text for chunk in chunks if (text := chunk.rstrip("\ufffd"))]
     return len(set(texts)) > 1 and all(later.startswith(earlier) for earlier, later in pairwise(texts))
 
 
 def _without_prompt(prompt: str, text: str) -> str:
-    """An echoed prompt has been through the tokenizer, which may add a start token and move spaces."""
+    """Removes an echoed prompt, in which the tokenizer may have added a start token or moved spaces."""
     if text.startswith(prompt):
         return text[len(prompt) :]
     wanted = "".join(prompt.split())

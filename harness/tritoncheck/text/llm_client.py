@@ -1,4 +1,4 @@
-"""Asking a text model for text, whichever engine is behind it."""
+"""Asks a text model for text, whichever engine is behind it."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -37,11 +37,11 @@ class LlmClient:
 
     @property
     def longest_reply(self) -> int:
-        """In tokens. It keeps a slot busy for as long as the context allows."""
+        """The most tokens to ask for, which keeps a slot busy for as long as the context allows."""
         return min(LONGEST_REPLY_TOKENS, (self.model.context_tokens or 1 << 30) - _PROMPT_TOKENS)
 
     def route(self, kind: str) -> "LlmClient":
-        """The same engine through another of Triton's models."""
+        """Returns a client that reaches the same engine through another of Triton's models."""
         if kind not in self.model.other_routes:
             raise LacksFeature(f"this engine has no {kind} model")
         return replace(self, model=self.model.other_routes[kind])
@@ -77,7 +77,7 @@ class LlmClient:
         return completion
 
     def start(self, tokens: int) -> "Generation":
-        """Begins to stream a count, which no model ends early."""
+        """Starts a streamed request to continue a count of numbers, which no model ends early."""
         self._started += 1
         return Generation(
             self, self.grpc.stream(seconds=self.seconds), questions.counting(self._started).prompt, tokens
@@ -93,18 +93,18 @@ class LlmClient:
 class Generation:
     """A reply that is arriving on a gRPC stream of its own. Times are those of `time.monotonic`."""
 
-    def __init__(self, text: LlmClient, stream: Stream, prompt: str, tokens: int) -> None:
-        self._text = text
+    def __init__(self, client: LlmClient, stream: Stream, prompt: str, tokens: int) -> None:
+        self._client = client
         self._prompt = prompt
         self._completion: Completion | None = None
-        text.unfinished.add(self)
+        client.unfinished.add(self)
         self._stream = stream
-        self._stream.send(text.model.triton_model, text.model.dialect.inputs(prompt, tokens, stream=True))
+        self._stream.send(client.model.triton_model, client.model.dialect.inputs(prompt, tokens, stream=True))
         self.sent = time.monotonic()
 
     @property
     def times(self) -> list[float]:
-        """When each chunk so far arrived."""
+        """The times at which each chunk so far arrived."""
         return [when for when, reply in list(self._stream.received) if reply.shapes]
 
     @property
@@ -115,17 +115,17 @@ class Generation:
         return sum(when <= moment for when in self.times)
 
     def wait_for_chunks(self, count: int = 1) -> None:
-        """Or for its end, if that comes first."""
+        """Waits until `count` chunks have arrived, or until the reply ends if that comes first."""
         while len(self.times) < count and not self.ended:
             self._stream.wait_for_more()
 
     def finish(self) -> Completion:
         if not self._completion:
-            replies = self._stream.until_final(in_all=self._text.seconds_in_all)
-            self._completion = self._text.put_together(self._prompt, replies)
+            replies = self._stream.until_final(in_all=self._client.seconds_in_all)
+            self._completion = self._client.put_together(self._prompt, replies)
             self._stream.leave()
             if not self._completion.error:
-                self._text.unfinished.discard(self)
+                self._client.unfinished.discard(self)
         return self._completion
 
     def cancel(self) -> None:

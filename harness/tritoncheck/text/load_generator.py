@@ -1,4 +1,4 @@
-"""Text over Triton's `generate` routes, many requests at once."""
+"""Sends many requests for text at once, over Triton's `generate` routes."""
 
 import asyncio
 import errno
@@ -34,7 +34,7 @@ _SECONDS_BEFORE_LOOKING = 0.5  # at what is held back, since a slow stream must 
 
 @dataclass
 class _Exchange:
-    """While the load runs, bytes are only collected. Parsing them would take the client's time from the server."""
+    """Holds one request and its raw reply. Parsing waits until the load ends, so that it cannot slow the load."""
 
     reply: Completion
     body: bytes
@@ -43,7 +43,7 @@ class _Exchange:
 
 def generate(
     endpoint: Endpoint,
-    model: TextRoute,
+    route: TextRoute,
     prompts: Sequence[str],
     *,
     concurrency: int,
@@ -51,10 +51,10 @@ def generate(
     stall_seconds: float,
 ) -> LoadLevel:
     """Sends each prompt once. Gives up when no request at all has moved for `stall_seconds`."""
-    url = f"http://{endpoint.host}:{endpoint.ports.http}{model.http_path(streamed=model.streams)}"
+    url = f"http://{endpoint.host}:{endpoint.ports.http}{route.http_path(streamed=route.streams)}"
     exchanges = [
         _Exchange(
-            Completion(prompt), json.dumps(model.dialect.inputs(prompt, max_tokens, stream=model.streams)).encode()
+            Completion(prompt), json.dumps(route.dialect.inputs(prompt, max_tokens, stream=route.streams)).encode()
         )
         for prompt in prompts
     ]
@@ -70,7 +70,7 @@ def generate(
     # On a thread of its own, so that a signal never lands inside the event loop.
     stalled, seconds, cpu = on_a_thread(run).result()
     for exchange in exchanges:
-        _parse(exchange, model, max_tokens)
+        _parse(exchange, route, max_tokens)
     return LoadLevel(concurrency, [e.reply for e in exchanges], seconds, cpu, stall_seconds if stalled else None)
 
 
@@ -141,14 +141,14 @@ async def _mark_sent(_session: Any, context: Any, _chunk: Any) -> None:
     context.trace_request_ctx["reply"].sent = time.monotonic()
 
 
-def _parse(exchange: _Exchange, model: TextRoute, max_tokens: int) -> None:
+def _parse(exchange: _Exchange, route: TextRoute, max_tokens: int) -> None:
     reply, body = exchange.reply, b"".join(exchange.received)
     try:
-        events = parse_events(body.rpartition(b"\n\n")[0] if model.streams else body)  # a stall may end mid-event
+        events = parse_events(body.rpartition(b"\n\n")[0] if route.streams else body)  # a stall may end mid-event
     except ValueError:
         reply.error = reply.error or f"the reply is not JSON: {shorten(body.decode(errors='replace'), 200)!r}"
         return
     # Triton reports some errors inside a reply whose status is 200.
     reply.error = reply.error or next((str(event["error"]) for event in events if "error" in event), None)
-    model.read_into(reply, events)
-    reply.tokens = len(reply.chunks) if model.streams else max_tokens * len(reply.chunks)
+    route.read_into(reply, events)
+    reply.tokens = len(reply.chunks) if route.streams else max_tokens * len(reply.chunks)

@@ -1,4 +1,4 @@
-"""Chooses the prompts for a text model."""
+"""Chooses the prompts for a text route."""
 
 from tritoncheck.judges.questions import Question
 from tritoncheck.settings.file import Settings
@@ -7,7 +7,7 @@ from tritoncheck.text.route import TextRoute
 REPLY_TOKENS = 48
 
 
-def own_questions(model: TextRoute, settings: Settings) -> list[Question]:
-    """The user's prompts are for the user's models."""
+def own_questions(route: TextRoute, settings: Settings) -> list[Question]:
+    """Returns the user's own prompts, or none for a model that is known to answer the counting prompts."""
     unique = {given.prompt: Question(given.prompt, given.answer) for given in settings.prompts}
-    return [] if model.counts else list(unique.values())
+    return [] if route.counts else list(unique.values())

@@ -1,4 +1,4 @@
-"""How to ask one model for text, and how to read its answer. Single requests and the load both use this."""
+"""Describes how to ask one model for text and read its answer. Single requests and the load both use this."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,16 +11,16 @@ STALLS_IN_A_REPLY = 5  # a reply for text may take this many times `timeouts.sta
 
 
 class Dialect(Protocol):
-    """The tensors of a text model."""
+    """Builds a text model's input tensors, and reads the text from its responses."""
 
     def inputs(self, prompt: str, max_tokens: int, *, stream: bool, **sampling: float) -> dict[str, Any]:
-        """Input values by tensor name, for greedy decoding of exactly `max_tokens` where the engine can force that.
+        """Returns inputs by tensor name, for greedy decoding of exactly `max_tokens` if the engine can force that.
 
         `sampling` may override `temperature` or `top_p`.
         """
 
     def text(self, prompt: str, chunks: Sequence[str]) -> str:
-        """The generated text without the prompt, given the `text_output` of each response."""
+        """Returns the generated text without the prompt, given the `text_output` of each response."""
 
 
 @dataclass(frozen=True)
