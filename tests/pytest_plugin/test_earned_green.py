@@ -24,6 +24,9 @@ class CrashesAsItStops:
 HELPERS = """
 def check_ready(server, wanted=True):
     assert server.is_ready() == wanted
+
+def always_true(server):
+    assert (not server.is_ready(), "always true")
 """
 # Each check is named for the verdict that it has to get, with its whole case waived.
 HIDDEN_ENDINGS = """
@@ -194,8 +197,23 @@ def test_error_assert_caught(triton):
     except AssertionError:
         pass
 
-def test_error_assert_of_a_tuple(triton):
-    assert (not triton.serve().is_ready(), "always true")
+def test_error_assert_of_a_tuple_in_a_helper(triton):
+    helpers.always_true(triton.serve())
+
+def test_error_waits_for_any_state(triton):
+    server = triton.serve()
+    server.wait_until(lambda: server.state("absent"), "READY")
+
+def test_error_truth_of_a_connection(triton):
+    assert triton.serve().send("absent", {"x": 1})
+
+def test_error_truth_of_a_future(triton):
+    future = background(triton.serve().is_ready, "absent")
+    future.result()
+    assert future
+
+def test_error_reply_compared_with_a_status(triton):
+    assert triton.serve().infer("absent", {"x": 1}) != 400
 
 def test_error_not_applicable_for_what_the_target_did(triton):
     if not triton.serve().infer("absent", {"x": 1}).ok:
@@ -273,6 +291,14 @@ def test_passed_options_of_an_output(triton):
 
 def test_error_two_models_of_one_name(triton):
     assert triton.serve(Echo(), Echo()).is_ready()
+
+@needs(engine=True, gpus=2)
+def test_error_pinned_and_split(triton):
+    assert triton.serve(Llm(gpu=1, ranks=2)).is_ready()
+
+def test_passed_flags_written_with_a_space(triton):
+    server = triton.serve(Echo("a"), Echo("b"), flags=["--model-control-mode", "explicit", "--load-model", "a"])
+    expect("what is ready", [server.is_ready("a"), server.is_ready("b")], [True, False])
 
 def test_error_a_port_of_its_own(triton):
     assert triton.serve(flags=["--http-port=1"]).is_ready()

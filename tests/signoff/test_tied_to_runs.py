@@ -153,6 +153,37 @@ def test_a_case_that_no_run_has_seen_is_a_gap_and_an_earlier_failure_is_told(pro
     assert signed.code == 3 and "holds.added_later" in signed.output
 
 
+def test_a_pass_counts_only_for_the_case_as_it_was_run(project):
+    values = "@pytest.mark.parametrize('value', open('values').read().split())\n"
+    project.case("holds", f"{values}{HOLDS.replace('triton)', 'triton, value)')}")
+    project.write("values", "a")
+    project.write("cases/helper.py", "WANTED = 1\n")
+    project.write("tritoncheck.toml", POLICY)
+    project.run("-k", "test_holds", report="old")
+    edits = {"values": " b", "cases/helper.py": "WANTED = 2", "cases/test_holds.py": " and True"}
+    for name, more in edits.items():
+        before = (file := project.folder / name).read_text()
+        file.write_text(before + more)
+        signed = project.command("signoff", "old")
+        assert signed.code == 3 and "edited" in signed.output
+        file.write_text(before.replace("\n", "\r\n"))
+    assert project.command("signoff", "old").code == 0
+    project.write("values", "b c")
+    project.run("-k", "test_holds", report="new")
+    assert project.command("signoff", "old", "new").code == 0
+
+
+def test_models_that_the_flags_leave_out_are_named(project):
+    project.model("used")
+    project.model("broken", start="raise ValueError")
+    flags = '[server]\nflags = ["--model-control-mode", "explicit", "--load-model", "used"]\n'
+    project.write("tritoncheck.toml", f'{flags}[signoff]\nrequire = []\nrepositories = ["models"]')
+    assert project.run("--model-repository", "models", "--gpus", "none").code == 0
+    assert project.command("signoff", "run").code == 0
+    for report in ("signoff.md", "summary.md"):
+        assert "names them: broken" in (project.folder / "run" / report).read_text()
+
+
 def test_what_did_not_apply_is_listed_with_its_reason(signoff):
     done = signoff(write(Path("run"), entry("a.x"), entry("b.x", "not_applicable", message="needs Triton 2.60")))
     assert done.answer == "GO" and "b.x\n    needs Triton 2.60" in done.output

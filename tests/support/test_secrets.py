@@ -13,12 +13,14 @@ flags = ["--backend-config=python,password=Flag5ecretA1", "--backend-config=pyth
 AZURE_STORAGE_KEY = "Azure5ecretC3"
 PLAIN_NAME = {json.dumps(ODD)}
 TWO_LINES = "Line5ecretD4\\nLine5ecretE5"
+CREDS = '{{"users": [{{"k": "Field5ecretJ0"}}]}}'
 PIN = "8642"
 """
 LEAKS = """
 def leak(args):
     said = [os.environ[name] for name in ("AZURE_STORAGE_KEY", "PLAIN_NAME", "TWO_LINES", "HF_TOKEN")]
     said += ["redis://:Url5ecretF6@cache:6379", json.load(open(HERE / "model.json"))["hf_token"]]
+    said += [json.loads(os.environ["CREDS"])["users"][0]["k"], "Reversed5ecretK1"]
     print(said, json.dumps(said), *said, os.environ["VLLM_NO_USAGE_STATS"] + " for usage", flush=True)
     pb.Logger.log_error(repr([text.encode() for text in said]))
     return " ".join(["x" * 330, *said, repr(said)])
@@ -27,6 +29,7 @@ def leak(args):
 
 def test_what_a_model_prints_or_raises_is_cleared(project):
     config = 'parameters { key: "whatever" value { string_value: "Config5ecretG7" } }'
+    config += 'parameters { value { string_value: "Reversed5ecretK1" } key: "api_key" }'
     for name, how in (("start", "raise ValueError(leak(args))"), ("body", "raise ValueError(leak(requests))")):
         model = project.model("m", config=config, **{name: how})
         model.write_text(model.read_text() + LEAKS)

@@ -1,11 +1,13 @@
 """Finds and loads the cases, both the packaged ones and the user's own."""
 
 import ast
+import hashlib
 import importlib.util
 import inspect
+import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Sized
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
@@ -14,6 +16,7 @@ from typing import Any
 import pytest
 
 from tritoncheck import cases
+from tritoncheck.authoring.cannot_fail import mistakes_in
 from tritoncheck.authoring.declaration import Affects, Case, Fault, Needs
 from tritoncheck.authoring.marks import AFFECTS_MARK, CASE_MARK, NEEDS_MARK
 from tritoncheck.settings.file import Settings, project_folder
@@ -41,6 +44,7 @@ class DeclaredCase:
     path: Path
     declaration: Case
     checks: Sequence[DeclaredCheck]
+    digest: str | None  # None for a packaged case
 
     @property
     def keywords(self) -> list[str]:
@@ -91,12 +95,34 @@ def declared_in(module: ModuleType) -> DeclaredCase | None:
             raise BadInput(f"{path}: a check has to be a function of the module, not a method of {holder.__name__}.")
     if not functions:
         raise BadInput(f"The case {path} has no check. A check is a function whose name starts with test_.")
-    defined = [node.name for node in _statements(path) if isinstance(node, ast.FunctionDef)]
+    statements = _statements(path)
+    if mistake := next(mistakes_in(statements), None):
+        raise BadInput(f"{path}:{mistake[0]}: {mistake[1]}.")
+    defined = [node.name for node in statements if isinstance(node, ast.FunctionDef)]
     if twice := [name for name, _ in functions if defined.count(name) > 1]:
         raise BadInput(f"{path} defines {twice[0]} twice, so the first would never run.")
     title = _first_line(module)
     checks = [_check(name, function, module, declaration, title) for name, function in functions]
-    return DeclaredCase(path.stem.removeprefix("test_"), path.parent.name, title, path, declaration, checks)
+    digest = None if path.is_relative_to(PACKAGED) else _digest(path, [function for _, function in functions])
+    return DeclaredCase(path.stem.removeprefix("test_"), path.parent.name, title, path, declaration, checks, digest)
+
+
+def _digest(path: Path, functions: Sequence[Callable[..., Any]]) -> str:
+    """Hashes what decides a case's verdicts: its code, the helpers beside it, and the number of its parameters.
+
+    Line endings do not count. Parameters are counted since they may be read from a file.
+    """
+    helpers = sorted(file for file in path.parent.glob("[!.]*.py") if not file.name.startswith("test_"))
+    code = [file.read_text("utf-8-sig", "replace") for file in (path, *helpers) if file.is_file()]
+    marks = [mark for function in functions for mark in getattr(function, "pytestmark", [])]
+    counts = [
+        len(given)
+        for mark in marks
+        if mark.name == "parametrize"
+        for given in mark.args[1:2]
+        if isinstance(given, Sized)
+    ]
+    return hashlib.sha256(json.dumps([code, counts]).encode()).hexdigest()[:16]
 
 
 def _is_a_test_file(file: Path) -> bool:

@@ -18,6 +18,7 @@ from types import FrameType
 from typing import Any
 
 from tritoncheck.authoring import observations
+from tritoncheck.authoring.cannot_fail import mistake_in_assert
 
 _HARNESS = Path(__file__).resolve().parents[1]
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
@@ -139,8 +140,8 @@ def _judgements_in(filename: str) -> dict[int, _Judgement]:
     conditions = {node.lineno for node in nodes if isinstance(node, ast.If)}
     found: dict[int, _Judgement] = {}
     for node in nodes:
-        # A tuple is always true, and the line of `if ...: assert ...` is reached whether or not the assert is.
-        if isinstance(node, ast.Assert) and not isinstance(node.test, ast.Tuple) and node.lineno not in conditions:
+        # The line of `if ...: assert ...` is reached whether or not the assert is.
+        if isinstance(node, ast.Assert) and not mistake_in_assert(node) and node.lineno not in conditions:
             lines = range(node.lineno, (node.end_lineno or node.lineno) + 1)
         elif isinstance(node, ast.If) and _fails(node.body[-1]):
             lines = range(node.lineno, (node.body[-1].end_lineno or node.lineno) + 1)

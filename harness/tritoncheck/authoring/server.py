@@ -30,7 +30,7 @@ from tritoncheck.models.config import steps_of
 from tritoncheck.runtimes.base import Process
 from tritoncheck.settings.file import Settings
 from tritoncheck.support.errors import BadInput, CouldNotAsk, LacksFeature, NotRun
-from tritoncheck.support.predicates import predicate
+from tritoncheck.support.predicates import ModelState, predicate
 from tritoncheck.support.waiting import poll
 from tritoncheck.text.route import TextRoute
 
@@ -61,7 +61,7 @@ class Server:
         return self._asked.status.states()
 
     def state(self, model: str, version: int | None = None) -> str:
-        return self._asked.status.state(model, version)
+        return ModelState(self._asked.status.state(model, version))
 
     @predicate
     def is_ready(self, model: str | None = None) -> bool:

@@ -6,7 +6,7 @@ from tritoncheck.authoring import catalog, observations, plain_asserts
 from tritoncheck.authoring.declaration import Needs
 from tritoncheck.authoring.requirements import find_gpus, require_features, stand_ins_of
 from tritoncheck.authoring.server import Server
-from tritoncheck.deployment.command import CHOSEN_BY_THE_HARNESS, require_http, values_of
+from tritoncheck.deployment.command import CHOSEN_BY_THE_HARNESS, require_http
 from tritoncheck.deployment.starting import ServerRequest
 from tritoncheck.deployment.testbed import Testbed
 from tritoncheck.models.source import Llm, ModelSource
@@ -14,6 +14,7 @@ from tritoncheck.models.written import Model
 from tritoncheck.support import redaction
 from tritoncheck.support.deadline import deadline_paused
 from tritoncheck.support.errors import BadInput, MissingBackend
+from tritoncheck.support.flags import values_of
 from tritoncheck.support.versions import release_of
 from tritoncheck.targets.base import PreparedTarget
 
@@ -79,6 +80,8 @@ class Triton:
         if llms and not self._source:
             raise BadInput("A check that serves an Llm has to declare @needs(engine=True).")
         for llm in llms:
+            if llm.gpu is not None and llm.ranks > 1:
+                raise BadInput(f"{llm} cannot be both pinned to one GPU and split over several.")
             wanted = max(llm.ranks if llm.ranks > 1 else 0, 0 if llm.gpu is None else llm.gpu + 1)
             if wanted > self._seen.servers.gpu_count:
                 raise BadInput(f"{llm} has to be declared with @needs(gpus={wanted}).")

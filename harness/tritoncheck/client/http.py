@@ -10,10 +10,11 @@ from http.client import HTTPResponse, IncompleteRead
 from typing import Any
 
 from tritoncheck.client.endpoint import Endpoint
-from tritoncheck.client.events import parse_events
 from tritoncheck.client.http_requests import JSON_LENGTH, http_request
 from tritoncheck.client.replies import Reply, Response
+from tritoncheck.client.server_sent_events import parse_events
 from tritoncheck.client.tensors import plain
+from tritoncheck.support.errors import BadInput
 from tritoncheck.support.predicates import predicate
 
 _BYTES_TO_KEEP_AN_EVENT = 1024  # counted on top of its size, so that endless tiny events reach the limit too
@@ -31,6 +32,9 @@ class Connection:
         self._incoming = HTTPResponse(self.socket)
         self._whole: Response | None = None
         self._bytes = 0
+
+    def __bool__(self) -> bool:
+        raise BadInput("A connection is neither true nor false. Look at its `.reply()` or its `.status`.")
 
     def send(self, data: bytes) -> "Connection":
         with self._endpoint.expecting_an_answer(self._when, self._seconds):

@@ -35,6 +35,8 @@ class Reply:
         return self.error is None
 
     def __eq__(self, other: object) -> bool:
+        if isinstance(other, int | str | list | dict):  # or `reply != 400` would always hold
+            raise BadInput(f"A reply is never equal to {other!r}. Compare its `.status`, or one of its outputs.")
         return isinstance(other, Reply) and self._content == other._content
 
     @property

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from pathlib import Path
 
 from tritoncheck.client.endpoint import Ports
@@ -10,6 +9,7 @@ from tritoncheck.models.served import Mpi
 from tritoncheck.runtimes.base import Overlay
 from tritoncheck.settings.file import Mount
 from tritoncheck.support.errors import BadInput
+from tritoncheck.support.flags import values_of
 
 # The harness chooses these itself, so that servers can run side by side and on loopback alone.
 CHOSEN_BY_THE_HARNESS = ("--http-address", "--http-port", "--grpc-address", "--grpc-port", "--metrics-port")
@@ -31,12 +31,6 @@ class ServerOptions:
     overlays: Sequence[Overlay] = ()
 
 
-def values_of(name: str, flags: Sequence[str]) -> list[str]:
-    """Returns the values that the flags give one option, as `--name=value` or as `--name value`."""
-    joined = [flag.partition("=")[2] for flag in flags if flag.startswith(f"{name}=")]
-    return joined + [value for flag, value in pairwise(flags) if flag == name]
-
-
 def require_http(flags: Sequence[str]) -> None:
     if any(value.lower() in ("false", "off", "0") for value in values_of("--allow-http", flags)):
         raise BadInput("--allow-http=false cannot be tested: tritoncheck asks a server about its models over HTTP.")
@@ -55,10 +49,6 @@ def access_headers(flags: Sequence[str]) -> dict[str, str]:
 def rank_flag(job_name: str, rank: int) -> str:
     """Returns the flag that gives a rank its own prefix for shared memory, and also identifies its process."""
     return f"--backend-config=python,shm-region-prefix-name={job_name}_rank{rank}_"
-
-
-def is_switched_on(name: str, flags: Sequence[str]) -> bool:
-    return any(value.lower() in ("true", "on", "1") for value in values_of(name, flags))
 
 
 def server_command(home: str, name: str, options: ServerOptions, address: str, ports: Ports) -> list[str]:
@@ -87,7 +77,7 @@ def server_command(home: str, name: str, options: ServerOptions, address: str, p
     ]
     if not options.mpi:
         return leader
-    command = ["mpirun", "--allow-run-as-root", "--oversubscribe", *options.mpi.options, "-n", "1", *leader]
+    command = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", "1", *leader]
     silent = ["--allow-http=false", "--allow-grpc=false", "--allow-metrics=false"]
     for number in range(1, options.mpi.ranks):
         command += [":", "-n", "1", *rank(number), *silent, *options.mpi.worker_flags]

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from tritoncheck.client.http import own_request
 from tritoncheck.deployment.command import ServerOptions
 from tritoncheck.deployment.evidence import ServerEvidence, diagnose_log
-from tritoncheck.deployment.loading import await_live
+from tritoncheck.deployment.readiness import await_live
 from tritoncheck.deployment.server_process import ServerProcess
 from tritoncheck.engines import ENGINES
 from tritoncheck.gpus.lease import Lease

@@ -11,7 +11,7 @@ from urllib.parse import quote
 from tritoncheck.client.http import own_request
 from tritoncheck.client.replies import Response
 from tritoncheck.client.signatures import Signatures
-from tritoncheck.deployment.loading import load_model
+from tritoncheck.deployment.readiness import load_model
 from tritoncheck.deployment.server_process import ServerProcess
 from tritoncheck.models.served import ServedModel
 from tritoncheck.models.written import Files, Model

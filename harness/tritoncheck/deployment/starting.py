@@ -11,14 +11,12 @@ from tritoncheck.client.model_status import ModelStatus
 from tritoncheck.deployment.command import (
     CHOSEN_BY_THE_HARNESS,
     ServerOptions,
-    is_switched_on,
     overlay_backends,
-    values_of,
 )
 from tritoncheck.deployment.deployment import Deployment
 from tritoncheck.deployment.evidence import ServerEvidence
 from tritoncheck.deployment.gpu_watch import GpuWatch
-from tritoncheck.deployment.loading import await_live, load_model, require_ready
+from tritoncheck.deployment.readiness import await_live, load_model, require_ready
 from tritoncheck.deployment.server_process import ServerProcess
 from tritoncheck.deployment.site import site_for
 from tritoncheck.gpus.lease import Lease
@@ -28,6 +26,7 @@ from tritoncheck.models.written import Model
 from tritoncheck.runtimes.base import Overlay
 from tritoncheck.settings.file import Settings
 from tritoncheck.support.errors import Infrastructure
+from tritoncheck.support.flags import is_switched_on, loads_only_named_models, values_of
 from tritoncheck.targets.base import PreparedTarget
 
 EXPLICIT = "--model-control-mode=explicit"
@@ -133,8 +132,9 @@ def _unused_flags(flags: Sequence[str]) -> list[str]:
 
 def _expected(served: Sequence[ServedModel], flags: Sequence[str]) -> list[str]:
     names = [name for model in served for name in model.triton_models]
-    loads_all = EXPLICIT not in flags or "--load-model=*" in flags
-    return [name for name in names if loads_all or f"--load-model={name}" in flags]
+    if loads_only_named_models(flags):
+        return [name for name in names if name in values_of("--load-model", flags)]
+    return names
 
 
 def _forbid_bytecode(repositories: Sequence[Path]) -> None:

@@ -9,8 +9,8 @@ import signal
 from collections.abc import Iterable
 from typing import BinaryIO
 
-from tritoncheck.diagnosis.events import FAILING, Classifier, Kind, LogEvent
 from tritoncheck.diagnosis.knowledge import ADVICE, LINES, Advice, advice_for
+from tritoncheck.diagnosis.line_kinds import FAILING, Classifier, Kind, LogEvent
 from tritoncheck.diagnosis.reading import read_blocks
 from tritoncheck.diagnosis.story import Story
 from tritoncheck.diagnosis.unwrapping import unwrap

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from tritoncheck.diagnosis.events import FAILING, MILESTONES, Kind, LogEvent
 from tritoncheck.diagnosis.formats import parse, seconds_of_day
 from tritoncheck.diagnosis.knowledge import LINES
+from tritoncheck.diagnosis.line_kinds import FAILING, MILESTONES, Kind, LogEvent
 
 KEPT_EVENTS = 500
 DISTANT_LINES = 1000  # a server that logs this much after an error has outlived it

@@ -82,7 +82,7 @@ class Reference(Engine):
             text=replace(text, other_routes={"bls": replace(text, dialect=_Accumulating(cumulative=True))}),
             gpus=[llm.gpu] if llm.gpu is not None else range(llm.ranks if site.gpus else 0),
             least_gpu_bytes=engine.WEIGHT_BYTES // 2,
-            mpi=Mpi(llm.ranks, ["--bind-to", "none"]) if llm.ranks > 1 else None,
+            mpi=Mpi(llm.ranks) if llm.ranks > 1 else None,
             env=UCX_OVER_SHARED_MEMORY if llm.ranks > 1 else {},
             auto_complete=False,
             start_seconds=60,

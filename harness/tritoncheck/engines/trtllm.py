@@ -99,7 +99,7 @@ class Trtllm(GpuEngine):
             least_gpu_bytes=engine.size_bytes // 2,
             # Several engines need the orchestrator: one server, which starts a worker for each rank of each.
             # mpirun would otherwise bind a rank and its Python models to one core.
-            mpi=Mpi(1 if several else llm.ranks, ["--bind-to", "none"], worker_flags),
+            mpi=Mpi(1 if several else llm.ranks, worker_flags),
             env=SELF_CONTAINED | ({"TRTLLM_ORCHESTRATOR": "1"} if several else {}),
             mounts=mounts_for(self.weights.folder) + ([] if self.prebuilt else [engine.folder]),
             auto_complete=False,

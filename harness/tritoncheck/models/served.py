@@ -21,7 +21,6 @@ class Mpi:
     """Describes how to run one tritonserver per rank under `mpirun`. Only rank 0 serves requests."""
 
     ranks: int
-    options: Sequence[str] = ()  # for mpirun
     worker_flags: Sequence[str] = ()  # for every rank but 0
 
 

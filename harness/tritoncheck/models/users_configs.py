@@ -135,11 +135,14 @@ def _read_model(folder: Path) -> UserModel:
             content = yaml.safe_load(_text(file).expandtabs())  # YAML reads JSON too
             arguments = content if isinstance(content, dict) else {}
     try:
-        return UserModel(folder, parse_config(_text(folder / "config.pbtxt")), arguments)
+        config = parse_config(_text(folder / "config.pbtxt"))
     except FileNotFoundError:
         return UserModel(folder, parse_config(""), arguments)
     except (OSError, ValueError) as error:
         return UserModel(folder, parse_config(""), arguments, unreadable=str(error))
+    for name, parameter in config.parameters.items():  # the text can spell one parameter in many ways
+        redaction.hide_parameter(name, parameter.string_value)
+    return UserModel(folder, config, arguments)
 
 
 def _text(path: Path) -> str:

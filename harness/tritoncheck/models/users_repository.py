@@ -12,8 +12,10 @@ from tritoncheck.models.served import ON_LOOPBACK, Mpi, ServedModel, mounts_for
 from tritoncheck.models.source import Feature, Llm, ModelSource, ServerSite
 from tritoncheck.models.trtllm_engine import BuiltEngine, read_engine
 from tritoncheck.models.users_configs import UserModel, read_repository
+from tritoncheck.settings.file import Settings
 from tritoncheck.support.errors import BadInput, CouldNotAsk, NotRun
 from tritoncheck.support.failures import NotReady
+from tritoncheck.support.flags import loads_only_named_models, values_of
 from tritoncheck.text.dialects import WithInputs, missing_inputs, recognise
 from tritoncheck.text.route import Dialect, TextRoute
 
@@ -22,20 +24,25 @@ VLLM_DEFAULT_BATCH = 256
 _EXISTS = '[ ! -e "$1" ] || echo yes'
 
 
+def chosen_models(settings: Settings) -> tuple[list[UserModel], list[UserModel]]:
+    """Returns the repository's models that are served, and those that the user's own --load-model flags leave out."""
+    assert settings.model_repository
+    models = read_repository(settings.model_repository)
+    named = set(values_of("--load-model", settings.server.flags))
+    if not named or "*" in named:
+        return models, []
+    for model in reversed(models):
+        named.update(model.steps if model.name in named else ())
+    return [model for model in models if model.name in named], [model for model in models if model.name not in named]
+
+
 class UsersRepository(ModelSource):
     replaces_llms = True
 
     @cached_property
     def models(self) -> list[UserModel]:
         """The models to serve: all of them, or those that the user's own --load-model flags name, with their steps."""
-        assert self.settings.model_repository
-        models = read_repository(self.settings.model_repository)
-        named = {flag.partition("=")[2] for flag in self.settings.server.flags if flag.startswith("--load-model=")}
-        if not named or "*" in named:
-            return models
-        for model in reversed(models):
-            named.update(model.steps if model.name in named else ())
-        return [model for model in models if model.name in named]
+        return chosen_models(self.settings)[0]
 
     @cached_property
     def built(self) -> list[BuiltEngine]:
@@ -105,14 +112,14 @@ class UsersRepository(ModelSource):
         engines = [f"--load-model={other.name}" for other in self.models if other.is_trtllm]
         worker_flags = ["--model-control-mode=explicit", *engines] if engines else []
         flags = self.settings.server.flags
-        loads_nothing = "--model-control-mode=explicit" in flags and not any("--load-model" in flag for flag in flags)
+        loads_nothing = loads_only_named_models(flags) and not values_of("--load-model", flags)
         opens_ports = model.backend == "vllm" or model.is_llm_api
         return ServedModel(
             name=model.name,
             triton_models=[model.name],
             gpus=gpus,
             weights_in="stub" if model.runs_in_a_stub else "server",
-            mpi=Mpi(self.ranks, ["--bind-to", "none"], worker_flags) if self.ranks > 1 or engines else None,
+            mpi=Mpi(self.ranks, worker_flags) if self.ranks > 1 or engines else None,
             flags=["--load-model=*"] if loads_nothing and model is self.models[0] else [],
             env=NO_USAGE_REPORTS
             | {name: os.environ[name] for name in ("HF_TOKEN",) if name in os.environ}

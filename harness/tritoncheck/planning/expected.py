@@ -19,6 +19,7 @@ def private_checks(settings: Settings) -> list[Check]:
             uses_engine=check.needs.engine,
             any_model=check.needs.repository != "no",
             only_repositories=check.needs.repository == "only",
+            case_digest=case.digest,
             planned=False,
         )
         for case in catalog.load(files)

@@ -91,6 +91,7 @@ class Planned:
             needs=check.needs.hardware,
             any_model=check.needs.repository != "no",
             only_repositories=check.needs.repository == "only",
+            case_digest=case.digest,
             rerun=request.rerun(own_file, [case.name, check.name], variant.target.name, variant.engine),
         )
 

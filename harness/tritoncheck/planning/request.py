@@ -33,7 +33,6 @@ class RunRequest:
     fault: str | None
     shard: Shard | None
     repeat: int
-    report_dir: Path | None
     keep_server: bool
     given: dict[str, Any]
 
@@ -47,7 +46,6 @@ class RunRequest:
             fault=_fault(given.get("fault"), settings, chosen),
             shard=_shard(given.get("shard")),
             repeat=_repeat(given.get("repeat", "1")),
-            report_dir=report_dir_in(given),
             keep_server=given.get("keep_server", False),
             given=given,
         )

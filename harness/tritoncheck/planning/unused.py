@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 import pytest
 
 from tritoncheck.engines.reference import Reference
+from tritoncheck.models.users_repository import chosen_models
 from tritoncheck.planning.request import RunRequest
 from tritoncheck.record.schema import Check, TargetRecord
+from tritoncheck.settings.file import Settings
 
 
 def unmatched_words(expression: str, items: Sequence[pytest.Item]) -> Iterator[str]:
@@ -41,3 +43,8 @@ def idle_options(request: RunRequest, checks: Sequence[Check]) -> Iterator[str]:
     for name, why in why_not.items():
         if why and name in request.given:
             yield f"--{name.replace('_', '-')} was not used: {why}."
+
+
+def unloaded_models(settings: Settings) -> Iterator[str]:
+    if settings.model_repository and (left_out := chosen_models(settings)[1]):
+        yield f"Not tested, since no --load-model in server.flags names them: {', '.join(m.name for m in left_out)}."

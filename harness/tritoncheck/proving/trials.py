@@ -21,7 +21,7 @@ from tritoncheck.record.schema import RUN_FILE, Result, Verdict
 from tritoncheck.settings.file import Settings
 from tritoncheck.settings.options import run_arguments
 from tritoncheck.support.errors import BadInput, Infrastructure
-from tritoncheck.support.wording import nearest
+from tritoncheck.support.wording import first_line, nearest
 
 Given = Mapping[str, str | list[str]]  # options of `tritoncheck run`
 
@@ -52,7 +52,7 @@ def shown_by_all(results: Sequence[Result]) -> tuple[Shown, Result]:
 
 
 def describe(result: Result) -> str:
-    return f"{result.check}: {result.verdict}: {result.message.splitlines()[0]}"
+    return f"{result.check}: {result.verdict}: {first_line(result.message)}"
 
 
 def cases_named(names: Sequence[str], settings: Settings) -> list[DeclaredCase]:

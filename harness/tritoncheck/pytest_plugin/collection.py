@@ -168,7 +168,7 @@ class Collector:
             setup=setup_of(settings),
             base_image=settings.base_image if on_a_base else None,
             tuning=tuning_of(settings),
-            notes=list(unused.idle_options(request, checks)),
+            notes=[*unused.idle_options(request, checks), *unused.unloaded_models(request.settings)],
             problems=[redaction.clear_message(problem) for problem in dict.fromkeys(problems)],
             driver=driver,
             gpus=gpus,

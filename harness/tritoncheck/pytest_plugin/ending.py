@@ -81,7 +81,7 @@ class RunEnding:
 
         Whatever makes pytest fail goes into the record, so that the reports are red exactly when the run is.
         """
-        from tritoncheck.pytest_plugin.summary import summarise
+        from tritoncheck.pytest_plugin.terminal import summarise
         from tritoncheck.record.outcome import outcome
         from tritoncheck.record.reading import read_run
         from tritoncheck.reporting import write_reports
@@ -166,6 +166,6 @@ class RunEnding:
 
 
 def _is_worker(process: psutil.Process) -> bool:
-    with suppress(psutil.NoSuchProcess):
+    with suppress(ProcessLookupError):
         return os.getsid(process.pid) == os.getsid(0)
     return False

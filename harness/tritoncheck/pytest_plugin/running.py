@@ -24,8 +24,8 @@ from tritoncheck.planning.plan import Planned
 from tritoncheck.planning.request import RunRequest
 from tritoncheck.pytest_plugin import results
 from tritoncheck.pytest_plugin.collection import PLANNED
-from tritoncheck.record.run_folder import EVIDENCE, RunFolder
-from tritoncheck.record.schema import Check, Result, Verdict
+from tritoncheck.record.run_folder import RunFolder
+from tritoncheck.record.schema import EVIDENCE, Check, Result, Verdict
 from tritoncheck.record.writing import append_result
 from tritoncheck.support import redaction
 from tritoncheck.support.deadline import OutOfTime, deadline, deadline_paused

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tritoncheck.record import own_files
-from tritoncheck.record.schema import RESULTS_FILE, RUN_FILE
+from tritoncheck.record.schema import EARLIER, EVIDENCE, RESULTS_FILE, RUN_FILE
 
 MERGED_PROPERTY = "merged_runs"  # in the JUnit of a report that has no record beside it
 _ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst", ".7z")
-_PARTS_OF_A_RUN = ("servers", "earlier")
+_PARTS_OF_A_RUN = (EVIDENCE, EARLIER)
 _NOT_NIGHTS = ("prove", "bisect", "merged")  # what those commands and `report` write under reports/
 
 
@@ -51,4 +51,4 @@ def _has_lost_its_record(folder: Path) -> bool:
     junit = folder / "junit.xml"
     if own_files.is_ours(junit):
         return f'name="{MERGED_PROPERTY}"'.encode() not in junit.read_bytes()
-    return (folder / "servers").is_dir()
+    return (folder / EVIDENCE).is_dir()

@@ -12,13 +12,12 @@ from pathlib import Path
 from filelock import FileLock
 
 from tritoncheck.record import own_files
-from tritoncheck.record.schema import RESULTS_FILE, RUN_FILE, Run
+from tritoncheck.record.schema import EARLIER, EVIDENCE, RESULTS_FILE, RUN_FILE, Run
 from tritoncheck.record.writing import write_run
 from tritoncheck.support import redaction
 from tritoncheck.support.errors import BadInput
 from tritoncheck.support.folders import remove_tree
 
-EVIDENCE, EARLIER = "servers", "earlier"
 NO_PLAN = "The run ended before it had chosen its checks."
 _OF_A_RUN = (RUN_FILE, RESULTS_FILE, EVIDENCE, *own_files.REPORTS, *own_files.SIGNOFF)
 

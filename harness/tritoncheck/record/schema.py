@@ -13,6 +13,7 @@ from pydantic import BaseModel
 FORMAT = 1
 RUN_FILE = "run.json"
 RESULTS_FILE = "results.jsonl"
+EVIDENCE, EARLIER = "servers", "earlier"  # folders of a run
 LEAST_SHARE_AT_HOME = 0.75  # of a model's GPU memory, for it to count as placed
 
 
@@ -72,6 +73,7 @@ class Check(BaseModel):
     needs: str = ""  # hardware, in words
     any_model: bool = False  # it suits a --model-repository
     only_repositories: bool = False  # and it runs on nothing else
+    case_digest: str | None = None  # of the code of one of the user's own cases
     planned: bool = True
     shard: int | None = None  # the shard that runs it, if the run is sharded and the check was selected
     rerun: str = ""  # a shell command that runs this check alone

@@ -6,9 +6,9 @@ from tritoncheck.record import own_files
 from tritoncheck.record.finding import has_record
 from tritoncheck.record.reading import RecordedRun
 from tritoncheck.reporting.history import History
+from tritoncheck.reporting.job_summary import summary_markdown
 from tritoncheck.reporting.junit import junit_xml
 from tritoncheck.reporting.page import page_html
-from tritoncheck.reporting.summary import summary_markdown
 from tritoncheck.support.folders import write_whole
 
 

@@ -130,12 +130,13 @@ class Runtime(ABC):
         finally:
             job.destroy()
 
+    def expect_leftovers(self, launch: Launch) -> None:
+        """Makes sure that `remove_leftovers` is called if the run dies. Call it before creating what could be left."""
+        (launch.folder.parent / f"used-{type(self).__name__}").touch()
+
     @classmethod
     def remove_leftovers(cls, owner: str) -> bool:
-        """Removes what the jobs of a dead workspace left besides processes, and tells whether that worked.
-
-        It is called only if the runtime has created the file `used-NAME` in that workspace.
-        """
+        """Removes what the jobs of a dead workspace left besides processes, and tells whether that worked."""
         return True
 
     def close(self) -> None:  # noqa: B027 (optional)

@@ -23,7 +23,7 @@ def scratch_root() -> Path:
 
 def clean_up(workspace: Path) -> None:
     kill_jobs(workspace.name, workspace)
-    used = [name for name in RUNTIMES if (workspace / f"used-{name}").exists()]
+    used = [name for name, path in RUNTIMES.items() if (workspace / f"used-{path.partition(':')[2]}").exists()]
     if all(runtime_class(name).remove_leftovers(workspace.name) for name in used):  # or a later sweep tries again
         remove_tree(workspace)
 

@@ -1,4 +1,4 @@
-"""Runs a server in a Docker container."""
+"""Runs a program in Docker, and chooses its container's options: mounts, GPUs, network, user and limits."""
 
 import os
 import re
@@ -13,9 +13,9 @@ from docker.types import DeviceRequest, DriverConfig, LogConfig, Mount, Ulimit
 
 from tritoncheck.gpus.machine import Device, Machine
 from tritoncheck.runtimes.base import NON_ROOT_ID, ImageRuntime, Job, Launch, add_simulated_driver
-from tritoncheck.runtimes.docker_container import Container
 from tritoncheck.runtimes.docker_daemon import asking_docker
 from tritoncheck.runtimes.docker_images import DockerImages
+from tritoncheck.runtimes.docker_job import Container
 from tritoncheck.support.errors import Infrastructure
 from tritoncheck.support.waiting import poll
 
@@ -66,7 +66,7 @@ class DockerRuntime(ImageRuntime):
         return True
 
     def start(self, launch: Launch, output: Callable[[bytes], None]) -> Job:
-        (launch.folder.parent / "used-docker").touch()
+        self.expect_leftovers(launch)
         job = self._start_as_allowed(launch, output)
         self._jobs = [*(other for other in self._jobs if not other.is_removed()), job]
         return job

@@ -11,7 +11,6 @@ RUNTIMES = {
     "docker": "tritoncheck.runtimes.docker:DockerRuntime",
     "process": "tritoncheck.runtimes.process:ProcessRuntime",
 }
-DEFAULT_FOR_IMAGES, DEFAULT_FOR_FOLDERS = "docker", "process"
 
 
 def runtime_class(name: str) -> type[Runtime]:

@@ -4,9 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
+DEFAULT_FOR_IMAGES, DEFAULT_FOR_FOLDERS = "docker", "process"  # runtimes
+
 OPTIONS: dict[str, tuple[str, str]] = {
     "triton": ("TARGET", "an image, an install's folder, an embedded release such as 2.46, or all (repeatable)"),
-    "runtime": ("NAME", "where servers run (default: docker for an image, otherwise process)"),
+    "runtime": (
+        "NAME",
+        "where servers run, such as docker or process (default: docker for an image, otherwise process)",
+    ),
     "base-image": ("REF", "what an embedded release is built on for --runtime docker"),
     "gpus": ("SPEC", "indices or UUIDs, none, sim:N or sim:mig (default: those granted to this job)"),
     "engine": ("NAME", "vllm, trtllm, trtllm-llmapi or reference (repeatable; default: each that the target has)"),

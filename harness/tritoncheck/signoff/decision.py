@@ -138,6 +138,8 @@ def _why_open(found: list[SourcedResult]) -> tuple[str, str | None]:
     seen = max(found, key=lambda seen: (seen.counts, seen.run.started))
     message = first_line(seen.result.message)
     hardware = f"Run it on a machine with {seen.check.needs}." if seen.check.needs else None
+    if seen.outdated:
+        return "The case has been edited since it ran.", None
     if seen.result.verdict is Verdict.ERROR:
         return f"Ended in error: {message}", None
     if not seen.real:
@@ -184,6 +186,9 @@ def _notes(candidate: TargetResults, baseline: TargetResults | None, required: R
                 ignored.setdefault(why, {})[str(key)] = None
     for why, names in ignored.items():
         yield f"Failed, but does not count because {why}: {', '.join(names)}."
+    outdated = [seen.check.case for found in candidate.observations.values() for seen in found if seen.outdated]
+    if outdated:
+        yield f"Passes from before these cases were edited do not count: {', '.join(dict.fromkeys(outdated))}."
     for key, found in candidate.observations.items():
         for error in dict.fromkeys(first_line(error) for seen in found for error in seen.result.retries):
             yield f"{key} needed its server's start to be retried, after: {error}"
@@ -193,6 +198,7 @@ def _notes(candidate: TargetResults, baseline: TargetResults | None, required: R
     for name in required.policy.leave_out:
         if name not in candidate.names:
             yield f"leave_out names {name}, which is no check of these runs. {nearest(name, candidate.names)}"
+    yield from dict.fromkeys(note for run in candidate.runs for note in run.notes)
     if any(not run.setup for run in candidate.runs):
         yield "A run was stored by tritoncheck 0.1.0, which did not record server.env, flags or mounts."
     if baseline and (there := "; ".join(dict.fromkeys(filter(None, map(describe_setup, baseline.runs))))):

@@ -6,7 +6,7 @@ from contextlib import suppress
 from tritoncheck.record.conditions import conditions_of, mounted_over_programs
 from tritoncheck.record.labels import check_name
 from tritoncheck.record.reading import RecordedRun, read_run
-from tritoncheck.record.schema import ServerSetup, TargetRecord, Verdict
+from tritoncheck.record.schema import EARLIER, ServerSetup, TargetRecord, Verdict
 from tritoncheck.signoff.answer import Gap
 from tritoncheck.support.errors import BadInput
 from tritoncheck.support.grouping import grouped
@@ -85,7 +85,7 @@ def _differing(one: dict[str, str], other: dict[str, str]) -> str:
 
 def earlier_failures(runs: Sequence[RecordedRun], target: TargetRecord) -> Iterator[str]:
     """Names the failures of this same target that a later run in the same folder has set aside."""
-    for folder in (earlier for recorded in runs for earlier in sorted(recorded.folder.glob("earlier/*"))[-10:]):
+    for folder in (earlier for recorded in runs for earlier in sorted(recorded.folder.glob(f"{EARLIER}/*"))[-10:]):
         with suppress(BadInput):
             before = read_run(folder)
             names = [other.name for other in before.run.targets if target.digest and other.digest == target.digest]

@@ -46,7 +46,8 @@ def requirements(policy: Policy, candidate: TargetResults) -> Requirements:
             Gap(
                 why="The target has no real engine for the required LLM cases; simulated results do not count.",
                 checks=need_engine,
-                remedy="Add them to `leave_out`, or test a vLLM or TensorRT-LLM image: tritoncheck run --triton IMAGE",
+                remedy="Test a vLLM or TensorRT-LLM image, or leave their cases out with `require` or `leave_out`. "
+                "Your repositories are still held to a case that is left out.",
             )
         )
     keys = [Key(name) for name in required if name not in need_engine]

@@ -1,7 +1,7 @@
 """Gathers the results that count for the target being signed off."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from tritoncheck.record.labels import check_name
 from tritoncheck.record.outcome import MISBEHAVED
 from tritoncheck.record.reading import STAND_IN_ENGINE, RecordedRun
 from tritoncheck.record.schema import Check, Result, Run, ServerSetup, TargetRecord, Verdict
-from tritoncheck.settings.options import run_arguments
+from tritoncheck.settings.options import DEFAULT_FOR_FOLDERS, DEFAULT_FOR_IMAGES, run_arguments
 from tritoncheck.settings.policy import names_of
 from tritoncheck.signoff import fit
 from tritoncheck.signoff.answer import Gap, RunSummary
@@ -40,6 +40,7 @@ class SourcedResult:
     check: Check
     result: Result
     repository: str | None  # the one that it speaks for, which need not be at the path that the run used
+    outdated: bool = False  # its case has been edited since
 
     @property
     def key(self) -> Key:
@@ -52,7 +53,7 @@ class SourcedResult:
     @property
     def counts(self) -> bool:
         """Tells whether the result may count for the target. A real failure counts against it even under a fault."""
-        return self.real and not self.run.fault
+        return self.real and not self.run.fault and not self.outdated
 
     @property
     def passed(self) -> bool:
@@ -94,8 +95,9 @@ class TargetResults:
             "model_repository": repository,
             "model": None if repository else last.model,
         }
-        if last.base_image and self.target.kind == "embedded":
-            given |= {"runtime": self.target.runtime, "base_image": last.base_image}
+        runtime = next((t.runtime for t in last.targets if t.name == self.target.name), self.target.runtime)
+        if runtime != (DEFAULT_FOR_IMAGES if self.target.kind == "image" else DEFAULT_FOR_FOLDERS):
+            given |= {"runtime": runtime, "base_image": last.base_image}
         cases = sorted({key.check.partition(".")[0] for key in keys})
         return shlex.join(["tritoncheck", "run", *run_arguments(given, [[case] for case in cases])])
 
@@ -127,25 +129,35 @@ def gather(
     # An image's name reruns anywhere; the path of the install inside it does not.
     target = min((target for _, target in tested), key=lambda t: (bool(t.problem), t.kind == "install"))
     version = next((other.server_version for _, other in tested if other.server_version), None)
+    digests = {check.case: check.case_digest for check in expected}
+
+    def is_outdated(check: Check) -> bool:
+        return bool(check.case_digest) and digests.get(check.case, check.case_digest) != check.case_digest
+
     observations = []
     for recorded, own in tested:
-        if not recorded.run.backends and not mounted_over_programs(recorded.run):
-            named = own.model_copy(update={"server_version": own.server_version or version})
+        if recorded.run.backends or mounted_over_programs(recorded.run):
+            continue
+        named = own.model_copy(update={"server_version": own.server_version or version})
+        for result in (result for result in recorded.results if result.target == own.name):
+            check, folder = recorded.checks[result.id], str(recorded.folder)
             observations += [
-                SourcedResult(recorded.run, str(recorded.folder), named, recorded.checks[result.id], result, repository)
+                SourcedResult(recorded.run, folder, named, check, result, repository, is_outdated(check))
                 for repository in repositories.names_for(recorded.run, in_baseline=in_baseline)
-                for result in recorded.results
-                if result.target == own.name
             ]
-    known = {name for check in _checks(tested) for name in names_of(check)}
+    current = _checks(tested, is_outdated)
+    known = {name for check in current for name in names_of(check)}
     unseen = [check for check in expected if check_name(check).lower() not in known]
-    corpus = _checks([pair for pair in tested if not pair[0].run.model_repository] or tested)
+    corpus = _checks([pair for pair in tested if not pair[0].run.model_repository] or tested, is_outdated)
+    # The only run that knows an edited case may be one on a repository.
+    in_corpus = {check.case for check in corpus}
+    corpus += [check for check in current if check.case not in in_corpus and not check.only_repositories]
     engines = {engine for _, own in tested for engine in own.engines}
     return TargetResults(
         target.model_copy(update={"server_version": version}),
         engines=sorted(engines - {STAND_IN_ENGINE}),
         corpus=[*corpus, *(check for check in unseen if not check.only_repositories)],
-        for_repositories=[check for check in (*_checks(tested), *unseen) if check.any_model],
+        for_repositories=[check for check in (*current, *unseen) if check.any_model],
         observations=grouped(observations, lambda observation: observation.key),
         gaps=gaps,
         records=[_record(recorded) for recorded in runs],
@@ -154,8 +166,9 @@ def gather(
     )
 
 
-def _checks(tested: list[tuple[RecordedRun, TargetRecord]]) -> list[Check]:
+def _checks(tested: list[tuple[RecordedRun, TargetRecord]], is_outdated: Callable[[Check], bool]) -> list[Check]:
     checks = [check for recorded, target in tested for check in recorded.run.checks if check.target == target.name]
+    checks = [check for check in checks if not is_outdated(check)]
     # A run that never collected a check lists it without its parameters.
     parametrized = {check_name(check).partition("[")[0] for check in checks if "[" in check.check}
     return [check for check in checks if check_name(check) not in parametrized]

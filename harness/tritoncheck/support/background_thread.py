@@ -8,9 +8,9 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def on_a_thread(work: Callable[[], T]) -> Future[T]:
+def on_a_thread(work: Callable[[], T], future: Future[T] | None = None) -> Future[T]:
     """Starts `work` on a daemon thread, which cannot keep the run from ending, and returns its future."""
-    outcome: Future[T] = Future()
+    outcome: Future[T] = Future() if future is None else future
     outcome.set_running_or_notify_cancel()
 
     def run() -> None:

@@ -1,4 +1,4 @@
-"""Keeps `assert server.is_ready`, with its parentheses forgotten, from passing."""
+"""Refuses to test the truth of what is always true, such as `assert server.is_ready` without its parentheses."""
 
 from collections.abc import Callable
 from functools import partial
@@ -17,3 +17,8 @@ class _MustBeCalled(partial[bool]):
 def predicate(method: Method) -> Method:
     """Marks a method that answers yes or no. Its truth cannot be tested without calling it."""
     return cast(Method, property(lambda self: _MustBeCalled(method, self)))
+
+
+class ModelState(str):
+    def __bool__(self) -> bool:
+        raise BadInput(f'A state such as {self} is always true. Compare it: server.state(...) == "READY".')

@@ -9,6 +9,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import cache
 from itertools import takewhile
 from typing import Any
@@ -27,7 +28,9 @@ _PASSWORD_NAME = r"password|passwd|passphrase|secret"
 # A tokenizer's `eos_token` is no secret, and neither is a map's `key`.
 _KEY_NAME = r"(?<!os_)(?<!pad_)(?<!unk_)token|credentials?|signature|(?<=[?&])sig|apikey|(?<=\w[_-])key|accountkey"
 _QUOTE = r"""\\{0,3}["']"""
-_EQUALS = rf"(?:{_QUOTE})?(?:\s?[=:]\s{{0,3}}|\s+value\s*:?\s*\{{\s*string_value\s*:\s*)"
+# As in a flag, JSON or YAML; in a parameter of config.pbtxt; and in that parameter as Triton logs it.
+_STRING_VALUE = rf"\s*:?\s*[{{<]\s*(?:{_QUOTE})?string_value(?:{_QUOTE})?\s*:\s*"
+_EQUALS = rf"(?:{_QUOTE})?(?:(?:[\s,;]+value)?{_STRING_VALUE}|\s?[=:]\s{{0,3}})"
 _NOT_YET_HIDDEN = r"(?!\$\{|\*\*\*)"
 
 
@@ -91,6 +94,13 @@ def hide_secret_variables(variables: Mapping[str, str]) -> None:
         hide_secrets_in(value)
 
 
+def hide_parameter(name: str, value: str) -> None:
+    """Hides the value of a model's parameter if its name is that of a secret."""
+    if re.search(rf"(?i)(?:{_PASSWORD_NAME}|{_KEY_NAME})$", name):
+        _remember(value, HIDDEN)
+    hide_secrets_in(value)
+
+
 def hide_settings_in(flags: Iterable[str]) -> None:
     """Hides what the user's flags hand to a backend or a cache."""
     for flag in flags:
@@ -147,10 +157,27 @@ def _hide_own_environment() -> None:
     hide_secret_variables(os.environ)
 
 
+def _strings_in_json(text: str) -> list[str]:
+    """Returns the values in a variable that holds JSON, since a model may print one of them alone."""
+    strings: list[str] = []
+
+    def collect(values: Iterable[Any]) -> None:
+        for value in values:
+            if isinstance(value, list):
+                collect(value)
+            elif isinstance(value, str):
+                strings.append(value)
+
+    with suppress(ValueError, RecursionError):
+        collect([json.loads(text, object_hook=lambda members: collect(members.values()))])
+    return strings
+
+
 def _remember(secret: str, label: str) -> None:
     global _known
     # A log has a secret of several lines as several entries.
-    forms = {part for part in (secret, *map(str.strip, secret.splitlines())) if len(part) >= SHORTEST_SECRET}
+    parts = (secret, *map(str.strip, secret.splitlines()), *_strings_in_json(secret))
+    forms = {part for part in parts if len(part) >= SHORTEST_SECRET}
     if not secret.isascii():  # however an unknown codec spoils the rest, these parts stay as they are
         forms |= set(re.findall(rf"[ -~]{{{SHORTEST_SECRET},}}", secret))
     forms |= {encode(form) for form in forms for encode in _ENCODINGS}

@@ -3,8 +3,9 @@
 import re
 from pathlib import Path
 
-from tritoncheck.runtimes.registry import DEFAULT_FOR_FOLDERS, DEFAULT_FOR_IMAGES, runs_images, runtime_class
+from tritoncheck.runtimes.registry import runs_images, runtime_class
 from tritoncheck.settings.file import Settings
+from tritoncheck.settings.options import DEFAULT_FOR_FOLDERS, DEFAULT_FOR_IMAGES
 from tritoncheck.support import redaction
 from tritoncheck.support.errors import BadInput
 from tritoncheck.targets.base import Target

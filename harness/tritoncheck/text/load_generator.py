@@ -14,7 +14,7 @@ from typing import Any
 import aiohttp
 
 from tritoncheck.client.endpoint import Endpoint
-from tritoncheck.client.events import parse_events
+from tritoncheck.client.server_sent_events import parse_events
 from tritoncheck.judges.completion import Completion
 from tritoncheck.judges.load import LoadLevel
 from tritoncheck.support.background_thread import on_a_thread
@@ -107,7 +107,7 @@ class _Traffic:
             except (aiohttp.ClientError, ConnectionError) as error:
                 if getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE):
                     raise Infrastructure("The load ran out of open files. Raise `ulimit -n`.") from None
-                exchange.reply.error = f"the connection broke ({error or type(error).__name__})"
+                exchange.reply.error = f"the connection broke ({str(error) or type(error).__name__})"
                 exchange.reply.connection_broke = True
             exchange.reply.ended = self._moved = time.monotonic()
 

@@ -19,22 +19,22 @@ def command(context: click.Context) -> None:
         return
     from rich.filesize import decimal
 
-    from tritoncheck.doctor import storage
+    from tritoncheck.doctor import cache_contents
     from tritoncheck.support import cache
 
     click.secho(cache.root(), bold=True)
-    sizes = {part: storage.size_of(storage.entries(part)) for part in storage.PARTS}
+    sizes = {part: cache_contents.size_of(cache_contents.entries(part)) for part in cache_contents.PARTS}
     for part, size in sizes.items():
-        click.echo(f"  {part:<9}{decimal(size):>10}  {storage.PARTS[part]}")
+        click.echo(f"  {part:<9}{decimal(size):>10}  {cache_contents.PARTS[part]}")
     click.echo(f"  {'total':<9}{decimal(sum(sizes.values())):>10}")
     click.secho("In Docker", bold=True)
     try:
-        images = storage.image_sizes()
+        images = cache_contents.image_sizes()
     except Infrastructure as problem:
         click.echo(f"  {problem}")
     else:
-        what = f"{len(images)} of {storage.IMAGE_REPOSITORY}, each counted with its base"
-        click.echo(f"  {storage.IMAGES:<9}{decimal(sum(images.values())):>10}  {what}")
+        what = f"{len(images)} of {cache_contents.IMAGE_REPOSITORY}, each counted with its base"
+        click.echo(f"  {cache_contents.IMAGES:<9}{decimal(sum(images.values())):>10}  {what}")
 
 
 @command.command()
@@ -51,30 +51,32 @@ def clear(parts: tuple[str, ...]) -> None:
     """
     from rich.filesize import decimal
 
-    from tritoncheck.doctor import storage
+    from tritoncheck.doctor import cache_contents
     from tritoncheck.support import cache
     from tritoncheck.support.wording import nearest
 
-    known = [*storage.PARTS, storage.IMAGES]
+    known = [*cache_contents.PARTS, cache_contents.IMAGES]
     for part in parts:
         if part not in known:
             raise BadInput(f"The cache has no part '{part}'. {nearest(part, known)}")
     click.get_current_context().with_resource(cache.unused())
 
-    entries = [entry for part in storage.PARTS if part in (parts or known) for entry in storage.entries(part)]
-    size = storage.size_of(entries)
+    entries = [
+        entry for part in cache_contents.PARTS if part in (parts or known) for entry in cache_contents.entries(part)
+    ]
+    size = cache_contents.size_of(entries)
     for entry in entries:
-        storage.remove(entry)
-    if parts != (storage.IMAGES,):
+        cache_contents.remove(entry)
+    if parts != (cache_contents.IMAGES,):
         click.echo(f"Removed {decimal(size)} from {cache.root()}")
-    if storage.IMAGES in (parts or known):
+    if cache_contents.IMAGES in (parts or known):
         try:
-            tags = storage.image_sizes()
+            tags = cache_contents.image_sizes()
         except Infrastructure as problem:
             if parts:
                 raise
             click.echo(f"Removed no image. {problem}")  # many machines have no Docker
             return
         for tag in tags:
-            storage.remove_image(tag)
+            cache_contents.remove_image(tag)
             click.echo(f"Removed the image {tag}")

@@ -30,9 +30,9 @@ def command(runs: tuple[Path, ...], report_dir: Path | None, table: bool) -> Non
     from tritoncheck.record.reading import read_plan
     from tritoncheck.reporting import write_reports
     from tritoncheck.reporting.files import write_files
+    from tritoncheck.reporting.job_summary import attention_lines, trends_table
     from tritoncheck.reporting.matrix import cases_by_target, failure_rates
     from tritoncheck.reporting.nights import read_nights
-    from tritoncheck.reporting.summary import attention_lines, trends_table
     from tritoncheck.reporting.text import printable
     from tritoncheck.support.errors import BadInput
 

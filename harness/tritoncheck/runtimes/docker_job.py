@@ -1,4 +1,4 @@
-"""Starts one container, and watches it through the daemon's events."""
+"""Watches, signals and removes one running container. Its mounts, GPUs and limits are chosen in docker.py."""
 
 import re
 import signal
