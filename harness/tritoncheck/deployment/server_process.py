@@ -2,9 +2,7 @@
 
 import re
 import signal
-import socket
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import astuple
 from pathlib import Path
 from typing import NoReturn
@@ -12,6 +10,7 @@ from typing import NoReturn
 from tritoncheck.client.endpoint import Endpoint, Ports
 from tritoncheck.deployment.command import ServerOptions, access_headers, rank_flag, server_command
 from tritoncheck.deployment.evidence import ServerEvidence, diagnose_log
+from tritoncheck.deployment.ports import LOOPBACK, reserved_port
 from tritoncheck.deployment.process_tree import ProcessTree
 from tritoncheck.gpus.lease import Lease
 from tritoncheck.judges.shutdown import UCX_LEFTOVER
@@ -26,7 +25,6 @@ from tritoncheck.support.open_files import require_open_files
 from tritoncheck.support.waiting import poll
 from tritoncheck.targets.base import PreparedTarget
 
-LOOPBACK = "127.0.0.1"
 DYING_SECONDS = 2  # a crash closes sockets or prints its trace a moment before the process is gone
 FEWEST_OPEN_FILES = 256
 _SURVIVABLE = {signal.SIGSTOP, signal.SIGTSTP, signal.SIGCONT, signal.SIGCHLD, signal.SIGWINCH, signal.SIGURG}
@@ -52,7 +50,7 @@ class ServerProcess:
         self.destroyed = False
         require_open_files(FEWEST_OPEN_FILES, "A server")
         with ExitStack() as resources:
-            ports = Ports(*(resources.enter_context(_reserved_port()) for _ in range(3)))
+            ports = Ports(*(resources.enter_context(reserved_port()) for _ in range(3)))
             self.endpoint = Endpoint(
                 LOOPBACK,
                 ports,
@@ -191,12 +189,3 @@ def _handles_sigterm(pid: int) -> bool:
         caught = re.findall(r"SigCgt:\s*(\w+)", Path(f"/proc/{pid}/status").read_text())[0]
         return bool(int(caught, 16) >> (signal.SIGTERM - 1) & 1)
     return False
-
-
-@contextmanager
-def _reserved_port() -> Iterator[int]:
-    """Reserves a port with a bound socket. The kernel gives it to nobody else, yet Triton may listen on it."""
-    with socket.socket() as holder:
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind((LOOPBACK, 0))
-        yield holder.getsockname()[1]
