@@ -13,6 +13,10 @@ from tritoncheck.authoring.cannot_fail import mistakes_in
         "assert (reply.ok, 'why')",
         "assert lambda: False",
         "assert reply.status, 200",
+        "assert reply['y'], [2]",
+        "assert reply.status",
+        "assert reply.status == 200 or 204",
+        "reply['y'] == [2]",
         "try: expect('x', 1, 2)\nexcept Exception: pass",
         "try: assert x\nexcept (OSError, Exception) as error: print(error)",
         "try: helpers.assert_close(x)\nexcept: note('odd')",
@@ -39,6 +43,11 @@ def test_a_statement_that_cannot_fail_is_found(code):
 )
 def test_a_statement_that_can_fail_is_left_alone(code):
     assert list(mistakes_in(ast.parse(code).body)) == []
+
+
+def test_a_check_inside_a_check_is_found():
+    code = "def test_a(triton):\n def test_b(triton): assert 0"
+    assert [line for line, _ in mistakes_in(ast.parse(code).body)] == [2]
 
 
 def test_such_a_case_is_refused_with_its_line(project):

@@ -150,3 +150,10 @@ def test_pdb_stops_at_the_failure_with_its_server_up(project):
     ran = project.run("-k", "test_fails", "--pdb", program=program)
     assert "('ready:', True)" in ran.output and ran.only["verdict"] == "failed"
     assert json.loads((ran.folder / "run.json").read_text())["finished"]
+
+
+def test_a_users_own_text_in_place_of_a_report_is_kept(project):
+    project.case("mine", "def test_it(triton): assert triton.serve().is_ready()")
+    project.run("-k", "test_mine")
+    project.write("run/summary.md", "my notes")
+    assert project.command("report", "run").code == 2 and (project.folder / "run/summary.md").read_text() == "my notes"

@@ -157,10 +157,16 @@ def test_a_pass_counts_only_for_the_case_as_it_was_run(project):
     values = "@pytest.mark.parametrize('value', open('values').read().split())\n"
     project.case("holds", f"{values}{HOLDS.replace('triton)', 'triton, value)')}")
     project.write("values", "a")
-    project.write("cases/helper.py", "WANTED = 1\n")
+    project.write("cases/lib/helper.py", "WANTED = 1\n")
+    project.write("cases/golden.json", "1")
     project.write("tritoncheck.toml", POLICY)
     project.run("-k", "test_holds", report="old")
-    edits = {"values": " b", "cases/helper.py": "WANTED = 2", "cases/test_holds.py": " and True"}
+    edits = {
+        "values": " b",
+        "cases/lib/helper.py": "WANTED = 2",
+        "cases/golden.json": "0",
+        "cases/test_holds.py": " and True",
+    }
     for name, more in edits.items():
         before = (file := project.folder / name).read_text()
         file.write_text(before + more)

@@ -82,3 +82,10 @@ def test_diagnose_clears_what_it_prints(project):
     for arguments in ([], ["--json"]):
         said = project.command("diagnose", "server.log", *arguments)
         assert said.code == 1 and "$PLAIN_NAME" in said.output and "5ecret" not in said.output
+
+
+def test_what_a_case_gives_its_server_is_cleared_too(project):
+    given = 'env={"LICENCE": "Env5ecretA1"}, flags=["--backend-config=python,licence=Flag5ecretB2"]'
+    project.case("mine", f"def test_it(triton):\n server = triton.serve({given})\n assert not server.is_ready()")
+    ran = project.run("-k", "test_mine")
+    assert ran.only["verdict"] == "failed" and "5ecret" not in ran.everything_written

@@ -11,9 +11,9 @@ from tritoncheck.authoring import observations
 from tritoncheck.authoring.observations import Symptom, parts_of
 from tritoncheck.authoring.triton import Triton
 from tritoncheck.judges.findings import Findings
-from tritoncheck.judges.gpu_memory import GpuMemory
 from tritoncheck.judges.load import LoadRun, judge_load
 from tritoncheck.judges.placement import judge_placement
+from tritoncheck.judges.placement_evidence import GpuMemory
 from tritoncheck.judges.questions import Answer, judge_answers
 from tritoncheck.judges.shutdown import Shutdown, judge_ucx
 from tritoncheck.support.errors import BadInput, NotRun

@@ -12,6 +12,10 @@ def mistakes_in(statements: list[ast.stmt]) -> Iterator[tuple[int, str]]:
     for node in (node for statement in statements for node in ast.walk(statement)):
         if isinstance(node, ast.Assert) and (mistake := mistake_in_assert(node)):
             yield node.lineno, mistake
+        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Compare):
+            yield node.lineno, "nothing reads the result of this comparison. Put `assert` before it"
+        elif isinstance(node, ast.FunctionDef) and (inner := next(filter(_is_a_check, node.body), None)):
+            yield inner.lineno, "this check is inside another function, so it would never run. Unindent it"
         elif isinstance(node, ast.Try | ast.With) and _swallows(node) and any(map(_judges, node.body)):
             yield node.lineno, "a failed judgement here would be swallowed. Catch only the exceptions that you expect"
 
@@ -23,9 +27,25 @@ def mistake_in_assert(node: ast.Assert) -> str | None:
         return "this assert is always true, since it tests a tuple. Remove the parentheses"
     if isinstance(node.test, ast.ListComp) and isinstance(node.test.elt, ast.Compare):
         return "this assert tests only that the list is not empty. Put all(...) around it"
-    if isinstance(node.msg, ast.Constant) and not isinstance(node.msg.value, str):
-        return f"{node.msg.value!r} is only this assert's message. Compare with =="
+    alternatives = node.test.values if isinstance(node.test, ast.BoolOp) and isinstance(node.test.op, ast.Or) else []
+    if always := [part for part in alternatives if isinstance(part, ast.Constant) and part.value]:
+        return f"this assert is always true, since {ast.unparse(always[0])} is. Write `in (..., ...)`"
+    if isinstance(node.test, ast.Attribute) and node.test.attr == "status":
+        return "this assert is always true, since every status is. Compare it"
+    if node.msg and _is_plain_data(node.msg):
+        return f"{ast.unparse(node.msg)} is only this assert's message. Compare with =="
     return None
+
+
+def _is_plain_data(node: ast.expr) -> bool:
+    if isinstance(node, ast.List | ast.Tuple):
+        return all(isinstance(item, ast.Constant) or _is_plain_data(item) for item in node.elts)
+    return isinstance(node, ast.Constant) and not isinstance(node.value, str)
+
+
+def _is_a_check(node: ast.stmt) -> bool:
+    is_a_test = isinstance(node, ast.FunctionDef) and node.name.startswith("test_")
+    return is_a_test and any(isinstance(part, ast.arg) and part.arg == "triton" for part in ast.walk(node))
 
 
 def _swallows(node: ast.Try | ast.With) -> bool:

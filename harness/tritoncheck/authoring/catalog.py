@@ -1,10 +1,8 @@
 """Finds and loads the cases, both the packaged ones and the user's own."""
 
 import ast
-import hashlib
 import importlib.util
 import inspect
-import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence, Sized
@@ -34,6 +32,7 @@ class DeclaredCheck:
     title: str
     needs: Needs
     affects: Affects
+    parameter_counts: tuple[int, ...] = ()  # of each `parametrize` mark
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,6 @@ class DeclaredCase:
     path: Path
     declaration: Case
     checks: Sequence[DeclaredCheck]
-    digest: str | None  # None for a packaged case
 
     @property
     def keywords(self) -> list[str]:
@@ -53,12 +51,16 @@ class DeclaredCase:
         return [self.topic, *(number for link in links for number in re.findall(r"/(?:issues|pull)/(\d+)", link))]
 
 
-def case_files(settings: Settings) -> list[Path]:
-    """Returns every test file in the folders of cases. Whether one is a case shows only when it is imported."""
+def case_folders(settings: Settings) -> list[Path]:
     # A `cases` folder beside tritoncheck.toml, or in the working directory, needs no setting.
     unnamed = [folder / "cases" for folder in (project_folder(Path.cwd()), Path.cwd())]
+    return list(dict.fromkeys([PACKAGED, *settings.cases, *filter(Path.is_dir, unnamed)]))
+
+
+def case_files(settings: Settings) -> list[Path]:
+    """Returns every test file in the folders of cases. Whether one is a case shows only when it is imported."""
     files: dict[Path, None] = {}
-    for folder in dict.fromkeys([PACKAGED, *settings.cases, *filter(Path.is_dir, unnamed)]):
+    for folder in case_folders(settings):
         if not folder.is_dir():
             raise BadInput(f"The folder of cases {folder} does not exist.")
         files |= dict.fromkeys(file.resolve() for file in walk(folder, _NEVER_CASES) if _is_a_test_file(file))
@@ -103,26 +105,7 @@ def declared_in(module: ModuleType) -> DeclaredCase | None:
         raise BadInput(f"{path} defines {twice[0]} twice, so the first would never run.")
     title = _first_line(module)
     checks = [_check(name, function, module, declaration, title) for name, function in functions]
-    digest = None if path.is_relative_to(PACKAGED) else _digest(path, [function for _, function in functions])
-    return DeclaredCase(path.stem.removeprefix("test_"), path.parent.name, title, path, declaration, checks, digest)
-
-
-def _digest(path: Path, functions: Sequence[Callable[..., Any]]) -> str:
-    """Hashes what decides a case's verdicts: its code, the helpers beside it, and the number of its parameters.
-
-    Line endings do not count. Parameters are counted since they may be read from a file.
-    """
-    helpers = sorted(file for file in path.parent.glob("[!.]*.py") if not file.name.startswith("test_"))
-    code = [file.read_text("utf-8-sig", "replace") for file in (path, *helpers) if file.is_file()]
-    marks = [mark for function in functions for mark in getattr(function, "pytestmark", [])]
-    counts = [
-        len(given)
-        for mark in marks
-        if mark.name == "parametrize"
-        for given in mark.args[1:2]
-        if isinstance(given, Sized)
-    ]
-    return hashlib.sha256(json.dumps([code, counts]).encode()).hexdigest()[:16]
+    return DeclaredCase(path.stem.removeprefix("test_"), path.parent.name, title, path, declaration, checks)
 
 
 def _is_a_test_file(file: Path) -> bool:
@@ -149,7 +132,11 @@ def _check(name: str, function: Callable[..., Any], module: ModuleType, case: Ca
     # Faults are injected into an engine, so a case that they prove uses one.
     needs = replace(needs, engine=needs.engine or isinstance(case.proof, Fault))
     affects = _marked(function, AFFECTS_MARK) or case.affects
-    return DeclaredCheck(name.removeprefix("test_"), name, _first_line(function) or title, needs, affects)
+    given = [
+        mark.args[1] for mark in getattr(function, "pytestmark", []) if mark.name == "parametrize" and mark.args[1:]
+    ]
+    counts = tuple(len(values) for values in given if isinstance(values, Sized))
+    return DeclaredCheck(name.removeprefix("test_"), name, _first_line(function) or title, needs, affects, counts)
 
 
 def _marked(holder: ModuleType | Callable[..., Any], name: str) -> Any:

@@ -22,8 +22,8 @@ from tritoncheck.deployment.gates import Gate
 from tritoncheck.deployment.model_control import RepositoryControl
 from tritoncheck.deployment.server_files import Region, reaching
 from tritoncheck.deployment.server_process import ServerProcess
-from tritoncheck.judges.gpu_memory import GpuMemory
 from tritoncheck.judges.load import LoadRun
+from tritoncheck.judges.placement_evidence import GpuMemory
 from tritoncheck.judges.questions import Answer
 from tritoncheck.judges.shutdown import Shutdown
 from tritoncheck.models.config import steps_of

@@ -100,5 +100,6 @@ def _require_usable(models: Sequence[Llm | Model], flags: Sequence[str], env: Ma
     if "CUDA_VISIBLE_DEVICES" in env:
         raise BadInput("serve() cannot take CUDA_VISIBLE_DEVICES. A check gets its GPUs through @needs(gpus=).")
     require_http(flags)
-    redaction.hide_secret_variables(env)
+    redaction.hide_variables(env)
+    redaction.hide_settings_in(flags)
     redaction.hide_secrets_in(" ".join(flags))

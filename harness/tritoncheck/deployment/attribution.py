@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from tritoncheck.deployment.process_tree import ProcessTree
 from tritoncheck.gpus.machine import Sample
-from tritoncheck.judges.gpu_memory import GpuMemory, Holding, ModelMemory
+from tritoncheck.judges.placement_evidence import GpuMemory, Holding, ModelMemory
 from tritoncheck.models.served import ServedModel
 from tritoncheck.runtimes.base import Process
 

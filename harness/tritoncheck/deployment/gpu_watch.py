@@ -8,7 +8,7 @@ from tritoncheck.deployment.evidence import ServerEvidence
 from tritoncheck.deployment.process_tree import ProcessTree
 from tritoncheck.gpus.lease import Lease
 from tritoncheck.gpus.machine import Sample
-from tritoncheck.judges.gpu_memory import GpuMemory
+from tritoncheck.judges.placement_evidence import GpuMemory
 from tritoncheck.models.served import ServedModel
 from tritoncheck.support.errors import NotRun
 

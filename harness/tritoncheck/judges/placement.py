@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from tritoncheck.judges.findings import Findings
-from tritoncheck.judges.gpu_memory import GpuMemory, Holding, ModelMemory
+from tritoncheck.judges.placement_evidence import GpuMemory, Holding, ModelMemory
 from tritoncheck.record.schema import Placement
 from tritoncheck.support.failures import Misplaced, NotOnGpu
 from tritoncheck.support.wording import size

@@ -1,6 +1,7 @@
 """Lists the checks that the user's own cases have today, so that a sign-off can miss one that no run has seen."""
 
 from tritoncheck.authoring import catalog
+from tritoncheck.authoring.case_digest import case_digest
 from tritoncheck.record.schema import Check
 from tritoncheck.settings.file import Settings
 
@@ -19,7 +20,7 @@ def private_checks(settings: Settings) -> list[Check]:
             uses_engine=check.needs.engine,
             any_model=check.needs.repository != "no",
             only_repositories=check.needs.repository == "only",
-            case_digest=case.digest,
+            case_digest=case_digest(case, here),
             planned=False,
         )
         for case in catalog.load(files)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from tritoncheck.authoring import catalog
+from tritoncheck.authoring.case_digest import case_digest
 from tritoncheck.authoring.catalog import DeclaredCase, DeclaredCheck
 from tritoncheck.authoring.declaration import ANY_ENGINE, Needs
 from tritoncheck.deployment.testbed import Testbed
@@ -91,7 +92,7 @@ class Planned:
             needs=check.needs.hardware,
             any_model=check.needs.repository != "no",
             only_repositories=check.needs.repository == "only",
-            case_digest=case.digest,
+            case_digest=case_digest(case, request.settings),
             rerun=request.rerun(own_file, [case.name, check.name], variant.target.name, variant.engine),
         )
 

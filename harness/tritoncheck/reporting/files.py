@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from tritoncheck.record import own_files
-from tritoncheck.record.finding import has_record
 from tritoncheck.record.reading import RecordedRun
 from tritoncheck.reporting.history import History
 from tritoncheck.reporting.job_summary import summary_markdown
@@ -14,8 +13,7 @@ from tritoncheck.support.folders import write_whole
 
 def write_files(recorded: RecordedRun, history: History | None = None) -> list[Path]:
     """Writes the reports and returns their paths. JUnit is first, since a CI server needs it if the job is killed."""
-    if not has_record(recorded.folder):  # in a run's own folder, these names are the run's
-        own_files.require_replaceable(recorded.folder, own_files.REPORTS)
+    own_files.require_replaceable(recorded.folder, own_files.REPORTS)
     recorded.folder.mkdir(parents=True, exist_ok=True)
     return [
         write_whole(recorded.folder / "junit.xml", junit_xml(recorded)),

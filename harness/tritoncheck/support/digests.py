@@ -35,6 +35,10 @@ def folder_digest(folder: Path, parts: Iterable[str] = ("",)) -> str:
     return f"sha256:{whole.hexdigest()}"
 
 
+def file_digest(file: Path) -> str:
+    return _of_large_file(file) if _is_large(file) else _of_entry(file)
+
+
 def slow_hash(name: str, value: Any) -> str:
     """Returns a hash that shows whether two runs had the same value, yet makes guessing the value expensive.
 
