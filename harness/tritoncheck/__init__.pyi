@@ -8,13 +8,13 @@ from .authoring.assertions import (
     attempts as attempts,
     expect as expect,
     failed_start as failed_start,
-    other_bug as other_bug,
     require as require,
     symptom as symptom,
 )
 from .authoring.background import background as background
 from .authoring.declaration import Fault as Fault, affects as affects, case as case, needs as needs
 from .authoring.observations import note as note
+from .authoring.other_bugs import other_bug as other_bug
 from .authoring.server import Server as Server
 from .authoring.triton import Triton as Triton
 from .client.http_requests import http_request as http_request
@@ -28,6 +28,7 @@ from .support.errors import NotApplicable as NotApplicable, NotRun as NotRun
 from .support.failures import (
     CrossTalk as CrossTalk,
     CutShort as CutShort,
+    Leak as Leak,
     Looping as Looping,
     Misplaced as Misplaced,
     NoAnswer as NoAnswer,
@@ -36,6 +37,7 @@ from .support.failures import (
     Refused as Refused,
     Runaway as Runaway,
     ServerDied as ServerDied,
+    TooSlow as TooSlow,
     UcxLeftover as UcxLeftover,
     WrongAnswer as WrongAnswer,
 )

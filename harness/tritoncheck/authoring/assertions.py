@@ -9,7 +9,6 @@ from pathlib import Path
 
 from tritoncheck.authoring import observations
 from tritoncheck.authoring.observations import Symptom, parts_of
-from tritoncheck.authoring.triton import Triton
 from tritoncheck.judges.findings import Findings
 from tritoncheck.judges.load import LoadRun, judge_load
 from tritoncheck.judges.placement import judge_placement
@@ -77,21 +76,6 @@ def attempts(budget: int, at_a_time: int = 1) -> Iterator[int]:
         yield made
 
 
-@contextmanager
-def other_bug(triton: Triton, case: str, kind: type[AssertionError]) -> Iterator[None]:
-    """Marks a block that may set off another case's bug.
-
-    If it does, on a release known to have that bug, the check is `not_run`.
-    """
-    try:
-        yield
-    except kind as failure:
-        if triton.is_known_to_have(case):
-            observations.current().excused.append(failure)
-            raise NotRun(f"{case}, which this release is known to have, came first: {failure}") from None
-        raise
-
-
 @dataclass
 class FailedStart:
     message: str = ""
@@ -124,7 +108,7 @@ def assert_placed(memory: GpuMemory, /, **wanted: int | Sequence[int]) -> None:
     _require_real(gpus, memory)
     findings, placements = judge_placement(memory, gpus)
     observations.current().measurements.placements += placements
-    _conclude(findings)
+    conclude(findings)
 
 
 def assert_as_configured(memory: GpuMemory) -> None:
@@ -139,7 +123,7 @@ def assert_as_configured(memory: GpuMemory) -> None:
 def assert_right(*answers: Answer) -> None:
     if not answers:
         raise NotRun("there is no answer to judge")
-    _conclude(judge_answers(answers))
+    conclude(judge_answers(answers))
 
 
 def assert_right_under_load(*runs: LoadRun) -> None:
@@ -153,11 +137,11 @@ def assert_right_under_load(*runs: LoadRun) -> None:
         if len(runs) > 1:
             measurements.load_by_model[run.model] = steps
         together.add(findings)
-    _conclude(together)
+    conclude(together)
 
 
 def assert_no_ucx_leftovers(shutdown: Shutdown) -> None:
-    _conclude(judge_ucx(shutdown))
+    conclude(judge_ucx(shutdown))
 
 
 def _require_real(wanted: Mapping[str, Sequence[int]], memory: GpuMemory) -> None:
@@ -170,7 +154,7 @@ def _require_real(wanted: Mapping[str, Sequence[int]], memory: GpuMemory) -> Non
             )
 
 
-def _conclude(findings: Findings) -> None:
+def conclude(findings: Findings) -> None:
     for text in findings.notes:
         observations.note(text)
     for problem in findings.problems:

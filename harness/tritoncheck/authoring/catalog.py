@@ -130,7 +130,7 @@ def _statements(file: Path) -> list[ast.stmt]:
 def _check(name: str, function: Callable[..., Any], module: ModuleType, case: Case, title: str) -> DeclaredCheck:
     needs = _marked(function, NEEDS_MARK) or _marked(module, NEEDS_MARK) or Needs()
     # Faults are injected into an engine, so a case that they prove uses one.
-    needs = replace(needs, engine=needs.engine or isinstance(case.proof, Fault))
+    needs = replace(needs, engine=needs.engine or (isinstance(case.proof, Fault) and not needs.each_model))
     affects = _marked(function, AFFECTS_MARK) or case.affects
     given = [
         mark.args[1] for mark in getattr(function, "pytestmark", []) if mark.name == "parametrize" and mark.args[1:]

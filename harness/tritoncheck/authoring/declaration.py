@@ -13,6 +13,9 @@ from tritoncheck.support.errors import BadInput
 from tritoncheck.support.versions import in_range, is_server_version
 
 ANY_ENGINE = "*"
+# Which of the user's models a check is made for: all that are served; those that a client would ask, so no step of an
+# ensemble; of those, all but text models; or those that a client would ask, if the run has a target --beside it.
+EachModel = Literal["served", "asked", "tensors", "timed"]
 
 
 @dataclass(frozen=True, init=False)
@@ -68,6 +71,7 @@ class Needs:
     features: Sequence[Feature] = ()
     since: str | None = None
     repository: Literal["no", "also", "only"] = "no"
+    each_model: EachModel | None = None
 
     @property
     def hardware(self) -> str:
@@ -95,6 +99,7 @@ def needs(
     features: Sequence[Feature] = (),
     since: str | None = None,
     repository: Literal["no", "also", "only"] = "no",
+    each_model: EachModel | None = None,
 ) -> pytest.MarkDecorator:
     """Declares what a check needs of the machine, engine and release, and whether it suits a --model-repository."""
     if unknown := set(features) - set(get_args(Feature)):
@@ -103,7 +108,12 @@ def needs(
         _require_server_version(since)
     if repository not in ("no", "also", "only"):
         raise BadInput(f"needs(repository={repository!r}): choose 'also' or 'only'.")
-    return _mark(NEEDS_MARK, Needs(max(gpus, mig), mig, engine or bool(features), features, since, repository))
+    if each_model not in (None, *get_args(EachModel)):
+        raise BadInput(f"needs(each_model={each_model!r}): choose from {', '.join(get_args(EachModel))}.")
+    repository = "only" if each_model else repository
+    return _mark(
+        NEEDS_MARK, Needs(max(gpus, mig), mig, engine or bool(features), features, since, repository, each_model)
+    )
 
 
 def affects(ranges: str | Mapping[str, str] | None) -> pytest.MarkDecorator:

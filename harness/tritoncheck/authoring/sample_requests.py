@@ -1,18 +1,16 @@
 """Sends one request to a model that the case did not write, to see whether it answers."""
 
-from typing import Any
+from contextlib import closing
 
-from tritoncheck.client.grpc import Grpc
 from tritoncheck.deployment.deployment import Deployment
 from tritoncheck.judges import questions
 from tritoncheck.judges.questions import Answer
-from tritoncheck.models.samples import made_up
+from tritoncheck.probing.probe import Probe
 from tritoncheck.settings.file import Settings
 from tritoncheck.text.llm_client import LlmClient
 from tritoncheck.text.prompts import REPLY_TOKENS, own_questions
 
 ANSWER_TOKENS = 24
-_ONE_SEQUENCE = {"sequence_id": 1, "sequence_start": True, "sequence_end": True}
 
 
 def ask_for_text(llm: LlmClient, name: str, number: int, settings: Settings) -> Answer:
@@ -23,12 +21,11 @@ def ask_for_text(llm: LlmClient, name: str, number: int, settings: Settings) -> 
     return Answer(name, question, completion.text, completion.error)
 
 
-def ask_for_tensors(deployment: Deployment, grpc: Grpc, name: str, settings: Settings) -> Answer:
-    given, config = settings.requests.get(name, {}), deployment.config(name)
-    options: dict[str, Any] = _ONE_SEQUENCE if config.HasField("sequence_batching") else {}
-    replies = grpc.replies(name, given or made_up(deployment.status.about(name), config), **options)
-    error = next((reply.error for reply in replies if not reply.ok), None)
-    text = str([reply.shapes for reply in replies[:10]]) if replies and not error else ""
-    answer = Answer(name, None, text, error, made_up=not given)
+def ask_for_tensors(deployment: Deployment, name: str, version: str, settings: Settings) -> Answer:
+    with closing(Probe(deployment, name, version, settings)) as probe:
+        answered = probe.calls.ask(probe.encode(probe.samples[0]()))
+    shapes = [{output.name: list(output.shape) for output in response.outputs} for response in answered.responses[:10]]
+    may_be_silent = probe.config.model_transaction_policy.decoupled
+    answer = Answer(name, None, str(shapes) if shapes or may_be_silent else "", answered.error, probe.is_made_up)
     deployment.evidence.keep_reply(answer)
     return answer

@@ -26,7 +26,6 @@ from tritoncheck.judges.load import LoadRun
 from tritoncheck.judges.placement_evidence import GpuMemory
 from tritoncheck.judges.questions import Answer
 from tritoncheck.judges.shutdown import Shutdown
-from tritoncheck.models.config import steps_of
 from tritoncheck.runtimes.base import Process
 from tritoncheck.settings.file import Settings
 from tritoncheck.support.errors import BadInput, CouldNotAsk, LacksFeature, NotRun
@@ -163,17 +162,18 @@ class Server:
 
         return ask_for_text(self.llm(name), name, list(self._deployment.models).index(name), self._settings)
 
-    def ask_all(self) -> list[Answer]:
-        """Makes one request to each model. A step of an ensemble answers through the ensemble."""
+    def ask_all(self, *, only: str | None = None, version: str = "") -> list[Answer]:
+        """Makes one request to each model, or `only` to one. A step of an ensemble answers through the ensemble."""
         from tritoncheck.authoring.sample_requests import ask_for_tensors
 
-        self._record_unpromptable_models()
+        self._record_unpromptable_models(only)
         server, settings = self._asked, self._settings
-        steps = {step for name in server.models for step in steps_of(server.config(name))}
         return [
-            self.ask(name) if model.text else ask_for_tensors(server, self._grpc, name, settings)
+            self.ask(name) if model.text else ask_for_tensors(server, name, version, settings)
             for name, model in server.models.items()
-            if (name not in steps or name in settings.requests) and not model.cannot_be_prompted
+            if only in (None, name)
+            and (name not in server.steps or name in settings.requests)
+            and not model.cannot_be_prompted
         ]
 
     def ramp_load(self, name: str = "llm", *, peak: int = 64) -> LoadRun:
@@ -288,10 +288,10 @@ class Server:
             raise BadInput(f"This server has no text model '{name}'. Its models are: {', '.join(models)}.")
         return route
 
-    def _record_unpromptable_models(self) -> None:
+    def _record_unpromptable_models(self, only: str | None = None) -> None:
         """Makes the check an `error`, yet lets it go on to test the other models."""
         for model in self._deployment.models.values():
-            if model.cannot_be_prompted:
+            if model.cannot_be_prompted and only in (None, model.name):
                 self._seen.record(CouldNotAsk(model.cannot_be_prompted))
 
     def _require_leftovers_to_show(self) -> None:

@@ -4,6 +4,7 @@ import queue
 import re
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -26,7 +27,7 @@ _CHANNEL = [
 ]
 _CLOSING_SECONDS = 1
 _BYTES_TO_KEEP_A_REPLY = 2048  # counted on top of its size, so that endless tiny replies reach the limit too
-_LOST = re.compile(r"socket|connect|recvmsg|sendmsg|pipe|stream removed|end of", re.IGNORECASE)
+LOST_CONNECTION = re.compile(r"socket|connect|recvmsg|sendmsg|pipe|stream removed|end of", re.IGNORECASE)
 
 
 class Grpc:
@@ -210,9 +211,20 @@ def _has_outputs_or_error(reply: Reply) -> bool:
     return bool(reply.shapes) or not reply.ok
 
 
+def channel_options(endpoint: Endpoint) -> list[tuple[str, int]]:
+    return [*_CHANNEL, ("grpc.max_receive_message_length", endpoint.most_reply_bytes)]
+
+
+def is_model_ready(endpoint: Endpoint, model: str, version: str) -> bool:
+    with _connect(endpoint) as client, suppress(triton.InferenceServerException):
+        return bool(client.is_model_ready(model, version, client_timeout=endpoint.seconds))
+    return False
+
+
 def _connect(endpoint: Endpoint) -> Any:
-    bound = ("grpc.max_receive_message_length", endpoint.most_reply_bytes)
-    return triton.InferenceServerClient(f"{endpoint.host}:{endpoint.ports.grpc}", channel_args=[*_CHANNEL, bound])
+    return triton.InferenceServerClient(
+        f"{endpoint.host}:{endpoint.ports.grpc}", channel_args=channel_options(endpoint)
+    )
 
 
 def _request(
@@ -262,6 +274,6 @@ def _await(arrived: "queue.SimpleQueue[Reply]", endpoint: Endpoint, when: str, s
     if reply.status == "RESOURCE_EXHAUSTED" and "Received message larger than max" in (reply.error or ""):
         raise endpoint.reply_too_large(when)
     # Triton's own refusals have this code too, so only a lost connection is worth the wait.
-    if reply.status == "UNAVAILABLE" and _LOST.search(reply.error or ""):
+    if reply.status == "UNAVAILABLE" and LOST_CONNECTION.search(reply.error or ""):
         endpoint.explain_loss(when, True)
     return reply

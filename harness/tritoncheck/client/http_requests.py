@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
-from tritoncheck.client.tensors import Input, Outputs, plain, requested
+from tritoncheck.client.tensors import Outputs, Tensor, plain, requested
 from tritoncheck.support.errors import BadInput
 
 JSON_LENGTH = "Inference-Header-Content-Length"
@@ -20,7 +20,7 @@ def http_request(method: str, path: str, body: Any = None, headers: Mapping[str,
 
 
 def infer_body(
-    inputs: Sequence[Input], outputs: Outputs, parameters: Mapping[str, Any], request_id: str, binary: bool
+    inputs: Sequence[Tensor], outputs: Outputs, parameters: Mapping[str, Any], request_id: str, binary: bool
 ) -> tuple[bytes, dict[str, str]]:
     """Returns the body of an inference request, and the headers that this body needs."""
     from tritonclient.utils import serialize_byte_tensor

@@ -25,12 +25,12 @@ class ModelStatus:
         wanted = [entry for entry in entries if version is None or entry.get("version") == str(version)]
         return _state_of(wanted, namespaced=self._namespaced)
 
-    def is_ready(self, model: str | None = None) -> bool:
-        path = f"{model_path(model) if model else '/v2/health'}/ready"
+    def is_ready(self, model: str | None = None, version: str = "") -> bool:
+        path = f"{model_path(model, version) if model else '/v2/health'}/ready"
         return own_request(self._endpoint, "GET", path).status == 200
 
-    def about(self, model: str, route: str = "") -> Any:
-        response = own_request(self._endpoint, "GET", model_path(model) + route)
+    def about(self, model: str, route: str = "", version: str = "") -> Any:
+        response = own_request(self._endpoint, "GET", model_path(model, version) + route)
         if response.status != 200:
             raise NotReady(f"{model}: wanted READY, but asking about it gave {response}")
         return response.json()

@@ -6,7 +6,7 @@ from typing import Any
 from tritoncheck.client.endpoint import Endpoint
 from tritoncheck.client.http import own_request
 from tritoncheck.client.http_requests import model_path
-from tritoncheck.client.tensors import Input, as_declared
+from tritoncheck.client.tensors import Tensor, as_declared
 
 _GUESSED = {"b": "BOOL", "i": "INT32", "u": "UINT32", "f": "FP32"}  # by NumPy's kind
 
@@ -21,7 +21,7 @@ class Signatures:
     def forget(self) -> None:
         self._known.clear()
 
-    def inputs(self, model: str, values: Mapping[str, Any], version: str = "") -> list[Input]:
+    def inputs(self, model: str, values: Mapping[str, Any], version: str = "") -> list[Tensor]:
         """Converts values to inputs. A NumPy array is sent as it is; other values get the declared type and rank."""
         import numpy as np
         from tritonclient.utils import np_to_triton_dtype
@@ -29,13 +29,13 @@ class Signatures:
         inputs = []
         for name, value in values.items():
             if isinstance(value, np.ndarray):
-                inputs.append(Input(name, np_to_triton_dtype(value.dtype), value))
+                inputs.append(Tensor(name, np_to_triton_dtype(value.dtype), value))
                 continue
             declared = self._declared(model, version).get(name) or {
                 "datatype": _GUESSED.get(np.asarray(value).dtype.kind, "BYTES"),
                 "shape": [-1],
             }
-            inputs.append(Input(name, declared["datatype"], as_declared(name, value, declared)))
+            inputs.append(Tensor(name, declared["datatype"], as_declared(name, value, declared)))
         return inputs
 
     def _declared(self, model: str, version: str) -> dict[str, Any]:

@@ -10,7 +10,7 @@ Outputs = Sequence[str] | Mapping[str, Mapping[str, Any]]  # names, or each name
 
 
 @dataclass(frozen=True)
-class Input:
+class Tensor:
     name: str
     datatype: str
     array: Any

@@ -27,7 +27,7 @@ class ServerOptions:
     auto_complete: bool = False
     opens_ports: bool = False
     non_root: bool = False
-    users_repository: Path | None = None  # the one of `repositories` that is a private copy of the user's
+    users_copy: Path | None = None  # holds the private copy of the user's repositories
     overlays: Sequence[Overlay] = ()
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from tritoncheck.client.endpoint import Endpoint
@@ -9,7 +10,7 @@ from tritoncheck.client.model_status import ModelStatus
 from tritoncheck.deployment.evidence import ServerEvidence
 from tritoncheck.deployment.gpu_watch import GpuWatch
 from tritoncheck.deployment.server_process import ServerProcess
-from tritoncheck.models.config import config_from_json
+from tritoncheck.models.config import config_from_json, steps_of
 from tritoncheck.models.served import ServedModel
 from tritoncheck.support.errors import NotRun
 
@@ -40,6 +41,11 @@ class Deployment:
     def config(self, model: str) -> Any:
         """Returns the `ModelConfig` as the server has completed it."""
         return config_from_json(self.status.about(model, "/config"))
+
+    @cached_property
+    def steps(self) -> set[str]:
+        """The models that others pass their requests through."""
+        return {step for name in self.models for step in steps_of(self.config(name))}
 
     def destroy(self) -> None:
         if self.process:

@@ -17,7 +17,7 @@ from tritoncheck.gpus.lease import Lease, is_busy
 from tritoncheck.gpus.pool import Offer
 from tritoncheck.record.schema import Gpu
 from tritoncheck.settings.file import Settings
-from tritoncheck.support.errors import Infrastructure
+from tritoncheck.support.errors import Infrastructure, NotRun
 from tritoncheck.targets.base import PreparedTarget
 
 IDLE_CPU_PERCENT = 10
@@ -52,6 +52,7 @@ class ServerPool:
         self._parallel = parallel
         self._lease: Lease | None = None
         self._shareable_as: Hashable = None  # what a later check must ask for to be given the running server
+        self._beside: Deployment | None = None
         self._node_was_idle = False
         self._failed_starts: dict[Hashable, tuple[AssertionError, ServerLog]] = {}
         self._contexts: dict[Hashable, int | None] = {}
@@ -74,6 +75,18 @@ class ServerPool:
         use.deployments.append(deployment)
         return deployment
 
+    def provide_beside(self, request: ServerRequest, use: ServerUse) -> Deployment:
+        """Returns a second server on the same GPUs. Whatever goes wrong with it says nothing against the first."""
+        if not self._beside:
+            if not self.running[0].require_gpu_watch().has_room_for_as_much_again():
+                raise NotRun("its GPU has no room for a second server, so it could not be timed in turns")
+            apart = ServerUse(use.evidence.with_name(f"{use.evidence.name}-beside"), use.gpus, use.gpu_count)
+            try:
+                self._beside = self._start(request, (request.target, "beside"), apart)
+            except AssertionError as failure:
+                raise NotRun(f"the server that it was to be timed beside did not start: {failure}") from None
+        return self._beside
+
     def end_check(self, *, keep_gpus: bool, keep_server: bool) -> None:
         """Stops what the next check cannot use. No server may idle on GPUs that someone else is waiting for."""
         if not keep_gpus:
@@ -91,6 +104,7 @@ class ServerPool:
 
     def _stop_servers(self) -> None:
         running, self.running, self._shareable_as = self.running, [], None
+        self._beside = None
         with ExitStack() as stops:
             for deployment in running:
                 stops.callback(deployment.destroy)

@@ -63,8 +63,8 @@ class ServerProcess:
             launch = self._launch(target, ports, lease)
             evidence.keep_command(launch.command, options.env)
             # The user's configs may hold secrets of any name, and their files keep the modes that they have.
-            evidence.keep_configs(set(options.repositories) - {options.users_repository})
-            make_readable(self.folder, except_for=options.users_repository)
+            evidence.keep_configs(each for each in options.repositories if not each.is_symlink())
+            make_readable(self.folder, except_for=options.users_copy)
             self.job = target.runtime.start(launch, evidence.add_output)
             self._resources = resources.pop_all()
 
@@ -161,7 +161,7 @@ class ServerProcess:
             gpus=lease.devices if lease else (),
             ports=astuple(ports),
             opens_ports=opens_ports,
-            scratch_repository=options.users_repository,
+            scratch_repository=options.users_copy,
             overlays=options.overlays,
             user="non-root" if options.non_root else "default",
         )

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tritoncheck.client.model_status import ModelStatus
@@ -58,6 +58,10 @@ def start_server(
     if request.source:
         site = site_for(repositories[0], request.target, settings, lease, evidence)
         served += request.source.deploy(request.llms, site)
+    if copy := next((model.copy for model in served if model.copy), None):
+        places = {source: len(repositories) + n for n, source in enumerate(settings.model_repository)}
+        served = [replace(model, repository=places[model.folder.parent]) if model.folder else model for model in served]
+        repositories += copy.repositories
     _forbid_bytecode(repositories)
 
     flags = [*(flag for model in served for flag in model.flags), *request.flags]
@@ -65,7 +69,9 @@ def start_server(
     controlled = any(flag.startswith("--model-control-mode") for flag in flags)
     # Engines size their caches by what is free, and a device's growth tells models apart, so they load in turn.
     spans_ranks = any(model.mpi and model.mpi.ranks > 1 for model in served)
-    in_turn = bool(lease) and len(served) > 1 and not controlled and not spans_ranks
+    in_turn = (
+        bool(lease) and len(served) > 1 and not (controlled or spans_ranks or any(m.loads_at_start for m in served))
+    )
     options = _options(request, settings, served, repositories, [*flags, EXPLICIT] if in_turn else flags)
     patience = settings.timeouts.start or max((model.start_seconds for model in served), default=60)
 
@@ -107,7 +113,7 @@ def _options(
     env = {"UCX_LOG_LEVEL": "info"} if mpi else {}
     for more in (*(model.env for model in served), settings.server.env, dict(request.env)):
         env.update(more)
-    overlays = {upper: lower for model in served for upper, lower in model.overlays.items()}
+    copy = next((model.copy for model in served if model.copy), None)
     patched = patches and overlay_backends(folder / "backends", target.home, target.inventory.backends, patches)
     return ServerOptions(
         repositories,
@@ -120,8 +126,8 @@ def _options(
         auto_complete=any(model.auto_complete for model in served),
         opens_ports=any(model.opens_ports for model in served),
         non_root=request.non_root,
-        users_repository=repositories[0] if request.source and request.source.replaces_llms else None,
-        overlays=[Overlay.prepared(lower, upper, folder) for upper, lower in overlays.items()],
+        users_copy=copy.folder if copy else None,
+        overlays=[Overlay.prepared(lower, upper, folder) for upper, lower in copy.overlays.items()] if copy else [],
     )
 
 
@@ -140,7 +146,7 @@ def _expected(served: Sequence[ServedModel], flags: Sequence[str]) -> list[str]:
 def _forbid_bytecode(repositories: Sequence[Path]) -> None:
     """Keeps the stub from writing __pycache__ in a model's folder, which Triton would take for a changed model."""
     for repository in repositories:
-        for folder, _, files in os.walk(repository):
+        for folder, _, files in (found for model in repository.iterdir() for found in os.walk(model)):
             if any(file.endswith(".py") for file in files):
-                with suppress(PermissionError):  # then the stub cannot write there either
+                with suppress(OSError):  # then the stub cannot write there either
                     Path(folder, "__pycache__").touch()

@@ -14,6 +14,7 @@ from tritoncheck.support import cache
 PARTS = {
     "wheels": "the downloads of embedded releases",
     "embedded": "embedded releases, unpacked",
+    "packages": "what server.packages installs for embedded releases",
     "models": "models from Hugging Face",
     "trtllm": "built TensorRT-LLM engines, templates and converters",
     "native": "the simulated driver and the loopback shim",

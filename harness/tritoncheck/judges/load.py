@@ -14,6 +14,7 @@ from tritoncheck.support.failures import CrossTalk, CutShort, Looping, NoAnswer,
 from tritoncheck.support.wording import quoted
 
 RECURS = 3  # a flaw that could be mere drift counts once it shows on this many different prompts
+_PROMPTS_THAT_CANNOT_AGREE = 8  # one reply to this many is an error message or the like
 CLIENT_BOUND = 0.85  # of one core
 _SAME_OPENING = 8
 _KINDS = {"empty": WrongAnswer, "loop": Looping, "cut_short": CutShort, "cross_talk": CrossTalk}
@@ -73,6 +74,10 @@ def judge_baseline(run: LoadRun) -> tuple[Findings, list[BadReply]]:
             problem = f"is cut short: wanted {question.reply_tokens} tokens, but got only {quoted(reply.text)}"
             flaws.append(_Flaw(reply, "alone", CutShort, True, problem, (0, len(reply.text))))
     findings = _weigh(run, [("alone", run.alone)], flaws, RECURS)
+    if not flaws and len(questions) >= _PROMPTS_THAT_CANNOT_AGREE and all(q.answer is None for q in run.questions):
+        text, *others = {reply.text for reply in run.alone.replies} or {""}
+        if not others and text.strip() and usable_baselines(run.questions, run.alone):
+            findings.problems.append(WrongAnswer(f"{run.model}: it answers {quoted(text)} to every prompt."))
     answers = {prompt: (question.answer or "")[:80] for prompt, question in questions.items()}
     return findings, _examples(flaws, answers) if findings.problems else []
 

@@ -19,6 +19,7 @@ class ModelMemory:
     least_bytes: int = 0
     configured: Sequence[int] = ()  # where its config puts it
     advice: Sequence[str] = ()
+    gross_bytes: int | None = None  # with its contexts, where that is known
 
     @property
     def smallest_measurable(self) -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from tritoncheck.models.private_copy import PrivateCopy
 from tritoncheck.text.route import TextRoute
 
 # Without these variables, ranks listen at the machine's own address.
@@ -43,7 +44,9 @@ class ServedModel:
     opens_ports: bool = False  # it listens on all interfaces, so it has to be kept off the network
     start_seconds: float = 600  # this long without progress is a hang
     notes: Sequence[str] = ()
-    overlays: Mapping[Path, Path] = field(default_factory=dict)  # by folder in the repository, the one under it
+    folder: Path | None = None  # the user's own, for one of the user's models
+    copy: PrivateCopy | None = None  # of the user's repositories
+    loads_at_start: bool = False  # it must not be loaded in its turn, in explicit mode
     cannot_be_prompted: str | None = None  # the reason, for a text model that lacks an input
 
 

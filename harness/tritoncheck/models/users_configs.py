@@ -1,7 +1,9 @@
 """Reads the configs of a user's model repository, before any server starts."""
 
+import re
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,8 @@ import yaml
 from tritoncheck.models.config import parse_config, steps_of
 from tritoncheck.support import redaction
 from tritoncheck.support.errors import BadInput
+from tritoncheck.support.flags import values_of
+from tritoncheck.support.grouping import grouped
 
 MOST_CONFIG_BYTES = 10 << 20
 KIND_AUTO, KIND_GPU, KIND_CPU, KIND_MODEL = range(4)
@@ -29,6 +33,7 @@ class UserModel:
     config: Any  # an empty ModelConfig where Triton is to work it out
     engine_arguments: dict[str, Any]  # vLLM's model.json, or the LLM API's model.yaml
     unreadable: str | None = None
+    has_a_python_backend: bool = False  # its backend is itself a Python model, as vLLM's is
 
     @property
     def name(self) -> str:
@@ -43,6 +48,16 @@ class UserModel:
         return steps_of(self.config)
 
     @property
+    def versions(self) -> list[str]:
+        """The versions that its policy names. With none on disk it is version 1, whose absence then shows."""
+        present, policy = _versions_in(self.folder), self.config.version_policy
+        if policy.HasField("specific"):
+            named = sorted(set(policy.specific.versions))
+        else:
+            named = present if policy.HasField("all") else present[-(policy.latest.num_versions or 1) :]
+        return [str(version) for version in named or [1]]
+
+    @property
     def is_trtllm(self) -> bool:
         return self.backend == "tensorrtllm" or (self.backend == "python" and bool(self.parameter("gpt_model_path")))
 
@@ -52,7 +67,11 @@ class UserModel:
 
     @property
     def runs_in_a_stub(self) -> bool:
-        return self.backend in ("python", "vllm") or (self.backend != "tensorrtllm" and self._has_model_py())
+        return (
+            self.backend in ("python", "vllm")
+            or self.has_a_python_backend
+            or (self.backend != "tensorrtllm" and self._has_model_py())
+        )
 
     @property
     def paths(self) -> list[Path]:
@@ -105,17 +124,13 @@ class UserModel:
         return not self.steps and {group.kind for group in self.config.instance_group} != {KIND_CPU}
 
 
-def read_repository(repository: Path) -> list[UserModel]:
-    """Returns the repository's models in an order in which they can load: an ensemble comes after its steps."""
-    if (repository / "config.pbtxt").exists():
-        raise BadInput(f"{repository} is one model. --model-repository takes the folder that holds the models.")
-    dangling = (path for path in repository.iterdir() if not path.exists() and not path.name.startswith("."))
-    if link := next(dangling, None):
-        raise BadInput(f"{link} is a link to {link.readlink()}, which does not exist. It may be a missing model.")
-    folders = [path for path in sorted(repository.iterdir()) if path.is_dir() and not path.name.startswith(".")]
-    models = [_read_model(folder) for folder in folders if folder.name not in ("__pycache__", "lost+found")]
-    if not models:
-        raise BadInput(f"{repository} holds no models.")
+def read_models(repositories: Sequence[Path], flags: Sequence[str]) -> list[UserModel]:
+    """Returns the repositories' models in an order in which they can load: an ensemble comes after its steps."""
+    config_name = next(reversed(values_of("--model-config-name", flags)), None)
+    models = [_read_model(folder, config_name) for repository in repositories for folder in _model_folders(repository)]
+    for first, *others in grouped(models, lambda model: model.name).values():
+        if others:
+            raise BadInput(f"{first.folder} and {others[0].folder} have one name. Test each in a run of its own.")
     ordered: dict[str, UserModel] = {}
     names = {model.name for model in models}
     while ready := [m for m in models if m.name not in ordered and names.intersection(m.steps) <= ordered.keys()]:
@@ -123,26 +138,49 @@ def read_repository(repository: Path) -> list[UserModel]:
     return [*ordered.values(), *(model for model in models if model.name not in ordered)]
 
 
-def _read_model(folder: Path) -> UserModel:
+def is_stray(folder: Path) -> bool:
+    """Tells whether a folder in a repository is not meant as a model. Triton takes it for one all the same."""
+    return folder.is_dir() and (folder.name.startswith(".") or folder.name in ("__pycache__", "lost+found"))
+
+
+def _model_folders(repository: Path) -> list[Path]:
+    if (repository / "config.pbtxt").exists():
+        raise BadInput(f"{repository} is one model. --model-repository takes the folder that holds the models.")
+    dangling = (path for path in repository.iterdir() if not path.exists() and not path.name.startswith("."))
+    if link := next(dangling, None):
+        raise BadInput(f"{link} is a link to {link.readlink()}, which does not exist. It may be a missing model.")
+    if not (folders := [path for path in sorted(repository.iterdir()) if path.is_dir() and not is_stray(path)]):
+        raise BadInput(f"{repository} holds no models.")
+    return folders
+
+
+def _versions_in(folder: Path) -> list[int]:
+    return sorted(
+        int(path.name) for path in folder.iterdir() if re.fullmatch(r"0|[1-9][0-9]*", path.name) and path.is_dir()
+    )
+
+
+def _read_model(folder: Path, config_name: str | None) -> UserModel:
     """Reads one model's config files. A faulty file raises nothing, since Triton decides whether it is fatal."""
-    arguments = {}
-    for file in (*folder.glob("config.pbtxt"), *folder.glob("*/model.json"), *folder.glob("*/model.yaml")):
+    named = folder / "configs" / f"{config_name}.pbtxt"
+    config_file = named if config_name and named.exists() else folder / "config.pbtxt"
+    for file in (config_file, *folder.glob("*/model.json"), *folder.glob("*/model.yaml")):
         with suppress(OSError, ValueError):
             redaction.hide_secrets_in(_text(file))
-    versions = sorted((path for path in folder.glob("[0-9]*") if path.name.isdecimal()), key=lambda v: int(v.name))
-    for file in (version / name for version in versions[-1:] for name in ("model.json", "model.yaml")):
-        with suppress(OSError, ValueError, yaml.YAMLError):
-            content = yaml.safe_load(_text(file).expandtabs())  # YAML reads JSON too
-            arguments = content if isinstance(content, dict) else {}
     try:
-        config = parse_config(_text(folder / "config.pbtxt"))
+        model = UserModel(folder, parse_config(_text(config_file)), {})
     except FileNotFoundError:
-        return UserModel(folder, parse_config(""), arguments)
+        model = UserModel(folder, parse_config(""), {})
     except (OSError, ValueError) as error:
-        return UserModel(folder, parse_config(""), arguments, unreadable=str(error))
-    for name, parameter in config.parameters.items():  # the text can spell one parameter in many ways
+        model = UserModel(folder, parse_config(""), {}, unreadable=str(error))
+    for name, parameter in model.config.parameters.items():  # the text can spell one parameter in many ways
         redaction.hide_parameter(name, parameter.string_value)
-    return UserModel(folder, config, arguments)
+    model.config.name = folder.name
+    for name in ("model.json", "model.yaml"):
+        with suppress(OSError, ValueError, yaml.YAMLError):
+            content = yaml.safe_load(_text(folder / model.versions[-1] / name).expandtabs())  # YAML reads JSON too
+            model = replace(model, engine_arguments=content if isinstance(content, dict) else {})
+    return model
 
 
 def _text(path: Path) -> str:

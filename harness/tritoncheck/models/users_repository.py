@@ -7,11 +7,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tritoncheck.models.private_copy import copy_models
+from tritoncheck.models.packages import installed_packages
+from tritoncheck.models.private_copy import copy_repositories
 from tritoncheck.models.served import ON_LOOPBACK, Mpi, ServedModel, mounts_for
 from tritoncheck.models.source import Feature, Llm, ModelSource, ServerSite
 from tritoncheck.models.trtllm_engine import BuiltEngine, read_engine
-from tritoncheck.models.users_configs import UserModel, read_repository
+from tritoncheck.models.users_configs import KIND_MODEL, UserModel, is_stray, read_models
 from tritoncheck.settings.file import Settings
 from tritoncheck.support.errors import BadInput, CouldNotAsk, NotRun
 from tritoncheck.support.failures import NotReady
@@ -26,8 +27,7 @@ _EXISTS = '[ ! -e "$1" ] || echo yes'
 
 def chosen_models(settings: Settings) -> tuple[list[UserModel], list[UserModel]]:
     """Returns the repository's models that are served, and those that the user's own --load-model flags leave out."""
-    assert settings.model_repository
-    models = read_repository(settings.model_repository)
+    models = read_models(settings.model_repository, settings.server.flags)
     named = set(values_of("--load-model", settings.server.flags))
     if not named or "*" in named:
         return models, []
@@ -42,7 +42,9 @@ class UsersRepository(ModelSource):
     @cached_property
     def models(self) -> list[UserModel]:
         """The models to serve: all of them, or those that the user's own --load-model flags name, with their steps."""
-        return chosen_models(self.settings)[0]
+        backends = {name for name, files in self.inventory.backends.items() if "model.py" in files}
+        backends |= {name for name, folder in self.settings.backend.items() if (folder / "model.py").exists()}
+        return [replace(m, has_a_python_backend=m.backend in backends) for m in chosen_models(self.settings)[0]]
 
     @cached_property
     def built(self) -> list[BuiltEngine]:
@@ -67,9 +69,15 @@ class UsersRepository(ModelSource):
 
     def deploy(self, llms: Sequence[Llm], site: ServerSite) -> list[ServedModel]:
         mounts = [mount for model in self.models for mount in self._mounts(model, site)]
-        copy = copy_models([model.folder for model in self.models], site.repository, site.can_overlay)
+        sources, env = self.settings.model_repository, {}
+        if self.settings.server.packages and self.inventory.embedded:
+            packages = installed_packages(self.settings.server.packages, site.run)
+            mounts, env = [*mounts, packages], {"PYTHONPATH": str(packages)}
+        copy = copy_repositories(sources, site.repository.with_name("own"), site.can_overlay)
+        # Only a server that loads all that it finds is stopped by a stray folder, as production's would be.
+        at_start = any(is_stray(entry) for source in sources for entry in source.iterdir())
         served = [self._served_model(model, site, [*mounts, *copy.read_only]) for model in self.models]
-        return [replace(model, overlays=copy.overlays) for model in served]
+        return [replace(model, copy=copy, loads_at_start=at_start, env={**env, **model.env}) for model in served]
 
     def settle(self, served: Sequence[ServedModel], read_config: Callable[[str], Any]) -> list[ServedModel]:
         """Finds the text models in the configs that the running server has completed."""
@@ -82,6 +90,8 @@ class UsersRepository(ModelSource):
 
     def _with_text(self, model: ServedModel, configs: Mapping[str, Any]) -> ServedModel:
         config, given = configs[model.name], self.settings.requests.get(model.name, {})
+        if isinstance(given, Path) or "text_input" in given:  # the user's samples say all that is to be sent
+            return model
         declared = [tensor.name for tensor in config.input]
         if unknown := [tensor for tensor in given if tensor not in declared]:
             raise BadInput(f"[requests]: {model.name} has no input '{unknown[0]}'. It has: {', '.join(declared)}.")
@@ -105,6 +115,9 @@ class UsersRepository(ModelSource):
         gpus, notes = self._gpus(model, len(site.gpus)), []
         if model.backend == "vllm" and gpus and not site.confined:
             raise NotRun(f"vLLM could move {model.name} to a GPU that is not this job's. Use the docker runtime")
+        is_kind_model = any(group.kind == KIND_MODEL for group in model.config.instance_group)
+        if model.backend == "vllm" and is_kind_model and site.gpus and not gpus:
+            gpus = [0]  # where vLLM goes by itself
         if model.is_trtllm and not model.parameter("gpu_device_ids") and model.pinned_by_instance_group(0):
             notes.append(
                 f"{model.name}: TensorRT-LLM ignores instance_group. Pin it with the parameter gpu_device_ids."
@@ -117,6 +130,7 @@ class UsersRepository(ModelSource):
         return ServedModel(
             name=model.name,
             triton_models=[model.name],
+            folder=model.folder,
             gpus=gpus,
             weights_in="stub" if model.runs_in_a_stub else "server",
             mpi=Mpi(self.ranks, worker_flags) if self.ranks > 1 or engines else None,

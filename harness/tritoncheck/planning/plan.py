@@ -1,23 +1,27 @@
 """Plans a run: each check, on each target, with each engine."""
 
+import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tritoncheck.authoring import catalog
 from tritoncheck.authoring.case_digest import case_digest
 from tritoncheck.authoring.catalog import DeclaredCase, DeclaredCheck
 from tritoncheck.authoring.declaration import ANY_ENGINE, Needs
+from tritoncheck.authoring.triton import Subject
+from tritoncheck.deployment.starting import ServerRequest
 from tritoncheck.deployment.testbed import Testbed
 from tritoncheck.engines import ENGINES, engine_versions
 from tritoncheck.engines.base import Engine
 from tritoncheck.engines.reference import Reference
 from tritoncheck.models.source import ModelSource
 from tritoncheck.models.users_repository import UsersRepository
+from tritoncheck.planning.own_models import models_for
 from tritoncheck.planning.request import RunRequest
 from tritoncheck.record.schema import Check
 from tritoncheck.settings.file import Settings
 from tritoncheck.support import redaction
-from tritoncheck.support.errors import BadInput, LacksFeature, MissingBackend
+from tritoncheck.support.errors import BadInput, Infrastructure, LacksFeature, MissingBackend
 from tritoncheck.support.wording import nearest
 from tritoncheck.targets.base import PreparedTarget, Target
 from tritoncheck.targets.inventory import Inventory
@@ -30,6 +34,9 @@ class Variant:
     repetition: int
     on_repository: bool = False  # it runs on the user's own models, and so on no engine
     wanted: bool = True  # false for an engine that the target has and --engine left out
+    model: str | None = None  # for a check that is made for each of the user's models
+    model_version: str | None = None
+    repository: str | None = None
 
     @property
     def source(self) -> str | None:
@@ -38,6 +45,10 @@ class Variant:
 
     @property
     def id(self) -> str:
+        return f"{self.server_id}-{self.model}:{self.model_version}" if self.model else self.server_id
+
+    @property
+    def server_id(self) -> str:
         repetition = f"repeat{self.repetition}" if self.repetition > 1 else None
         return "-".join(filter(None, [self.target.name, self.source, repetition]))
 
@@ -66,7 +77,7 @@ class Planned:
     def group(self) -> str:
         """The key shared by checks that may share a server, and so run together. One repository is one server."""
         if self.variant.on_repository:
-            return self.variant.id
+            return self.variant.server_id
         return f"{self.case.name} {self.variant.id} {self.gpus} {'MIG' if self.check.needs.mig else ''}"
 
     def is_affected(self, server_version: str | None) -> bool:
@@ -75,12 +86,18 @@ class Planned:
     def record(self, request: RunRequest, server_version: str | None) -> Check:
         case, check, variant = self.case, self.check, self.variant
         own_file = None if case.path.is_relative_to(catalog.PACKAGED) else case.path
+        words = [case.name, check.name]
+        if variant.model and re.fullmatch(r"[\w.+-]+", variant.model):  # -k takes no other characters
+            words.append(f"{variant.model}:{variant.model_version}")
         return Check(
             id=self.id,
             case=case.name,
             check=self.name,
             target=variant.target.name,
             engine=variant.source,
+            model=variant.model,
+            model_version=variant.model_version,
+            repository=variant.repository,
             uses_engine=check.needs.engine,
             repetition=variant.repetition,
             topic=case.topic,
@@ -93,7 +110,7 @@ class Planned:
             any_model=check.needs.repository != "no",
             only_repositories=check.needs.repository == "only",
             case_digest=case_digest(case, request.settings),
-            rerun=request.rerun(own_file, [case.name, check.name], variant.target.name, variant.engine),
+            rerun=request.rerun(own_file, words, variant.target.name, variant.engine),
         )
 
 
@@ -115,7 +132,25 @@ def variants(check: DeclaredCheck, request: RunRequest, testbed: Testbed) -> lis
             engines = list(dict.fromkeys([*wanted, *present]))
         repetitions = range(1, request.repeat + 1)
         found += [Variant(target, name, n, on_repository, name in wanted) for name in engines for n in repetitions]
-    return found
+    if not (kind := check.needs.each_model):
+        return found
+    models = [] if kind == "timed" and not request.beside else models_for(kind, request.own_models, settings)
+    return [
+        replace(variant, model=model.name, model_version=version, repository=str(model.folder.parent))
+        for variant in found
+        for model in models
+        for version in model.versions
+    ]
+
+
+def subject_of(variant: Variant, request: RunRequest, testbed: Testbed) -> Subject | None:
+    def beside() -> ServerRequest:
+        assert request.beside
+        if isinstance(prepared := testbed.prepare(request.beside), Infrastructure):
+            raise prepared
+        return ServerRequest(prepared, UsersRepository(prepared.inventory, request.settings))
+
+    return Subject(variant.model, variant.model_version or "", request.soak_seconds, beside) if variant.model else None
 
 
 def engine_names(target: Target, testbed: Testbed) -> list[str]:

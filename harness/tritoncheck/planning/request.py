@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,11 @@ from tritoncheck.deployment.command import access_headers, require_http
 from tritoncheck.engines import ENGINES
 from tritoncheck.engines.reference import Reference
 from tritoncheck.fixtures.reference_engine.faults import FAULTS
-from tritoncheck.models.users_configs import read_repository
+from tritoncheck.models.users_configs import UserModel
+from tritoncheck.models.users_repository import chosen_models
+from tritoncheck.planning.own_models import require_settings_to_fit
 from tritoncheck.record.schema import Shard
-from tritoncheck.settings.file import Settings, load_settings, project_folder
+from tritoncheck.settings.file import Settings, load_settings
 from tritoncheck.settings.options import run_arguments
 from tritoncheck.support import redaction
 from tritoncheck.support.errors import BadInput
@@ -22,8 +25,8 @@ from tritoncheck.targets.base import Target
 from tritoncheck.targets.choosing import named_in
 
 MOST_REPEATS = 10_000
-_ONLY_OPTIONS = ("fault", "shard", "repeat", "report_dir", "keep_server")
-_KEPT_FOR_A_RERUN = ("runtime", "base_image", "gpus", "model", "backend", "model_repository", "fault")
+_ONLY_OPTIONS = ("fault", "shard", "repeat", "report_dir", "keep_server", "soak", "beside")
+_KEPT_FOR_A_RERUN = ("runtime", "base_image", "gpus", "model", "backend", "model_repository", "fault", "soak", "beside")
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class RunRequest:
     shard: Shard | None
     repeat: int
     keep_server: bool
+    soak_seconds: float | None
+    beside: Target | None
     given: dict[str, Any]
 
     @classmethod
@@ -47,8 +52,14 @@ class RunRequest:
             shard=_shard(given.get("shard")),
             repeat=_repeat(given.get("repeat", "1")),
             keep_server=given.get("keep_server", False),
+            soak_seconds=_duration(given.get("soak")),
+            beside=_beside(given),
             given=given,
         )
+
+    @cached_property
+    def own_models(self) -> list[UserModel]:
+        return chosen_models(self.settings)[0]
 
     def rerun(self, path: Path | None, words: Sequence[str], target: str, engine: str | None) -> str:
         """Builds a shell command that runs one check as this run would."""
@@ -81,7 +92,7 @@ def read_settings(given: dict[str, Any]) -> Settings:
         if engine not in ENGINES:
             raise BadInput(f"--engine: unknown engine '{engine}'. {nearest(engine, ENGINES)}")
     if settings.model_repository:
-        _require_known_models(settings.model_repository, settings)
+        require_settings_to_fit(settings)
     for name, folder in settings.backend.items():
         if not any(folder.iterdir()):
             raise BadInput(f"--backend {name}: {folder} is empty, so the target's own backend would be tested.")
@@ -95,17 +106,26 @@ def read_settings(given: dict[str, Any]) -> Settings:
     return settings
 
 
-def _require_known_models(repository: Path, settings: Settings) -> None:
-    """Refuses a [requests] entry whose model is neither in this repository nor in one that the policy requires."""
-    project = project_folder(Path.cwd())
-    required = [project / Path(path).expanduser() for path in settings.signoff.repositories]
-    names = [model.name for model in read_repository(repository)]
-    others = [entry.name for folder in required if folder.is_dir() for entry in folder.iterdir()]
-    if unknown := settings.requests.keys() - {*names, *others}:
-        name = min(unknown)
-        dotted = [model for model in names if model.startswith(f"{name}.")]
-        hint = f'Quote a name with a dot: [requests."{dotted[0]}"].' if dotted else nearest(name, names)
-        raise BadInput(f"[requests.{name}]: {repository} has no such model. {hint}")
+def _beside(given: dict[str, Any]) -> Target | None:
+    if not given.get("beside"):
+        return None
+    settings = load_settings(
+        Path.cwd(), triton=[given["beside"]], runtime=given.get("runtime"), base_image=given.get("base_image")
+    )
+    target, *others = named_in(settings)
+    if others:
+        raise BadInput("--beside takes one target.")
+    return target
+
+
+def _duration(text: str | None) -> float | None:
+    if text is None:
+        return None
+    if not (parts := re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([smh])", text.strip().lower(), re.ASCII)) or not float(
+        parts[1]
+    ):
+        raise BadInput(f"--soak takes a duration such as 90s, 20m or 2h, not '{text}'.")
+    return float(parts[1]) * {"s": 1, "m": 60, "h": 3600}[parts[2]]
 
 
 def _fault(name: str | None, settings: Settings, chosen: list[Target]) -> str | None:

@@ -38,6 +38,8 @@ def idle_options(request: RunRequest, checks: Sequence[Check]) -> Iterator[str]:
         "model": "no real engine ran" if on_repository or engines <= {Reference.name} else "",
         "engine": "your repository takes its place" if on_repository else "",
         "fault": "no selected check uses an engine" if not engines else "",
+        "soak": "it is only for --model-repository" if not on_repository else "",
+        "beside": "it is only for --model-repository" if not on_repository else "",
         "base_image": "no embedded release ran in a container" if not in_docker else "",
     }
     for name, why in why_not.items():

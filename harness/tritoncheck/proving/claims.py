@@ -1,7 +1,7 @@
 """Lists what has to be seen, and on which releases, for a case to count as proved."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tritoncheck.authoring.catalog import DeclaredCase, DeclaredCheck
 from tritoncheck.engines.reference import Reference
@@ -21,11 +21,16 @@ class Claim:
     red: bool
     fault: str | None = None
     race: bool = False
+    on_the_reference_model: bool = False  # and so its fault is that model's, not the reference engine's
 
 
 def provable(case: DeclaredCase) -> list[DeclaredCheck]:
     """Returns the case's checks, except those only for a repository, which have no release or fault to fail on."""
-    return [check for check in case.checks if check.needs.repository != "only"]
+    return [check for check in case.checks if check.needs.repository != "only" or is_on_the_reference_model(case)]
+
+
+def is_on_the_reference_model(case: DeclaredCase) -> bool:
+    return bool(case.declaration.proof) and all(check.needs.each_model for check in case.checks)
 
 
 def claims_of(case: DeclaredCase, releases: Sequence[str], races: Sequence[DeclaredCase]) -> list[Claim]:
@@ -40,7 +45,7 @@ def claims_of(case: DeclaredCase, releases: Sequence[str], races: Sequence[Decla
         if case.declaration.race and affected:  # it takes long to fire, so it has to only once
             chosen = [release for release in chosen if release not in affected] + [_calmest(affected, races)]
         claims += [Claim(case.name, check.name, at, at in affected, race=case.declaration.race) for at in chosen]
-    return claims
+    return [replace(claim, on_the_reference_model=is_on_the_reference_model(case)) for claim in claims]
 
 
 def _at_the_edges(releases: Sequence[str], affected: Sequence[str]) -> Iterator[str]:

@@ -1,13 +1,16 @@
 """Runs every claim, several runs at a time."""
 
 import os
+import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
 
 from tritoncheck.authoring.catalog import DeclaredCase
 from tritoncheck.engines.reference import Reference
 from tritoncheck.proving.claims import Claim
 from tritoncheck.proving.proof import Proof, Sighting
+from tritoncheck.proving.reference_repository import write_repository
 from tritoncheck.proving.trials import Trials, bare_check
 from tritoncheck.support.grouping import grouped
 
@@ -45,7 +48,7 @@ def gather(
 def _batches(claims: Sequence[Claim]) -> list[list[Claim]]:
     """Splits the claims into batches that each share a run. The slowest come first: races, then larger batches."""
     batches = []
-    for shared in grouped(claims, lambda claim: (claim.release, claim if claim.race else claim.fault)).values():
+    for shared in grouped(claims, lambda c: (c.release, c if c.race else c.fault, c.on_the_reference_model)).values():
         count = -(-len(shared) // _CLAIMS_PER_RUN)
         batches += [shared[start::count] for start in range(count)]
     return sorted(batches, key=lambda batch: (not batch[0].race, -len(batch)))
@@ -56,7 +59,14 @@ def _examine(batch: Sequence[Claim], trials: Trials, number: int, tries: int = 1
     fault = {"fault": first.fault} if first.fault else {}
     label = "-".join([f"{number:02}", first.release, *fault.values(), *([f"try{tries}"] if first.race else [])])
     claim_of = {(claim.case, claim.check): claim for claim in batch}
-    results = trials.run(label, list(claim_of), triton=first.release, engine=Reference.name, **fault)
+    if first.on_the_reference_model:
+        with tempfile.TemporaryDirectory() as scratch:
+            repository = str(write_repository(Path(scratch), first.fault))
+            results = trials.run(
+                label, list(claim_of), triton=first.release, beside=first.release, model_repository=repository
+            )
+    else:
+        results = trials.run(label, list(claim_of), triton=first.release, engine=Reference.name, **fault)
     sightings = [Sighting(claim_of[result.case, bare_check(result)], result, tries) for result in results]
     if any(seen.missed_race for seen in sightings) and tries < RACE_TRIES:
         return _examine(batch, trials, number, tries + 1)

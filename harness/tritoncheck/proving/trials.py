@@ -15,7 +15,7 @@ import pytest
 from tritoncheck.authoring import catalog
 from tritoncheck.authoring.catalog import DeclaredCase
 from tritoncheck.planning.request import read_settings
-from tritoncheck.record.reading import read_run
+from tritoncheck.record.reading import RecordedRun, read_run
 from tritoncheck.record.run_ids import new_run_id
 from tritoncheck.record.schema import RUN_FILE, Result, Verdict
 from tritoncheck.settings.file import Settings
@@ -84,13 +84,21 @@ class Trials:
 
     def run(self, label: str, checks: Sequence[tuple[str, str]], **more: str) -> list[Result]:
         """Runs the checks, each given as its case's name and its own, and returns their results."""
+        exactly = [(f"test_{case}.py", f"test_{check}[") for case, check in checks]
+        recorded = self.start(label, more, run_arguments({}, exactly))
+        results = [result for result in recorded.results if (result.case, bare_check(result)) in checks]
+        if left_out := set(checks) - {(result.case, bare_check(result)) for result in results}:
+            raise Infrastructure(f"The run in {recorded.folder} left out {'.'.join(min(left_out))}.")
+        return results
+
+    def start(self, label: str, more: Given, for_pytest: Sequence[str]) -> RecordedRun:
+        """Makes one run, with its output in a file beside its folder, and returns its record."""
         folder = self.folder / label
         folder.mkdir(parents=True, exist_ok=True)
         started = datetime.now(timezone.utc)
-        exactly = [(f"test_{case}.py", f"test_{check}[") for case, check in checks]
-        arguments = run_arguments({**self.given, **more, "report_dir": folder}, exactly)
-        command = [sys.executable, "-m", "tritoncheck", "run", *arguments]
-        output = folder.with_name(f"{label}.txt")
+        arguments = run_arguments({**self.given, **more, "report_dir": folder}, [])
+        command = [sys.executable, "-m", "tritoncheck", "run", *arguments, *for_pytest]
+        output = folder.with_name(f"{folder.name}.txt")
         with output.open("wb") as file, subprocess.Popen(command, stdout=file, stderr=subprocess.STDOUT) as process:
             self._running.add(process)
             if self._stopped:
@@ -99,10 +107,7 @@ class Trials:
         if not recorded or not recorded.run.targets or recorded.run.started < started:
             problem = BadInput if process.returncode == pytest.ExitCode.USAGE_ERROR else Infrastructure
             raise problem(f"The run in {folder} did not start: {output.read_text(errors='replace').strip()[-600:]}")
-        results = [result for result in recorded.results if (result.case, bare_check(result)) in checks]
-        if left_out := set(checks) - {(result.case, bare_check(result)) for result in results}:
-            raise Infrastructure(f"The run in {folder} left out {'.'.join(min(left_out))}. See {output}.")
-        return results
+        return recorded
 
     def stop(self) -> None:
         self._stopped = True

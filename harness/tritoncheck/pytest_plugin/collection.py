@@ -91,17 +91,19 @@ class Collector:
         yield  # -k and -m
         self._has_selected = True
         self._deselect(config, items, lambda planned: not planned.variant.wanted)
+        if any(planned.variant.on_repository for planned in _planned(items)):
+            self._deselect(config, items, lambda planned: not planned.variant.on_repository)
         if shard := self._request.shard:
             self._shard_of = plan.shards(_planned(items), shard.count)
             self._deselect(config, items, lambda planned: self._shard_of[planned.id] != shard.index)
         place = {target: number for number, target in enumerate(self._request.targets)}
         groups: dict[object, int] = {}
         ranks = {
-            item: (place[p.variant.target], groups.setdefault(p.group, len(groups)))
+            item: (place[p.variant.target], groups.setdefault(p.group, len(groups)), _is_timed(p))
             for item in items
             if (p := item.stash.get(PLANNED, None))
         }
-        items.sort(key=lambda item: ranks.get(item, (-1, 0)))
+        items.sort(key=lambda item: ranks.get(item, (-1, 0, False)))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -154,7 +156,7 @@ class Collector:
             for planned in self._whole_corpus()
         ]
         driver, gpus = self._testbed.gpus.describe()
-        repository = settings.model_repository
+        digests = {str(folder): folder_digest(folder) for folder in settings.model_repository}
         on_a_base = any(target.kind == "embedded" and target.image for target in targets)
         problems = [*self._problems, *unused.absent_engines(request, list(targets.values()))]
         return Run(
@@ -162,8 +164,9 @@ class Collector:
             shard=request.shard,
             fault=request.fault,
             model=settings.model and redaction.clear(settings.model),
-            model_repository=str(repository) if repository else None,
-            repository_digest=folder_digest(repository) if repository else None,
+            model_repository=", ".join(digests) or None,
+            repository_digest=", ".join(digests.values()) or None,
+            repositories=digests if len(digests) > 1 else {},
             backends={name: str(folder) for name, folder in settings.backend.items()},
             setup=setup_of(settings),
             base_image=settings.base_image if on_a_base else None,
@@ -232,3 +235,8 @@ class Collector:
 
 def _planned(items: Sequence[pytest.Item]) -> list[Planned]:
     return [item.stash[PLANNED] for item in items if PLANNED in item.stash]
+
+
+def _is_timed(planned: Planned) -> bool:
+    """Tells whether the check starts a second server. Those come last, so that it disturbs no other check."""
+    return planned.check.needs.each_model == "timed"

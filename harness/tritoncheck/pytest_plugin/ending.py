@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -104,13 +105,9 @@ class RunEnding:
         if not run.targets and session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
             selection = f"-k '{session.config.option.keyword}'" if session.config.option.keyword else "the selection"
             return [f"No check matches {selection}. `tritoncheck list` shows the cases."]
-        repository = self._request.settings.model_repository
-        if repository and run.repository_digest and not self._runner.interrupted_by:
-            with suppress(BadInput):
-                if folder_digest(repository) == run.repository_digest:
-                    return []
-            return [f"{repository} changed during the run, so its results are not all for the same contents."]
-        return []
+        tested = {} if self._runner.interrupted_by else run.digests_by_repository
+        changed = [path for path, digest in tested.items() if _digest_now(Path(path)) != digest]
+        return [f"{path} changed during the run, so its results are not all for the same contents." for path in changed]
 
     def _clean_up(self) -> None:
         self._ignore_signals()
@@ -163,6 +160,12 @@ class RunEnding:
         for worker in workers:
             with suppress(psutil.NoSuchProcess):
                 worker.terminate()
+
+
+def _digest_now(repository: Path) -> str | None:
+    with suppress(BadInput):
+        return folder_digest(repository)
+    return None
 
 
 def _is_worker(process: psutil.Process) -> bool:

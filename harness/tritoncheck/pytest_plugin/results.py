@@ -25,6 +25,8 @@ def unstarted(planned: Planned, run_id: str, problem: str) -> Result:
         check=planned.name,
         target=planned.variant.target.name,
         engine=planned.variant.source,
+        model=planned.variant.model,
+        model_version=planned.variant.model_version,
         repetition=planned.variant.repetition,
         verdict=Verdict.ERROR,
         simulated=False,
@@ -86,7 +88,7 @@ def explain(result: Result, check: Check, folder: Path) -> str:
     if result.diagnosis and result.diagnosis.cause:
         lines += [diagnosis.describe(result.diagnosis), ""]
     facts = [
-        ("Target", " with ".join(filter(None, [result.target, result.engine]))),
+        ("Target", " with ".join(filter(None, [result.target, result.model or result.engine]))),
         *(("Simulated", stand_in) for stand_in in result.stand_ins),
         *(("Note", note) for note in result.notes),
         *(("Report", link) for link in check.reports),

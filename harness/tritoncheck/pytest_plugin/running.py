@@ -30,6 +30,7 @@ from tritoncheck.record.writing import append_result
 from tritoncheck.support import redaction
 from tritoncheck.support.deadline import OutOfTime, deadline, deadline_paused
 from tritoncheck.support.errors import Infrastructure, NotApplicable, NotRun
+from tritoncheck.support.failures import NoAnswer, Runaway, ServerDied
 from tritoncheck.targets.base import PreparedTarget
 
 # What pytest calls each verdict, and its letter.
@@ -73,7 +74,9 @@ class CheckRunner:
         with deadline_paused():
             if key not in self._sources:  # checks share a server only if they share its source
                 self._sources[key] = plan.model_source(variant, needs, target.inventory, self._request)
-            return Triton(self._testbed, target, self._sources[key], needs)
+            return Triton(
+                self._testbed, target, self._sources[key], needs, plan.subject_of(variant, self._request, self._testbed)
+            )
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
@@ -206,7 +209,12 @@ class CheckRunner:
             self.keeps_server, session.shouldstop = True, "--keep-server"
         else:
             same_group = following is not None and following.group == attempt.planned.group
-            unharmed = attempt.seen.servers.left_it_unharmed and verdict in _HARMLESS
+            # One model's wrong answer leaves the server fit for the others.
+            is_lost = any(
+                isinstance(error, ServerDied | NoAnswer | Runaway | OutOfTime) for error in attempt.seen.raised
+            )
+            only_its_model = attempt.planned.variant.model is not None and not is_lost
+            unharmed = attempt.seen.servers.left_it_unharmed and (verdict in _HARMLESS or only_its_model)
             pool.end_check(keep_gpus=same_group, keep_server=unharmed)
 
     def _judge(self, attempt: _Attempt) -> Result:

@@ -61,7 +61,7 @@ def _begin(config: pytest.Config, given: dict[str, Any], folder: RunFolder) -> t
         if records:
             record_early_end(folder, command, str(problem))
         raise
-    if (repository := request.settings.model_repository) and folder.path.resolve().is_relative_to(repository):
+    if any(map(folder.path.resolve().is_relative_to, request.settings.model_repository)):
         raise BadInput(f"The run would write into the repository, at {folder.path}. Give a --report-dir.")
     if records:
         folder.claim(command)

@@ -19,6 +19,8 @@ def conditions_of(run: Run, setup: ServerSetup | None = None) -> dict[str, str]:
         "server.mounts": ", ".join(setup.mounts),
         "server.ranks": own_models and setup.ranks,
         "[requests]": own_models and setup.requests_hash,
+        "[tolerances]": own_models and setup.tolerances,
+        "server.packages": own_models and setup.packages_hash,
         "[[prompts]]": (own_models or run.model) and setup.prompts_hash,
     }
     return {name: str(value) for name, value in found.items() if value}

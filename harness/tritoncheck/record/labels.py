@@ -8,11 +8,11 @@ from tritoncheck.record.schema import Check, Gpu, Result, TargetRecord
 
 def check_name(entry: Check | Result) -> str:
     """Returns a check's name as a policy or waiver writes it."""
-    return f"{entry.case}.{entry.check}"
+    return f"{entry.case}.{entry.check}" + (f"[{entry.model}:{entry.model_version}]" if entry.model else "")
 
 
 def check_on_engine(result: Result) -> str:
-    return check_name(result) + (f" with {result.engine}" if result.engine else "")
+    return check_name(result) + (f" with {result.engine}" if result.engine and not result.model else "")
 
 
 def verdict_label(result: Result) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tritoncheck.record.conditions import describe_setup
-from tritoncheck.record.labels import check_on_engine
+from tritoncheck.record.labels import check_name, check_on_engine
 from tritoncheck.record.reading import WORST_FIRST, RecordedRun, severity
 from tritoncheck.record.schema import Result, Verdict
 from tritoncheck.support.grouping import grouped
@@ -47,6 +47,8 @@ def outcome(recorded: RecordedRun) -> Outcome:
         headline = "No new failures" if counts[Verdict.KNOWN] else "Passed"
         if any(result.simulated for result in observed):
             headline += " on stand-ins" if all(result.simulated for result in observed) else ", partly on stand-ins"
+    if green and recorded.run.model_repository:
+        headline += ", for your models and not the corpus"
     return Outcome(
         headline,
         green,
@@ -83,7 +85,7 @@ class Repeats:
 
 
 def repeats(results: Iterable[Result]) -> list[Repeats]:
-    groups = grouped(results, lambda result: (result.case, result.check, result.target, result.engine))
+    groups = grouped(results, lambda result: (check_name(result), result.target, result.engine))
     return [Repeats(group) for group in groups.values()]
 
 
@@ -111,9 +113,18 @@ def caveats(recorded: RecordedRun) -> list[str]:
         notes.append(f"The servers ran with {settings}.")
     if retried := sum(bool(result.retries) for result in recorded.results):
         notes.append(f"A server's start was retried in {counted(retried, 'check')}.")
-    notes += run.notes
+    notes += [*run.notes, *made_up_note(recorded.results)]
     if run.shard:
         notes.append(f"This is shard {run.shard.index}/{run.shard.count} alone.")
     if not run.finished:
         notes.append("The run did not finish: it was killed, or is still going.")
     return notes
+
+
+def made_up_note(results: Iterable[Result]) -> list[str]:
+    names = {
+        result.model or "": None
+        for result in results
+        if result.measurements.model and result.measurements.model.made_up
+    }
+    return [f"These models had only made-up samples, which may hide a fault: {', '.join(names)}."] if names else []

@@ -7,12 +7,14 @@ from pathlib import Path
 from tritoncheck.support.errors import BadInput
 
 REPORTS = ("junit.xml", "index.html", "summary.md")
-SIGNOFF = ("signoff.json", "signoff.md")
+SIGNOFF_PAGE = "signoff.html"
+SIGNOFF = ("signoff.json", "signoff.md", SIGNOFF_PAGE)
 
 _BEGINNINGS = {
     "run.json": rb'"harness_version"',
     "junit.xml": rb'<testsuites [^>]*name="tritoncheck"',
     "index.html": rb"<title>tritoncheck: ",
+    SIGNOFF_PAGE: rb"<title>tritoncheck: ",
     "summary.md": rb"^## tritoncheck: ",
     "signoff.json": rb'"answer": "(GO|NO-GO|INCOMPLETE)",\s+"decided"',
     "signoff.md": rb"^# (GO|NO-GO|INCOMPLETE): .*\s+Checks: ",

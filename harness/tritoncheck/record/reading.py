@@ -108,8 +108,8 @@ def _add_result(line: bytes, run: Run, planned: dict[str, Check], found: dict[st
     return None
 
 
-def _check_identity(entry: Check | Result) -> tuple[str, str, str, str | None]:
-    return entry.case, entry.check, entry.target, entry.engine
+def _check_identity(entry: Check | Result) -> tuple[str | None, ...]:
+    return entry.case, entry.check, entry.target, entry.engine, entry.model, entry.model_version
 
 
 def read_plan(folder: Path) -> tuple[Run, str]:

@@ -10,6 +10,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from tritoncheck.record.model_facts import ModelFacts
+
 FORMAT = 1
 RUN_FILE = "run.json"
 RESULTS_FILE = "results.jsonl"
@@ -62,6 +64,9 @@ class Check(BaseModel):
     check: str
     target: str
     engine: str | None = None
+    model: str | None = None  # for a check of one of the user's own models
+    model_version: str | None = None
+    repository: str | None = None  # the one that holds that model
     uses_engine: bool = False  # true with no engine means that the target has none
     repetition: int = 1
     topic: str = ""
@@ -94,6 +99,8 @@ class ServerSetup(BaseModel):
     ranks: int | None = None
     requests_hash: str | None = None
     prompts_hash: str | None = None
+    tolerances: str | None = None  # as JSON
+    packages_hash: str | None = None
 
 
 class Run(BaseModel):
@@ -109,6 +116,7 @@ class Run(BaseModel):
     model: str | None = None
     model_repository: str | None = None
     repository_digest: str | None = None  # of the contents of `model_repository`
+    repositories: dict[str, str] = {}  # if there were several, the digest of each; the two above then stand for all
     backends: dict[str, str] = {}  # laid over the target's
     setup: ServerSetup | None = None  # None in runs of 0.1.0, which did not record it
     base_image: str | None = None  # if an embedded release ran in Docker
@@ -119,6 +127,12 @@ class Run(BaseModel):
     gpus: list[Gpu] = []
     targets: list[TargetRecord]
     checks: list[Check]  # the whole corpus, with `planned` false for what this run left out
+
+    @property
+    def digests_by_repository(self) -> dict[str, str | None]:
+        return dict(self.repositories) or (
+            {self.model_repository: self.repository_digest} if self.model_repository else {}
+        )
 
 
 class Diagnosis(BaseModel):
@@ -173,6 +187,7 @@ class Measurements(BaseModel):
     load: list[LoadStep] = []
     load_by_model: dict[str, list[LoadStep]] = {}  # if several were put under load; `load` is then one of them
     bad_replies: list[BadReply] = []
+    model: ModelFacts | None = None
     node_idle: bool = False  # nothing else was using this machine's cores or GPUs
 
 
@@ -183,6 +198,8 @@ class Result(BaseModel):
     check: str
     target: str
     engine: str | None = None
+    model: str | None = None
+    model_version: str | None = None
     repetition: int = 1
     verdict: Verdict
     simulated: bool

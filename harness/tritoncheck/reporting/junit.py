@@ -27,9 +27,9 @@ _EXPLAINED = (*RED, Verdict.KNOWN)
 
 def junit_xml(recorded: RecordedRun) -> str:
     run = recorded.run
-    suite = _element("testsuite", name="tritoncheck", timestamp=f"{run.started:%Y-%m-%dT%H:%M:%S}", hostname=run.host)
+    suite = element("testsuite", name="tritoncheck", timestamp=f"{run.started:%Y-%m-%dT%H:%M:%S}", hostname=run.host)
     SubElement(suite, "properties").extend(
-        _element("property", name=name, value=value) for name, value in _properties(recorded) if value
+        element("property", name=name, value=value) for name, value in _properties(recorded) if value
     )
     explained = sum(result.verdict in _EXPLAINED for result in recorded.results)
     limit = max(_SHORTEST_QUOTE, min(_LONGEST_QUOTE, _QUOTE_BUDGET // (explained or 1)))
@@ -40,14 +40,17 @@ def junit_xml(recorded: RecordedRun) -> str:
         problems = recorded.problems or ["Nothing was tested: no check could judge the target."]
         name = "merge" if recorded.merge_problems else "run"
         SubElement(suite, "testcase", classname="tritoncheck", name=name, time="0").append(
-            _element("error", "\n".join(problems), message=f"error: {first_line(problems[0])}")
+            element("error", "\n".join(problems), message=f"error: {first_line(problems[0])}")
         )
+    return as_document(suite, sum(result.seconds for result in recorded.results))
 
+
+def as_document(suite: Element, seconds: float) -> str:
     totals = {
         "tests": str(len(suite.findall("testcase"))),
         "failures": str(len(suite.findall("testcase/failure"))),
         "errors": str(len(suite.findall("testcase/error"))),
-        "time": f"{sum(result.seconds for result in recorded.results):.3f}",
+        "time": f"{seconds:.3f}",
     }
     suite.attrib |= {**totals, "skipped": str(len(suite.findall("testcase/skipped")))}
     root = Element("testsuites", totals, name="tritoncheck")
@@ -79,11 +82,11 @@ def _properties(recorded: RecordedRun) -> Iterator[tuple[str, str | None]]:
 def _test_case(recorded: RecordedRun, result: Result, limit: int) -> Element:
     # A list of passes shows nothing but class and name, so the class says when one is simulated.
     package = "simulated" if result.simulated else "tritoncheck"
-    case = _element("testcase", classname=f"{package}.{result.case}", name=result.id, time=f"{result.seconds:.3f}")
+    case = element("testcase", classname=f"{package}.{result.case}", name=result.id, time=f"{result.seconds:.3f}")
     headline = ": ".join(filter(None, [verdict_label(result), first_line(result.message)]))
     if tag := _ELEMENTS.get(result.verdict):
         body = "\n".join(_explanation(recorded.checks[result.id], result, limit))
-        case.append(_element(tag, body, message=headline, type=str(result.verdict)))
+        case.append(element(tag, body, message=headline, type=str(result.verdict)))
 
     lines = [headline, f"target: {result.target}"]
     lines += [f"stand-ins: {', '.join(result.stand_ins)}"] if result.stand_ins else []
@@ -91,7 +94,7 @@ def _test_case(recorded: RecordedRun, result: Result, limit: int) -> Element:
     lines += [f"retried after: {first_line(error)}" for error in result.retries]
     lines += [f"note: {first_line(note)}" for note in result.notes]
     lines += [f"evidence: {folder}" for folder in result.evidence]
-    output = _element("system-out", capped("\n".join(lines), _LONGEST_QUOTE))
+    output = element("system-out", capped("\n".join(lines), _LONGEST_QUOTE))
     if result.verdict in _EXPLAINED:
         logs = [(recorded.folder / folder / "server.log").resolve() for folder in result.evidence]
         attachments = "".join(f"\n[[ATTACHMENT|{log}]]" for log in logs if log.name == "server.log" and log.is_file())
@@ -116,7 +119,7 @@ def _explanation(check: Check, result: Result, limit: int) -> Iterator[str]:
         yield f"server log:\n{capped(result.log_excerpt, limit)}"
 
 
-def _element(tag: str, text: str = "", **attributes: str) -> Element:
+def element(tag: str, text: str = "", **attributes: str) -> Element:
     element = Element(tag, {name: printable(value) for name, value in attributes.items()})
     # Quoted text must not be able to make a CI server publish a file.
     element.text = printable(text).replace("[[ATTACHMENT|", "[[ATTACHMENT |")

@@ -41,7 +41,7 @@ def page_html(recorded: RecordedRun, history: History | None = None) -> str:
     groups = repeats(recorded.results)
     rows = [
         Row(recorded.checks[cells[0].worst.id], {cell.worst.target: cell for cell in cells})
-        for cells in grouped(groups, lambda group: (group.worst.case, group.worst.check, group.worst.engine)).values()
+        for cells in grouped(groups, lambda group: labels.check_on_engine(group.worst)).values()
     ]
     rows.sort(key=lambda row: row.check.case)
     attention = needing_attention(recorded)
@@ -49,7 +49,7 @@ def page_html(recorded: RecordedRun, history: History | None = None) -> str:
     measured = [group for group in groups if group.worst.verdict is Verdict.PASSED and _has_pictures(group.worst)]
     cards = [group for section in (attention, known, measured) for group in section[:MOST_CARDS]]
     return (
-        _environment()
+        environment()
         .get_template("page.html")
         .render(
             recorded=recorded,
@@ -83,8 +83,8 @@ def _about(target: TargetRecord) -> str:
 
 
 @cache
-def _environment() -> Environment:
-    environment = Environment(
+def environment() -> Environment:
+    made = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
         undefined=StrictUndefined,
@@ -92,7 +92,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         finalize=lambda value: text.printable(value) if type(value) is str else value,
     )
-    environment.globals |= {
+    made.globals |= {
         "charts": charts,
         "labels": labels,
         "wording": wording,
@@ -103,5 +103,5 @@ def _environment() -> Environment:
         # Quoted, so that a recorded path can never be read as a URL with a scheme or a host.
         "local_link": lambda path: "./" + quote(path),
     }
-    environment.filters |= {"label": labels.check_on_engine, "about": _about}
-    return environment
+    made.filters |= {"label": labels.check_on_engine, "about": _about}
+    return made

@@ -11,11 +11,13 @@ from pydantic import (
     BeforeValidator,
     Field,
     NonNegativeInt,
+    PlainValidator,
     PositiveInt,
     ValidationError,
     ValidationInfo,
 )
 
+from tritoncheck.record.model_facts import Tolerance
 from tritoncheck.settings.policy import Policy, Section, Waiver
 from tritoncheck.support import redaction
 from tritoncheck.support.errors import BadInput
@@ -64,6 +66,7 @@ class ServerSettings(Section):
     env: dict[Annotated[str, Field(pattern=r"^[^=\x00]+$")], Word] = {}
     mounts: list[Annotated[Mount, BeforeValidator(_mount)]] = []
     ranks: PositiveInt | None = None
+    packages: UserPath | None = None  # a requirements file, for an embedded release's Python models
 
 
 class Timeouts(Section):
@@ -89,6 +92,19 @@ class Prompt(Section):
     answer: str | None = Field(None, pattern=r"\S")  # white space is ignored, so any reply would begin with it
 
 
+def _samples(given: object, info: ValidationInfo) -> Path | dict[str, Any]:
+    if not given or not isinstance(given, str | dict):
+        raise ValueError("give a table of input tensors, or the path of a file or folder of samples")
+    return _anchored(Path(given), info) if isinstance(given, str) else given
+
+
+def _tolerance(given: object) -> object:
+    for value in given.values() if isinstance(given, dict) else [given]:
+        if value != "ignore" and not (type(value) in (int, float) and 0 <= value < 1):  # type: ignore[operator]
+            raise ValueError('a tolerance is "ignore", or a share from 0 to under 1, such as 0.05 for 5%')
+    return given
+
+
 class Settings(Section):
     triton: Annotated[list[NameOrFolder], OneOrMany] = []
     runtime: str | None = None
@@ -97,22 +113,25 @@ class Settings(Section):
     engine: Annotated[list[str], OneOrMany] = []
     model: NameOrFolder | None = None
     backend: dict[str, UserPath] = {}
-    model_repository: UserPath | None = None
+    model_repository: Annotated[list[UserPath], OneOrMany] = []
     cases: Annotated[list[UserPath], OneOrMany] = []  # folders of private cases
     retries: NonNegativeInt = 1
     server: ServerSettings = ServerSettings()
     timeouts: Timeouts = Timeouts()
     bounds: Bounds = Bounds()
     prompts: list[Prompt] = []
-    requests: dict[str, Annotated[dict[str, Any], Field(min_length=1)]] = {}  # by model: input tensors by name
+    requests: dict[str, Annotated[Path | dict[str, Any], PlainValidator(_samples)]] = {}  # by model
+    tolerances: dict[str, Annotated[Tolerance | dict[str, Tolerance], PlainValidator(_tolerance)]] = {}  # by model
     signoff: Policy = Policy()
     waivers: list[Waiver] = []
 
     def require_paths(self) -> None:
         """Refuses paths that do not exist. Only a run asks, since a sign-off may read the file on another machine."""
-        for folder in (self.model_repository, *self.backend.values(), *self.cases):
-            if folder and not folder.is_dir():
+        for folder in (*self.model_repository, *self.backend.values(), *self.cases):
+            if not folder.is_dir():
                 raise BadInput(f"The folder {folder} does not exist.")
+        if self.server.packages and not self.server.packages.is_file():
+            raise BadInput(f"server.packages: {self.server.packages} does not exist.")
         for mount in self.server.mounts:
             if not mount.source.exists():
                 raise BadInput(f"server.mounts: {mount.source} does not exist.")

@@ -17,14 +17,16 @@ OPTIONS: dict[str, tuple[str, str]] = {
     "engine": ("NAME", "vllm, trtllm, trtllm-llmapi or reference (repeatable; default: each that the target has)"),
     "model": ("ID_OR_DIR", "the model that real engines serve"),
     "backend": ("NAME=DIR", "lay a patched backend over the target's (repeatable)"),
-    "model-repository": ("DIR", "run the cases that suit any model on your own repository"),
+    "model-repository": ("DIR", "test your own models in place of the corpus (repeatable)"),
+    "soak": ("DURATION", "look for leaks in each of your models for this long, such as 90s, 20m or 2h"),
+    "beside": ("TARGET", "time each of your models in turns with a server of this target"),
     "fault": ("NAME", "inject a fault into the reference engine"),
     "shard": ("I/N", "run this machine's share of the checks, counting from 1"),
     "repeat": ("N", "run each check N times, to measure how often it fails"),
     "report-dir": ("DIR", "the run's folder (default: a new one under reports/)"),
     "keep-server": ("", "at the first failure, keep its server up and say how to reach it"),
 }
-REPEATABLE = ("triton", "engine", "backend")
+REPEATABLE = ("triton", "engine", "backend", "model-repository")
 
 
 def values_given(option: str, arguments: Sequence[str]) -> list[str]:
@@ -46,4 +48,5 @@ def run_arguments(given: Mapping[str, Any], alternatives: Iterable[Sequence[str]
         for value in values if isinstance(values, list) else [values]:
             arguments += [f"--{name.replace('_', '-')}", str(value)] if value else []
     # In -k, `and` binds tighter than `or`.
-    return [*arguments, "-k", " or ".join(" and ".join(words) for words in alternatives)]
+    selection = " or ".join(" and ".join(words) for words in alternatives)
+    return [*arguments, "-k", selection] if selection else arguments

@@ -8,6 +8,7 @@ from typing import Annotated
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
+from tritoncheck.record.labels import check_name
 from tritoncheck.record.schema import Check, Result, TargetRecord, Verdict
 from tritoncheck.support.versions import in_range, is_server_version
 
@@ -76,6 +77,7 @@ class Waiver(Section):
     expires: date  # the last day on which it counts
     release: Annotated[Name, AfterValidator(_valid_release)] | None = None
     engine: Name | None = None
+    model: Name | None = None  # one of the user's own
     gpu: Name | None = None  # whole words of the GPU's name, or its UUID
 
     def defect(self, today: date) -> str | None:
@@ -88,6 +90,7 @@ class Waiver(Section):
         """Tells whether the waiver is about this check, release, engine and GPU, whatever the verdict."""
         return (
             self.check in names_of(result)
+            and self.model in (None, (result.model or "").lower())
             and self.engine in (None, result.engine)
             and (self.release is None or _is_release(target, self.release))
             and (self.gpu is None or _ran_on(result, self.gpu))
@@ -97,7 +100,7 @@ class Waiver(Section):
 def names_of(entry: Check | Result) -> set[str]:
     """Returns what a policy or waiver may call a check: its case's name, or its own with or without parameters."""
     name = f"{entry.case}.{entry.check}".lower()
-    return {entry.case.lower(), name, name.partition("[")[0]}
+    return {entry.case.lower(), name, name.partition("[")[0], check_name(entry).lower()}
 
 
 def waivable(result: Result) -> bool:

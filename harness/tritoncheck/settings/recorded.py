@@ -1,22 +1,37 @@
 """Puts the settings into the form that a run's record holds, which has no secret."""
 
+import hashlib
+import json
+from pathlib import Path
+
 from tritoncheck.record.schema import ServerSetup
 from tritoncheck.settings.file import Settings
 from tritoncheck.support import redaction
-from tritoncheck.support.digests import slow_hash
+from tritoncheck.support.digests import file_digest, slow_hash
+from tritoncheck.support.folders import sample_files
 
 
 def setup_of(settings: Settings) -> ServerSetup:
     server, prompts = settings.server, [prompt.model_dump() for prompt in settings.prompts]
+    requests = {
+        name: _contents(given) if isinstance(given, Path) else given for name, given in settings.requests.items()
+    }
     return ServerSetup(
         env={name: slow_hash(name, value) for name, value in server.env.items()},
         flags=[redaction.clear(flag) for flag in server.flags],
         flags_hash=slow_hash("flags", server.flags) if server.flags else None,
         mounts=sorted(redaction.clear(str(mount.inside)) for mount in server.mounts),
         ranks=server.ranks,
-        requests_hash=slow_hash("requests", settings.requests) if settings.requests else None,
+        requests_hash=slow_hash("requests", requests) if requests else None,
+        tolerances=json.dumps(settings.tolerances, sort_keys=True) if settings.tolerances else None,
+        packages_hash=_contents(server.packages) if server.packages else None,
         prompts_hash=slow_hash("prompts", prompts) if prompts else None,
     )
+
+
+def _contents(path: Path) -> str:
+    digests = [file_digest(file) if file.is_file() else "missing" for file in sample_files(path)]
+    return hashlib.sha256(" ".join(digests).encode()).hexdigest()[:24]
 
 
 def tuning_of(settings: Settings) -> dict[str, float]:

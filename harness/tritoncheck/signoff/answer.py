@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from tritoncheck.record.model_facts import Holdings, Pairing
 from tritoncheck.record.schema import Gpu, ServerSetup, TargetRecord
 from tritoncheck.settings.policy import Policy, Waiver
 
@@ -78,6 +79,48 @@ class Comparison(BaseModel):
     changes: list[Change]
 
 
+class Aspect(BaseModel):
+    """Says how a model stands in one respect. Only "blocks" and "open" bear on the answer by themselves."""
+
+    state: Literal["fine", "blocks", "open", "see_checks", "untested"] = "untested"
+    text: str = ""
+
+    @property
+    def label(self) -> str:
+        labels = {"fine": "fine", "blocks": "worse", "open": "unknown", "see_checks": "look", "untested": "not tested"}
+        return labels[self.state]
+
+
+class OutputExcerpt(BaseModel):
+    """Some neighbouring values of one output, on production and on the candidate. None is not a finite number."""
+
+    output: str
+    start: int
+    before: list[float | None]
+    after: list[float | None]
+
+
+class ModelRow(BaseModel):
+    repository: str
+    name: str
+    version: str
+    made_up: bool = False
+    answers: Aspect = Aspect()
+    speed: Aspect = Aspect()
+    memory: Aspect = Aspect()
+    excerpt: OutputExcerpt | None = None
+    pairing: Pairing | None = None
+    holdings: list[Holdings] = []
+    holdings_before: list[Holdings] = []
+
+    def __str__(self) -> str:
+        return f"{self.name} (version {self.version})"
+
+    @property
+    def aspects(self) -> dict[str, Aspect]:
+        return {"answers": self.answers, "speed": self.speed, "memory": self.memory}
+
+
 class SignOff(BaseModel):
     format: int = 1
     answer: Literal["GO", "NO-GO", "INCOMPLETE"]
@@ -90,6 +133,8 @@ class SignOff(BaseModel):
     never_had_because: dict[str, list[str]] = {}  # the same checks, by reason
     waived: list[Waived]
     failures: list[Failure]
+    inherited: list[Failure] = []  # production has them too, so they do not block
+    models: list[ModelRow] = []
     gaps: list[Gap]
     left_out: list[str]
     notes: list[str]

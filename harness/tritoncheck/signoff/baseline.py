@@ -68,7 +68,14 @@ class Measured(NamedTuple):
 def compare(candidate: TargetResults, baseline: TargetResults, required: Requirements) -> tuple[Comparison, list[Gap]]:
     """Returns the comparison with the baseline, and a gap for each limit that could not be applied."""
     (passing, failing), (passed_there, failed_there) = _standing(candidate), _standing(baseline)
-    before, after = _series(baseline), _series(candidate)
+    # Times that were taken in pairs are far better than those of two separate runs, and take their place.
+    facts = (seen.result.measurements.model for found in candidate.observations.values() for seen in found)
+    paired = (
+        [LATENCY]
+        if any(each and each.pairing and each.pairing.beside == baseline.target.digest for each in facts)
+        else []
+    )
+    before, after = _series(baseline, paired), _series(candidate, paired)
     changes = {series: _change(series, before[series], after[series], required) for series in after if series in before}
     comparison = Comparison(
         target=baseline.target,
@@ -81,7 +88,7 @@ def compare(candidate: TargetResults, baseline: TargetResults, required: Require
     # A check that fails on either side may stop before it has measured anything.
     sound = passing - failed_there
     to_compare = [series for series in covered if series.key in sound and _runs_a_real_model(series)]
-    return comparison, list(_unapplied_limits(changes, set(covered), to_compare, required))
+    return comparison, list(_unapplied_limits(changes, set(covered), to_compare, required, paired))
 
 
 def _standing(results: TargetResults) -> tuple[set[Key], set[Key]]:
@@ -90,7 +97,7 @@ def _standing(results: TargetResults) -> tuple[set[Key], set[Key]]:
     return passing - failing, failing
 
 
-def _series(results: TargetResults) -> dict[Series, list[Measured]]:
+def _series(results: TargetResults, paired: list[Measure]) -> dict[Series, list[Measured]]:
     samples = defaultdict(list)
     for key, found in results.observations.items():
         # A run that was copied is not a repeat.
@@ -99,7 +106,7 @@ def _series(results: TargetResults) -> dict[Series, list[Measured]]:
             prompts = seen.run.setup.prompts_hash if seen.run.setup and seen.result.measurements.load else None
             workload = seen.run.model if key.engine else None, prompts
             for measure, step, value, client_bound in _values(seen.result.measurements):
-                if value and value > 0:
+                if value and value > 0 and not (seen.check.model and measure in paired):
                     samples[Series(key, measure, step, hardware, workload)].append(Measured(seen, value, client_bound))
     return dict(samples)
 
@@ -138,7 +145,11 @@ def _change(series: Series, there: list[Measured], here: list[Measured], require
 
 
 def _unapplied_limits(
-    changes: dict[Series, Change], covered: set[Series], to_compare: list[Series], required: Requirements
+    changes: dict[Series, Change],
+    covered: set[Series],
+    to_compare: list[Series],
+    required: Requirements,
+    paired: list[Measure],
 ) -> Iterator[Gap]:
     for measure in MEASURES:
         if getattr(required.policy.limits, measure.limit) is None:
@@ -151,7 +162,7 @@ def _unapplied_limits(
         if alone:
             why = f"{title}: these were not measured on both targets with the same hardware, model and prompts."
             yield Gap(why=why, checks=list(grouped(alone, str)), remedy=MEASURE_AGAIN)
-        elif not any(series in covered for series in own):
+        elif measure not in paired and not any(series in covered for series in own):
             why = f"{title}: no required check measured {measure.name} on both targets, without stand-ins."
             yield Gap(why=why, remedy="Run a check that measures it on both, or remove the limit.")
         if undecided:

@@ -7,14 +7,15 @@ from pathlib import Path
 
 from tritoncheck.record.conditions import describe_setup
 from tritoncheck.record.labels import upstream_status
-from tritoncheck.record.outcome import RED
+from tritoncheck.record.outcome import RED, made_up_note
 from tritoncheck.record.schema import Verdict
 from tritoncheck.settings.policy import Policy, Waiver, find_waiver, waivable
 from tritoncheck.signoff.answer import Failure, Gap, SignOff, Waived
 from tritoncheck.signoff.baseline import compare
+from tritoncheck.signoff.own_models import model_rows, shares_its_growth
 from tritoncheck.signoff.requirements import Requirements, left_out, requirements
 from tritoncheck.signoff.target_results import Key, SourcedResult, TargetResults
-from tritoncheck.signoff.waivers import review, to_paste
+from tritoncheck.signoff.waiver_advice import review, to_paste
 from tritoncheck.support.grouping import grouped
 from tritoncheck.support.wording import first_line, nearest
 
@@ -28,10 +29,16 @@ class Standing:
     waived: dict[Key, Waiver] = field(default_factory=dict)
     failed: list[SourcedResult] = field(default_factory=list)
     open: list[Key] = field(default_factory=list)
+    inherited: list[SourcedResult] = field(default_factory=list)
+    broken_on_both: list[SourcedResult] = field(default_factory=list)
 
     @property
     def tested(self) -> set[Key]:
-        return {*self.passed, *self.waived, *(seen.key for seen in self.failed)}
+        return {
+            *self.passed,
+            *self.waived,
+            *(seen.key for seen in (*self.failed, *self.inherited, *self.broken_on_both)),
+        }
 
 
 def decide(
@@ -41,23 +48,31 @@ def decide(
     waivers: Sequence[Waiver],
     policy_file: Path | None,
     now: datetime,
+    *,
+    allow_inherited: bool = False,
 ) -> SignOff:
     today = now.date()
     required = requirements(policy, candidate)
     standing = _standing(candidate, required, waivers, today)
-    gaps = [*candidate.gaps, *required.gaps, *_open_gaps(standing.open, candidate)]
+    if baseline and allow_inherited:
+        _set_aside_inherited(standing, candidate, baseline)
+    models = model_rows(candidate, baseline, required)
+    aspects = [(row, aspect) for row in models for aspect in row.aspects.values()]
+    gaps = [*candidate.gaps, *required.gaps, *_open_gaps(standing.open, candidate), *_broken_on_both(standing)]
+    gaps += [Gap(why=f"{row}: {aspect.text}") for row, aspect in aspects if aspect.state == "open"]
     gaps += _untested_repositories(candidate, required, standing)
     comparison = None
     if baseline:
         comparison, unapplied = compare(candidate, baseline, required)
-        gaps += [*baseline.gaps, *unapplied, *_no_longer_tested(baseline, required, standing)]
+        gaps += [*baseline.gaps, *unapplied, *_no_longer_tested(candidate, baseline, required, standing)]
     elif limits := policy.limits.model_dump(exclude_none=True):
         why = f"The policy's limits could not be applied: {', '.join(limits)}."
         gaps.append(Gap(why=why, remedy="Give a run of the release in production with --baseline."))
     if not (gaps or standing.tested):
         gaps.append(Gap(why="Nothing was tested: every required check is for a feature that the target never had."))
 
-    blocked = standing.failed or (comparison and any(change.blocks for change in comparison.changes))
+    is_worse = any(aspect.state == "blocks" for _, aspect in aspects)
+    blocked = standing.failed or is_worse or (comparison and any(change.blocks for change in comparison.changes))
     missed_races = [seen for key in standing.open for seen in candidate.observations.get(key, []) if seen.counts]
     return SignOff(
         answer="NO-GO" if blocked else "INCOMPLETE" if gaps else "GO",
@@ -70,6 +85,8 @@ def decide(
         never_had_because=_why_never_had(standing.never_had, candidate),
         waived=[Waived(check=str(key), waiver=waiver) for key, waiver in standing.waived.items()],
         failures=_failures(standing.failed),
+        inherited=_failures(standing.inherited),
+        models=models,
         gaps=gaps,
         left_out=left_out(policy, candidate),
         notes=[*review(waivers, candidate, today), *_notes(candidate, baseline, required)],
@@ -100,6 +117,37 @@ def _standing(candidate: TargetResults, required: Requirements, waivers: Sequenc
         else:
             standing.open.append(key)
     return standing
+
+
+def _set_aside_inherited(standing: Standing, candidate: TargetResults, baseline: TargetResults) -> None:
+    """Takes out of the failures those that production has too. A model of the user's that is broken stays a gap."""
+    failed, standing.failed = standing.failed, []
+    for seen in failed:
+        there = [other for other in baseline.observations.get(seen.key, []) if other.counts]
+        is_upstreams = seen.check.reports and not seen.check.case_digest and not seen.key.repository
+        has_the_same_symptom = any(
+            other.result.symptom and other.result.symptom_blocks_failed == seen.result.symptom_blocks_failed
+            for other in there
+        )
+        if seen.result.symptom and (shares_its_growth(seen, there) or (is_upstreams and has_the_same_symptom)):
+            standing.inherited.append(seen)
+        elif seen.key.repository and seen.check.case != "model_leaks" and any(other.failed for other in there):
+            standing.broken_on_both.append(seen)
+        else:
+            standing.failed.append(seen)
+    for key in list(standing.open):
+        found, there = candidate.observations.get(key, []), baseline.observations.get(key, [])
+        if found and all(
+            seen.counts and seen.result.verdict is Verdict.NOT_RUN and shares_its_growth(seen, there) for seen in found
+        ):
+            standing.open.remove(key)
+            standing.inherited += found
+
+
+def _broken_on_both(standing: Standing) -> Iterator[Gap]:
+    for message, alike in grouped(standing.broken_on_both, lambda seen: first_line(seen.result.message)).items():
+        why = f"Fails on production too, so nothing could be compared: {message}"
+        yield Gap(why=why, checks=list(grouped(alike, lambda seen: str(seen.key))), command=alike[0].check.rerun)
 
 
 def _why_never_had(keys: list[Key], candidate: TargetResults) -> dict[str, list[str]]:
@@ -163,12 +211,16 @@ def _untested_repositories(candidate: TargetResults, required: Requirements, sta
             yield Gap(why=f"No check has tested the required repository {repository}.", remedy=remedy)
 
 
-def _no_longer_tested(baseline: TargetResults, required: Requirements, standing: Standing) -> Iterator[Gap]:
+def _no_longer_tested(
+    candidate: TargetResults, baseline: TargetResults, required: Requirements, standing: Standing
+) -> Iterator[Gap]:
+    digests = {run.repository_digest for run in candidate.runs}  # an older repository may have had other models
     accounted = standing.tested | set(standing.open)  # the open ones are gaps already
     dropped = [
         str(key)
         for key, found in baseline.observations.items()
         if key not in accounted
+        and not (key.repository and found[0].check.model and found[0].run.repository_digest not in digests)
         and key.repository in (None, *required.repositories)
         and any(seen.passed and required.cover(seen) for seen in found)
     ]
@@ -198,6 +250,11 @@ def _notes(candidate: TargetResults, baseline: TargetResults | None, required: R
     for name in required.policy.leave_out:
         if name not in candidate.names:
             yield f"leave_out names {name}, which is no check of these runs. {nearest(name, candidate.names)}"
+    of_models = [seen for key, found in candidate.observations.items() if key.repository for seen in found]
+    yield from made_up_note(seen.result for seen in of_models)
+    is_timed = any(facts.pairing for seen in of_models if (facts := seen.result.measurements.model))
+    if baseline and of_models and not is_timed:
+        yield "Speed and memory were measured in separate runs, so they are held only to the policy's own limits."
     yield from dict.fromkeys(note for run in candidate.runs for note in run.notes)
     if any(not run.setup for run in candidate.runs):
         yield "A run was stored by tritoncheck 0.1.0, which did not record server.env, flags or mounts."

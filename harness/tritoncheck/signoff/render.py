@@ -12,6 +12,9 @@ from tritoncheck.support.wording import counted
 
 _NOTABLE_PERCENT = 10
 _MOST_NAMED = 6
+_NEW, _KNOWN = "New failures", "Known upstream bugs with no waiver"
+_WORSE, _PAST, _GAPS = "Worse than in production", "Past a limit of the policy", "Gaps"
+REASONS, MODELS = (_NEW, _KNOWN, _WORSE, _PAST, _GAPS), "Your models"  # the titles of sections
 _PASTE = "Waivers to paste into tritoncheck.toml; each counts once its reason and owner are filled in"
 
 
@@ -28,8 +31,8 @@ def headline(answer: SignOff) -> str:
 
 def as_text(answer: SignOff) -> str:
     """Returns the sign-off as plain text, without the headline and the waivers to paste."""
-    lines = _facts(answer)
-    for title, items in _sections(answer):
+    lines = facts(answer)
+    for title, items in sections(answer):
         lines += ["", f"{title}:"]
         for item in items:
             lines.append(_wrapped(item.text, "  - ", "    "))
@@ -44,13 +47,13 @@ def waivers_as_text(answer: SignOff) -> str:
 
 
 def as_markdown(answer: SignOff) -> str:
-    blocks = [f"# {markdown(headline(answer))}", *map(markdown, _facts(answer))]
+    blocks = [f"# {markdown(headline(answer))}", *map(markdown, facts(answer))]
     records = [Item(_describe(record), _hashes(record)) for record in answer.records]
     if answer.baseline:
         records += [Item(f"Baseline: {_describe(record)}", _hashes(record)) for record in answer.baseline.records]
     settings = answer.policy.model_dump(exclude_defaults=True)
     policy = [Item(f"{name}: {value}") for name, value in settings.items()] or [Item("Every case is required.")]
-    for title, items in [*_sections(answer), ("Policy", policy), ("Records", records)]:
+    for title, items in [*sections(answer), ("Policy", policy), ("Records", records)]:
         blocks.append(f"## {markdown(title)}")
         for item in items:
             lines = [markdown(text) for text in (item.text, *item.details) if text]
@@ -67,16 +70,19 @@ def _wrapped(text: str, first: str, rest: str) -> str:
     )
 
 
-def _facts(answer: SignOff) -> list[str]:
+def facts(answer: SignOff) -> list[str]:
     counts = {
         "passed": len(answer.passed),
         "waived": len(answer.waived),
+        "as in production": len({entry.check for entry in answer.inherited}),
         "for a feature that the target never had": len(answer.never_had),
         "failed": len({failure.check for failure in answer.failures}),
         "open": answer.open,
     }
     tally = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
     hardware = dict.fromkeys(f"{describe_gpus(record.gpus)} on {record.host}" for record in answer.records)
+    required = "only the repository" if answer.policy.require == [] else "every case"
+    by_default = f"no tritoncheck.toml was found, so {required} is required"
     repositories = {record.repository_digest: record.model_repository for record in answer.records}
     return [
         f"Checks: {tally or 'none'}",
@@ -84,22 +90,33 @@ def _facts(answer: SignOff) -> list[str]:
         *(f"Repository: {path}, {digest}" for digest, path in repositories.items() if digest),
         *dict.fromkeys(f"Model: {record.model}" for record in answer.records if record.model),
         f"From: {counted(len(answer.records), 'run')} with {'; '.join(hardware)}",
-        f"Policy: {answer.policy_file or 'no tritoncheck.toml was found, so every case is required'}",
+        f"Policy: {answer.policy_file or by_default}",
     ]
 
 
-def _sections(answer: SignOff) -> list[tuple[str, list[Item]]]:
+def sections(answer: SignOff) -> list[tuple[str, list[Item]]]:
     failures = grouped(answer.failures, lambda failure: failure.known_upstream)
     changes = answer.baseline.changes if answer.baseline else []
     waived = [
         Item(f"{entry.check}: {entry.waiver.reason} ({entry.waiver.owner}, until {entry.waiver.expires})")
         for entry in answer.waived
     ]
-    sections = {
-        "New failures": [_failure(failure) for failure in failures.get(False, [])],
-        "Known upstream bugs with no waiver": [_failure(failure) for failure in failures.get(True, [])],
-        "Past a limit of the policy": [_change(change) for change in changes if change.blocks],
-        "Gaps": [Item(gap.why, [_listed(gap.checks), gap.remedy], gap.command) for gap in answer.gaps],
+    titled = {
+        _NEW: [_failure(failure) for failure in failures.get(False, [])],
+        _KNOWN: [_failure(failure) for failure in failures.get(True, [])],
+        _WORSE: [
+            Item(f"{row}: {aspect.text}.")
+            for row in answer.models
+            for aspect in row.aspects.values()
+            if aspect.state == "blocks"
+        ],
+        _PAST: [_change(change) for change in changes if change.blocks],
+        _GAPS: [Item(gap.why, [_listed(gap.checks), gap.remedy], gap.command) for gap in answer.gaps],
+        MODELS: [
+            Item(str(row), [f"{name}: {aspect.text}" for name, aspect in row.aspects.items() if aspect.text])
+            for row in answer.models
+        ],
+        "Also in production, so not blocking": [Item(f"{entry.check}: {entry.message}") for entry in answer.inherited],
         "Waived": waived,
         "Not tested, since they do not apply": [
             Item(_listed(checks), [reason]) for reason, checks in answer.never_had_because.items()
@@ -107,9 +124,11 @@ def _sections(answer: SignOff) -> list[tuple[str, list[Item]]]:
         "Left out by the policy": [Item(", ".join(answer.left_out))] if answer.left_out else [],
     }
     if answer.baseline:
-        sections[f"Beside the baseline, {describe_target(answer.baseline.target)}"] = list(_beside(answer.baseline))
-    sections["Notes"] = [Item(note) for note in answer.notes]
-    return [(title, items) for title, items in sections.items() if items]
+        titled[f"Beside the baseline, {describe_target(answer.baseline.target)}"] = list(
+            _beside(answer.baseline, bool(answer.models))
+        )
+    titled["Notes"] = [Item(note) for note in answer.notes]
+    return [(title, items) for title, items in titled.items() if items]
 
 
 def _listed(checks: list[str]) -> str:
@@ -129,10 +148,10 @@ def _failure(failure: Failure) -> Item:
     return Item(f"{failure.check}: {failure.message}", details, failure.rerun)
 
 
-def _beside(comparison: Comparison) -> Iterator[Item]:
+def _beside(comparison: Comparison, has_models: bool) -> Iterator[Item]:
     yield Item(f"Newly failing: {', '.join(comparison.newly_failing) or 'none'}")
     yield Item(f"Fixed: {', '.join(comparison.fixed) or 'none'}")
-    if not comparison.changes:
+    if not comparison.changes and not has_models:
         yield Item("No measurement was taken on the same hardware and model in both.")
     for changes in grouped(comparison.changes, lambda change: change.measure).values():
         notable = [change for change in changes if change.over_limit or abs(change.worse_percent) >= _NOTABLE_PERCENT]

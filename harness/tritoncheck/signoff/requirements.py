@@ -54,25 +54,28 @@ def requirements(policy: Policy, candidate: TargetResults) -> Requirements:
     keys += [Key(name, engine) for name in need_engine for engine in engines]
 
     repositories = list(candidate.repositories.digests)
-    suitable = filter(policy.requires_of_repositories, candidate.for_repositories)
-    names = list(grouped(suitable, check_name))
-    keys += [Key(name, repository=repository) for repository in repositories for name in names]
+    for repository in repositories:
+        suitable = [*candidate.for_repositories, *candidate.for_models.get(repository, [])]
+        keys += [
+            Key(name, repository=repository)
+            for name in grouped(filter(policy.requires_of_repositories, suitable), check_name)
+        ]
     return Requirements(policy, repositories, keys, gaps)
 
 
 def left_out(policy: Policy, candidate: TargetResults) -> list[str]:
-    names: list[str] = []
-    for case, checks in grouped(candidate.corpus, lambda check: check.case).items():
+    names = ["the corpus"] if policy.require == [] else []
+    for case, checks in grouped([] if names else candidate.corpus, lambda check: check.case).items():
         dropped = [check for check in checks if not policy.requires(check)]
         names += [case] if len(dropped) == len(checks) else grouped(dropped, check_name)
     if policy.repositories:
-        excused = [check for check in candidate.for_repositories if not policy.requires_of_repositories(check)]
+        excused = [check for check in candidate.for_any_repository if not policy.requires_of_repositories(check)]
         names += [f"{name} on repositories" for name in grouped(excused, check_name)]
     return sorted(names) + [f"the engine {engine}" for engine in candidate.engines if not policy.uses(engine)]
 
 
 def _unknown_names(policy: Policy, candidate: TargetResults) -> list[Gap]:
-    checks = candidate.corpus + (candidate.for_repositories if policy.repositories else [])
+    checks = candidate.corpus + (candidate.for_any_repository if policy.repositories else [])
     known = sorted({name for check in checks for name in names_of(check)})
     return [
         Gap(why=f"The policy requires {name}, and no run has such a check.", remedy=nearest(name, known))

@@ -75,7 +75,8 @@ class TargetResults:
     target: TargetRecord
     engines: list[str]  # the real ones that it has
     corpus: list[Check]  # on the cases' own models
-    for_repositories: list[Check]
+    for_repositories: list[Check]  # on a repository as a whole
+    for_models: dict[str | None, list[Check]]  # by repository, those for each of its models
     observations: dict[Key, list[SourcedResult]]
     gaps: list[Gap]  # in the records themselves; no other run can fill them
     records: list[RunSummary]
@@ -83,8 +84,12 @@ class TargetResults:
     repositories: RequiredRepositories
 
     @property
+    def for_any_repository(self) -> list[Check]:
+        return [*self.for_repositories, *(check for checks in self.for_models.values() for check in checks)]
+
+    @property
     def names(self) -> list[str]:
-        return sorted({name for check in self.corpus + self.for_repositories for name in names_of(check)})
+        return sorted({name for check in self.corpus + self.for_any_repository for name in names_of(check)})
 
     def command(self, keys: Sequence[Key]) -> str:
         """Returns a command that runs the cases of these checks, which share a repository, without stand-ins."""
@@ -143,7 +148,7 @@ def gather(
             check, folder = recorded.checks[result.id], str(recorded.folder)
             observations += [
                 SourcedResult(recorded.run, folder, named, check, result, repository, is_outdated(check))
-                for repository in repositories.names_for(recorded.run, in_baseline=in_baseline)
+                for repository in repositories.names_for(recorded.run, check, in_baseline=in_baseline)
             ]
     current = _checks(tested, is_outdated)
     known = {name for check in current for name in names_of(check)}
@@ -152,12 +157,22 @@ def gather(
     # The only run that knows an edited case may be one on a repository.
     in_corpus = {check.case for check in corpus}
     corpus += [check for check in current if check.case not in in_corpus and not check.only_repositories]
+    for_models: dict[str | None, list[Check]] = {}
+    for recorded, own in tested:
+        for check in recorded.run.checks:
+            if check.model and check.target == own.name and not is_outdated(check):
+                for repository in repositories.names_for(recorded.run, check, in_baseline=in_baseline):
+                    for_models.setdefault(repository, []).append(check)
     engines = {engine for _, own in tested for engine in own.engines}
     return TargetResults(
         target.model_copy(update={"server_version": version}),
         engines=sorted(engines - {STAND_IN_ENGINE}),
-        corpus=[*corpus, *(check for check in unseen if not check.only_repositories)],
-        for_repositories=[check for check in (*current, *unseen) if check.any_model],
+        corpus=[
+            *(check for check in corpus if not check.model),
+            *(check for check in unseen if not check.only_repositories),
+        ],
+        for_repositories=[check for check in (*current, *unseen) if check.any_model and not check.model],
+        for_models=for_models,
         observations=grouped(observations, lambda observation: observation.key),
         gaps=gaps,
         records=[_record(recorded) for recorded in runs],

@@ -32,7 +32,7 @@ class NotOnGpu(AssertionError):
 
 
 class WrongAnswer(AssertionError):
-    """A text is empty, or is not the known answer, or differs from the one given alone."""
+    """A text or an output is empty, or is not the known answer, or differs from the one given alone."""
 
 
 class Looping(AssertionError):
@@ -44,8 +44,16 @@ class CutShort(AssertionError):
 
 
 class CrossTalk(AssertionError):
-    """A text has part of another request's answer."""
+    """A reply has all or part of another request's answer."""
 
 
 class UcxLeftover(AssertionError):
     """UCX warned of requests or messages that the ranks left behind."""
+
+
+class Leak(AssertionError):
+    """The server's memory or its open files grow with every request."""
+
+
+class TooSlow(AssertionError):
+    """A request takes longer than on the server beside it, by more than the limit."""

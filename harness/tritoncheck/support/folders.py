@@ -24,6 +24,15 @@ def walk(folder: Path, closed: Collection[str] = (), above: tuple[Path, ...] = (
                 yield from walk(entry, closed, above)
 
 
+def sample_files(path: Path) -> list[Path]:
+    """Returns the file itself, or the files below a folder without those that a desktop leaves there."""
+    if not path.is_dir():
+        return [path]
+    litter = ("thumbs.db", "desktop.ini", "__macosx")
+    files = {file: file.relative_to(path).parts for file in walk(path, [".git"]) if not file.is_dir()}
+    return [file for file, parts in files.items() if not any(p.startswith(".") or p.lower() in litter for p in parts)]
+
+
 def remove_tree(folder: Path) -> None:
     """Removes as much as can be, even from folders that a model or a mount has made read-only."""
     shutil.rmtree(folder, ignore_errors=True)

@@ -64,6 +64,11 @@ def _baseline(
         if route.context_tokens or not only_long_refused:
             break
         context = longest // 2  # its context is unknown, and evidently short
+    # A model that counts right alone, to the full length, is held to that under load.
+    known = questions.for_load(route.tokens_per_number, context, REPLY_TOKENS, known=True)
+    texts = {reply.prompt: reply.text for reply in alone.replies}
+    if all(each.is_right(text := texts.get(each.prompt, "")) and not each.is_cut_short(text) for each in known):
+        asked = known
     run = LoadRun(name, asked, route.batch_size, alone)
     if longest < questions.LONG_TOKENS - questions.MOST_TOKENS_PER_NUMBER:
         run.notes.append(f"{name}: its context is short, so the long prompts were cut to about {longest} characters.")

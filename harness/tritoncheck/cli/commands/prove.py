@@ -54,7 +54,7 @@ def command(names: tuple[str, ...], report_dir: Path | None, allow_missed_races:
     one_sided, by_fault = sum(proof.one_sided for proof in held), sum(proof.by_fault for proof in held)
     click.echo(
         f"{len(held)} of {len(proofs)} proved: {len(held) - one_sided - by_fault} red and green on real releases, "
-        f"{by_fault} by faults in the reference engine, {one_sided} one-sided."
+        f"{by_fault} by injected faults, {one_sided} one-sided."
     )
     raise SystemExit(1 if broken else 0)
 

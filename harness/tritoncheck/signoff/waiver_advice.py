@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, timedelta
 
-from tritoncheck.record.labels import check_name, upstream_status
+from tritoncheck.record.labels import upstream_status
 from tritoncheck.reporting.text import printable
 from tritoncheck.settings.policy import PLACEHOLDER, Waiver, waivable
 from tritoncheck.signoff.target_results import SourcedResult, TargetResults
@@ -19,8 +19,8 @@ def to_paste(unwaived: Iterable[SourcedResult], today: date) -> str:
     for observation in unwaived:
         check, result, target = observation.check, observation.result, observation.target
         if waivable(result):
-            fields = {"check": check_name(check), "release": target.server_version or target.name}
-            fields |= {"engine": check.engine} if check.engine else {}
+            fields = {"check": f"{check.case}.{check.check}", "release": target.server_version or target.name}
+            fields |= {"model": check.model} if check.model else {"engine": check.engine} if check.engine else {}
             fields |= {"reason": PLACEHOLDER, "owner": PLACEHOLDER}
             # A JSON string is also a TOML string.
             body = "\n".join(f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in fields.items())

@@ -1,0 +1,1 @@
+"""The dynamic batcher's limits and timeouts."""

@@ -1,0 +1,19 @@
+"""Prints a sign-off, for each command that makes one."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+import click
+
+from tritoncheck.signoff import render
+from tritoncheck.signoff.answer import EXIT_CODES, SignOff
+
+
+def exit_with(answer: SignOff, saved: Sequence[Path]) -> NoReturn:
+    colour = {"GO": "green", "NO-GO": "red", "INCOMPLETE": "yellow"}[answer.answer]
+    click.secho(render.headline(answer), fg=colour, bold=True)
+    click.echo(f"{render.as_text(answer)}\n\nSaved {saved[0]}, {', '.join(path.name for path in saved[1:])}")
+    if answer.waivers_to_paste:
+        click.echo(f"\n{render.waivers_as_text(answer)}")
+    raise SystemExit(EXIT_CODES[answer.answer])

@@ -1,0 +1,114 @@
+"""Judges whether two sets of one output's values are the same. docs/reference/comparing.md gives the rules."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+FLOAT_TOLERANCE = 0.02
+LONGEST_SHORT_AXIS, TOLERANCE_OF_AN_INDEX = 16, 0.25
+_ROUNDING = 1e-5  # of the whole output's magnitude; an index is not held to less than this
+_MASKS_BELOW, _MASK_RATIO = -9000, 50
+
+Arrays = Sequence[Any]
+
+
+@dataclass(frozen=True)
+class Difference:
+    share: float  # the error, in the tolerance's terms; infinite if the values cannot be lined up
+    problem: str | None = None  # None if it is within the tolerance
+    place: int = 0  # of the array that differs most
+
+
+class Yardstick:
+    """Holds the magnitudes of one output over all samples, so that a sample near zero is not held to its own."""
+
+    def __init__(self, reference: Arrays, tolerance: float | None = None) -> None:
+        self._is_float = any(array.dtype.kind == "f" for array in reference)
+        self._tolerance = (FLOAT_TOLERANCE if self._is_float else 0) if tolerance is None else tolerance
+        self._mask_below = -math.inf
+        self._magnitude = 0.0
+        self._by_index: dict[int, Any] = {}
+        if self._is_float:
+            self._mask_below = _mask_threshold(reference)
+            sizes = [np.abs(self._plain(array)) for array in reference]
+            self._magnitude = max(float(size.max(initial=0)) for size in sizes)
+            self._by_index = {axis: _largest_by_index(sizes, axis) for axis in _short_axes(reference)}
+
+    def difference(self, before: Arrays, after: Arrays) -> Difference:
+        if len(before) != len(after):
+            return Difference(math.inf, f"came in {len(after)} responses, not {len(before)}")
+        for place, (one, other) in enumerate(zip(before, after, strict=True)):
+            if one.shape != other.shape:
+                return Difference(math.inf, f"has the shape {list(other.shape)}, not {list(one.shape)}", place)
+            if one.dtype.kind != other.dtype.kind:
+                return Difference(math.inf, f"is {other.dtype}, not {one.dtype}", place)
+        if not before:
+            return Difference(0)
+        return self._of_floats(before, after) if self._is_float else self._of_others(before, after)
+
+    def _of_others(self, before: Arrays, after: Arrays) -> Difference:
+        counts = [np.count_nonzero(one != other) for one, other in zip(before, after, strict=True)]
+        total = sum(array.size for array in before)
+        share = sum(counts) / max(total, 1)
+        problem = f"differs in {sum(counts):,} of {total:,} values{self._allowed}" if share > self._tolerance else None
+        return Difference(float(share), problem, int(np.argmax(counts)))
+
+    def _of_floats(self, before: Arrays, after: Arrays) -> Difference:
+        errors = []
+        for place, (one, other) in enumerate(zip(before, after, strict=True)):
+            if not np.array_equal(self._kinds(one), self._kinds(other)):
+                return Difference(math.inf, "has NaN, infinity or mask values in other places", place)
+            errors.append(np.abs(self._plain(one) - self._plain(other)))
+        largest = [float(error.max(initial=0)) for error in errors]
+        place = int(np.argmax(largest))
+        share = largest[place] / self._magnitude if self._magnitude else math.inf if largest[place] else 0
+        if share > self._tolerance:
+            at = int(errors[place].argmax())
+            example = f"{after[place].flat[at]:.5g} for {before[place].flat[at]:.5g}"
+            size = f"{share:.1%} of its largest value" if self._magnitude else "more than its zeros allow"
+            return Difference(share, f"is off by {size}{self._allowed}: {example}", place)
+        for axis, magnitudes in self._by_index.items():
+            allowed = np.maximum(magnitudes * max(TOLERANCE_OF_AN_INDEX, self._tolerance), self._magnitude * _ROUNDING)
+            for place, error in enumerate(errors):
+                if (over := np.flatnonzero(_largest_by_index([error], axis) > allowed)).size:
+                    where = f"index {over[0]} of axis {error.ndim + axis}"
+                    return Difference(share, f"is off by over a quarter of the largest value at {where}", place)
+        return Difference(share, None, place)
+
+    @property
+    def _allowed(self) -> str:
+        return f" (the tolerance is {self._tolerance * 100:g}%)"
+
+    def _plain(self, array: Any) -> Any:
+        """Returns the values with zero in place of each that is no ordinary number."""
+        return np.where(self._kinds(array) == 0, array, 0).astype(np.float64)
+
+    def _kinds(self, array: Any) -> Any:
+        is_masked = array.astype(np.float64) <= self._mask_below
+        return np.select([np.isnan(array), array == math.inf, is_masked], [1, 2, 3], 0)
+
+
+def _mask_threshold(arrays: Arrays) -> float:
+    """Returns the value at or under which a number only marks a position as masked, as -10000 and -1e9 do."""
+    finite = [array[np.isfinite(array)].astype(np.float64) for array in arrays]
+    lowest = min(float(values.min(initial=0)) for values in finite)
+    rest = [np.abs(values[values > _MASKS_BELOW]) for values in finite]
+    largest = max(float(values.max(initial=0)) for values in rest)
+    nearest_mask = max(float(values[values <= _MASKS_BELOW].max(initial=lowest)) for values in finite)
+    are_masks = lowest <= _MASKS_BELOW and 0 < largest * _MASK_RATIO < -nearest_mask
+    return _MASKS_BELOW if are_masks else -math.inf
+
+
+def _short_axes(arrays: Arrays) -> list[int]:
+    """Returns the axes, counted from the last, that have the same few entries in every array."""
+    axes = range(-min(array.ndim for array in arrays), 0)
+    lengths = {axis: {array.shape[axis] for array in arrays} for axis in axes}
+    return [axis for axis, seen in lengths.items() if len(seen) == 1 and 1 < min(seen) <= LONGEST_SHORT_AXIS]
+
+
+def _largest_by_index(arrays: Arrays, axis: int) -> Any:
+    others = [tuple(other for other in range(array.ndim) if other != array.ndim + axis) for array in arrays]
+    return np.max([array.max(axis=rest, initial=0) for array, rest in zip(arrays, others, strict=True)], axis=0)

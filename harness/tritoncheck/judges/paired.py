@@ -1,0 +1,50 @@
+"""Judges whether one server is slower than another, from times that were taken in pairs."""
+
+import math
+from collections.abc import Sequence
+from statistics import median
+from typing import Literal
+
+from tritoncheck.record.model_facts import Pairing
+
+DEFAULT_LIMIT_PERCENT = 25
+CONFIDENCE = 0.99
+NOISE_SECONDS = 0.0002  # two starts of one server differ by this much, by where their threads happen to run
+
+
+def pairing_of(pairs: Sequence[tuple[float, float]], beside: str | None) -> Pairing:
+    """Sums up pairs of production's time and the candidate's, with a sign test's interval for their median ratio."""
+    ratios = sorted(after / before for before, after in pairs)
+    tail, outside = 1, 0
+    while tail / 2 ** len(ratios) <= (1 - CONFIDENCE) / 2:
+        outside += 1
+        tail += math.comb(len(ratios), outside)
+    return Pairing(
+        beside=beside,
+        pairs=len(pairs),
+        seconds_before=median(before for before, _ in pairs),
+        seconds_after=median(after for _, after in pairs),
+        ratio=median(ratios),
+        least_ratio=ratios[outside - 1] if outside else 0,
+        most_ratio=ratios[-outside] if outside else None,
+    )
+
+
+def highest_ratio(pairing: Pairing, limit_percent: float | None) -> float:
+    limit = DEFAULT_LIMIT_PERCENT if limit_percent is None else limit_percent
+    return 1 + max(limit / 100, NOISE_SECONDS / pairing.seconds_before)
+
+
+def side_of(pairing: Pairing, limit_percent: float | None) -> Literal["within", "past", "undecided"]:
+    highest = highest_ratio(pairing, limit_percent)
+    if pairing.least_ratio > highest:
+        return "past"
+    return "within" if pairing.most_ratio is not None and pairing.most_ratio <= highest else "undecided"
+
+
+def describe_pairing(pairing: Pairing, limit_percent: float | None) -> str:
+    most = "any" if pairing.most_ratio is None else f"{pairing.most_ratio:.2f}"
+    return (
+        f"{pairing.seconds_before * 1000:,.2f} to {pairing.seconds_after * 1000:,.2f} ms, {pairing.ratio:.2f} times "
+        f"(between {pairing.least_ratio:.2f} and {most}; the limit is {highest_ratio(pairing, limit_percent):.2f})"
+    )

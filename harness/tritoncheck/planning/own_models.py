@@ -1,0 +1,53 @@
+"""Decides, before any server starts, which of the user's models a check is made for, and if the samples fit them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from tritoncheck.authoring.declaration import EachModel
+from tritoncheck.models.users_configs import UserModel, read_models
+from tritoncheck.settings.file import Settings, project_folder
+from tritoncheck.support.errors import BadInput
+from tritoncheck.support.wording import nearest
+from tritoncheck.targets.releases import NEWEST
+from tritoncheck.text.dialects import recognise
+
+
+def models_for(kind: EachModel, models: Sequence[UserModel], settings: Settings) -> list[UserModel]:
+    if kind == "served":
+        return list(models)
+    steps = {step for model in models for step in model.steps}
+    asked = [model for model in models if model.name not in steps or model.name in settings.requests]
+    return [model for model in asked if kind != "tensors" or not _is_prompted(model, settings)]
+
+
+def require_settings_to_fit(settings: Settings) -> None:
+    """Refuses samples and tolerances that fit no model here, nor one of another repository that the policy requires."""
+    models = {model.name: model for model in read_models(settings.model_repository, settings.server.flags)}
+    required = [project_folder(Path.cwd()) / Path(path).expanduser() for path in settings.signoff.repositories]
+    others = [entry.name for folder in required if folder.is_dir() for entry in folder.iterdir()]
+    for table, entries in (("requests", settings.requests), ("tolerances", settings.tolerances)):
+        if unknown := entries.keys() - {*models, *others}:
+            name, where = min(unknown), " and ".join(map(str, settings.model_repository))
+            dotted = [model for model in models if model.startswith(f"{name}.")]
+            hint = f'Quote a name with a dot: [{table}."{dotted[0]}"].' if dotted else nearest(name, models)
+            raise BadInput(f"[{table}.{name}]: {where} has no such model. {hint}")
+    for name in settings.requests.keys() & models.keys():
+        _require_samples_to_fit(models[name], settings)
+
+
+def _require_samples_to_fit(model: UserModel, settings: Settings) -> None:
+    from tritoncheck.models.sample_files import given_samples  # which imports NumPy and gRPC
+
+    given = settings.requests[model.name]
+    if isinstance(given, Path) and not given.exists():
+        raise BadInput(f"[requests]: the samples of {model.name}, {given}, do not exist.")
+    # A config that Triton completes is known only once its server is up, and the samples are held to it then.
+    if model.config.input and model.config.output and not _is_prompted(model, settings):
+        for read in given_samples(given, model.config):
+            read()
+
+
+def _is_prompted(model: UserModel, settings: Settings) -> bool:
+    given = settings.requests.get(model.name, {})
+    is_text = model.backend == "vllm" or recognise(model.config, NEWEST) is not None
+    return is_text and not (isinstance(given, Path) or "text_input" in given)

@@ -1,0 +1,68 @@
+"""Records what a model answers to its first samples with nothing else going on, to hold later answers to that."""
+
+import json
+from statistics import median
+
+from tritoncheck.client.tensor_calls import Answered, Request
+from tritoncheck.judges.outputs import Yardstick
+from tritoncheck.models.samples import Sample
+from tritoncheck.probing.probe import Probe
+from tritoncheck.support.errors import CouldNotAsk
+
+MOST_SAMPLES, MOST_BYTES = 16, 128 << 20
+
+
+class Alone:
+    def __init__(self, probe: Probe) -> None:
+        self._probe = probe
+        self.samples: list[Sample] = []
+        self.requests: list[Request] = []
+        self.answers: list[Answered] = []
+        size = 0
+        for read in probe.samples[:MOST_SAMPLES]:
+            self.samples.append(sample := read())
+            self.requests.append(request := probe.encode(sample))
+            self.answers.append(answered := probe.ask(request, sample.origin))
+            size += sum(map(len, request)) + sum(response.ByteSize() for response in answered.responses)
+            if size > MOST_BYTES and len(self.samples) > 1:
+                break
+        self.arrays = [answered.arrays() for answered in self.answers]
+        self._yardsticks = {
+            name: Yardstick([array for each in self.arrays for array in each.get(name, [])], self._tolerance(name))
+            for name in probe.steady_outputs(probe.outputs)
+        }
+        again = [probe.ask(request, sample.origin) for request, sample in zip(self.requests, self.samples, strict=True)]
+        self.seconds = median(answered.seconds for answered in again)
+        self.varying = {
+            name: problem
+            for number, answered in enumerate(again)
+            for name, problem in self.differences(number, answered).items()
+        }
+
+    def require_steady(self) -> None:
+        for name, problem in self.varying.items():
+            key, output = (json.dumps(text, ensure_ascii=False) for text in (self._probe.name, name))
+            raise CouldNotAsk(
+                f"{self._probe}: when the same sample is sent again, {name} {problem}. If it is meant to vary, "
+                f'put {key} = {{ {output} = "ignore" }} under [tolerances] in tritoncheck.toml.'
+            )
+
+    def differences(self, number: int, answered: Answered) -> dict[str, str]:
+        """Says, by output, how an answer to that sample differs from the one that it got alone."""
+        if not self._yardsticks or answered.is_identical_to(self.answers[number]):
+            return {}
+        return self.differences_in(number, answered.arrays())
+
+    def differences_in(self, number: int, arrays: dict[str, list[object]]) -> dict[str, str]:
+        problems = {
+            name: yardstick.difference(self.arrays[number].get(name, []), arrays.get(name, [])).problem
+            for name, yardstick in self._yardsticks.items()
+        }
+        return {name: problem for name, problem in problems.items() if problem}
+
+    def tells_samples_apart(self) -> bool:
+        return any(self.differences_in(0, arrays) for arrays in self.arrays[1:])
+
+    def _tolerance(self, name: str) -> float | None:
+        given = self._probe.tolerances.get(name)
+        return None if given == "ignore" else given

@@ -1,0 +1,163 @@
+"""Sends every sample once, judges the outputs against the config and the expected values, and stores them."""
+
+import hashlib
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tritoncheck.client.tensor_calls import Answered, raw_bytes
+from tritoncheck.client.tensors import Tensor, plain
+from tritoncheck.judges import questions
+from tritoncheck.judges.completion import Completion
+from tritoncheck.judges.findings import Findings
+from tritoncheck.judges.outputs import Yardstick
+from tritoncheck.models.samples import Sample
+from tritoncheck.probing.alone import Alone
+from tritoncheck.probing.holdings import own_gpu_bytes, own_host_bytes
+from tritoncheck.probing.probe import Probe
+from tritoncheck.record.model_facts import Answers, ModelFacts
+from tritoncheck.record.stored_outputs import MOST_STORED_BYTES, SampleOutputs, store_outputs
+from tritoncheck.support import redaction
+from tritoncheck.support.errors import CouldNotAsk
+from tritoncheck.support.failures import WrongAnswer
+from tritoncheck.support.wording import first_line, quoted
+
+_MOST_PROBLEMS = 3
+_MOST_EXPECTED_BYTES = 64 << 20  # expected values are judged together until they reach this size
+
+
+def judge_answers_of(probe: Probe, facts: ModelFacts, run_folder: Path) -> Findings:
+    facts.answers = record = Answers(tolerances=probe.tolerances, is_text=bool(probe.served.text))
+    findings, digest, expectations = Findings(), hashlib.sha256(), _Expectations(probe)
+    kept: list[SampleOutputs] = []
+    size, has_values = 0, False
+    for read in probe.samples:
+        sample = read()
+        for tensor in (tensor for step in sample.steps for tensor in step):
+            digest.update(f"{tensor.name} {tensor.datatype} {tensor.array.shape}".encode())
+            digest.update(raw_bytes(tensor))
+        try:
+            answered = probe.ask(probe.encode(sample), sample.origin)
+        except CouldNotAsk as refusal:
+            record.refusal = redaction.clear(first_line(str(refusal)))
+            raise
+        arrays = answered.arrays()
+        problems = [*_undeclared(probe, sample, answered), *expectations.add(sample, arrays)]
+        findings.problems += [WrongAnswer(f"{probe}: {problem}") for problem in problems]
+        if len(findings.problems) >= _MOST_PROBLEMS:
+            return _with_advice(probe, findings)
+        has_values |= any(array.size for each in arrays.values() for array in each)
+        size += sum(response.ByteSize() for response in answered.responses)
+        if size <= MOST_STORED_BYTES or not kept:
+            kept.append(arrays)
+    findings.problems += [WrongAnswer(f"{probe}: {problem}") for problem in expectations.judge()]
+    if findings.problems:
+        return _with_advice(probe, findings)
+
+    record.samples, record.samples_digest = len(probe.samples), digest.hexdigest()
+    file = probe.deployment.evidence.log.folder / f"outputs-{secrets.token_hex(4)}.npz"
+    record.outputs = store_outputs(kept, file, run_folder)
+    if probe.served.text:
+        _judge_texts(probe, kept, record, findings)
+    elif not kept[0] and not has_values:
+        findings.notes.append(f"{probe}: it ended each request without a response.")
+    elif not has_values:
+        findings.unasked.append(f"{probe}: every output is empty. {questions.request_advice(probe.name)}")
+    alone = Alone(probe)
+    record.varying = list(alone.varying)
+    record.host_bytes, record.gpu_bytes = own_host_bytes(probe), own_gpu_bytes(probe)
+    alone.require_steady()
+    return findings
+
+
+def _with_advice(probe: Probe, findings: Findings) -> Findings:
+    del findings.problems[_MOST_PROBLEMS:]
+    if probe.is_made_up:
+        findings.notes.append(f"{probe}: its input was made up. {questions.request_advice(probe.name)}")
+    return findings
+
+
+def _undeclared(probe: Probe, sample: Sample, answered: Answered) -> Iterator[str]:
+    """Yields each way in which the outputs are not what the config declares, or are not numbers."""
+    responses = answered.tensors()
+    # A decoupled model may answer any number of times, with any of its outputs.
+    whole = not probe.config.model_transaction_policy.decoupled
+    if whole and probe.outputs and len(responses) < len(sample.steps):
+        yield f"it gave no output for {sample.origin}."
+    rows = len(sample.steps[0][0].array) if whole and probe.config.max_batch_size and sample.steps[0] else None
+    for response in responses:
+        if whole and (missing := probe.outputs.keys() - {tensor.name for tensor in response}):
+            yield f"it did not give {min(missing)} for {sample.origin}."
+        for tensor in response:
+            if problem := _problem_with(tensor, probe, sample, rows):
+                yield f"for {sample.origin}, {tensor.name} {problem}."
+
+
+def _problem_with(tensor: Tensor, probe: Probe, sample: Sample, rows: int | None) -> str | None:
+    declared, array = probe.outputs.get(tensor.name), tensor.array
+    if not declared:
+        return None
+    # Clients cope with a reply to one row that lacks the batch's axis, and Python models often give that.
+    shapes = [array.shape, declared.batch_axis + array.shape] if rows in (1, None) else [array.shape]
+    fits = any(declared.allows(shape) and (not declared.batch_axis or rows in (None, shape[0])) for shape in shapes)
+    is_a_scalar = array.size == 1 and all(abs(size) == 1 for size in declared.dims) and rows in (1, None)
+    if tensor.datatype != declared.datatype or not (fits or is_a_scalar):
+        batch = f" for each of {rows} rows" if rows and rows > 1 else ""
+        return f"is {tensor.datatype}{list(array.shape)}, but the config declares {declared}{batch}"
+    is_exempt = probe.tolerances.get(tensor.name) == "ignore" or any(tensor.name in step for step in sample.expected)
+    if array.dtype.kind == "f" and array.size and not is_exempt:
+        if count := np.count_nonzero(np.isnan(array)):
+            return f"has NaN in {count:,} of {array.size:,} values"
+        if np.isinf(array).all():
+            return "has only infinite values"
+    return None
+
+
+class _Expectations:
+    """Gathers expected values with what came instead, since one output's samples are judged together."""
+
+    def __init__(self, probe: Probe) -> None:
+        self._probe = probe
+        self._gathered: dict[str, list[tuple[str, Any, Any]]] = {}  # by output: origin, expected, observed
+        self._bytes = 0
+
+    def add(self, sample: Sample, arrays: Mapping[str, Sequence[Any]]) -> Iterator[str]:
+        for step, expected in enumerate(sample.expected):
+            for name in (name for name in expected if self._probe.tolerances.get(name) != "ignore"):
+                wanted, came = expected[name], arrays.get(name, [])
+                if len(sample.steps) == 1 and len(came) > 1:
+                    came = [np.concatenate([array.ravel() for array in came])]
+                if step >= len(came):
+                    yield f"it did not give {name} for {sample.origin}."
+                    continue
+                # The config has already held the output to its shape, and expected values often come flat.
+                wanted = wanted.reshape(came[step].shape) if wanted.size == came[step].size else wanted
+                self._gathered.setdefault(name, []).append((sample.origin, wanted, came[step]))
+                self._bytes += wanted.nbytes
+        if self._bytes > _MOST_EXPECTED_BYTES:
+            yield from self.judge()
+
+    def judge(self) -> Iterator[str]:
+        gathered, self._gathered, self._bytes = self._gathered, {}, 0
+        for name, entries in gathered.items():
+            origins, wanted, came = zip(*entries, strict=True)
+            tolerance = self._probe.tolerances.get(name)
+            assert tolerance != "ignore"
+            difference = Yardstick(wanted, tolerance).difference(wanted, came)
+            if difference.problem:
+                yield f"beside the values expected for {origins[difference.place]}, {name} {difference.problem}."
+
+
+def _judge_texts(probe: Probe, replies: Sequence[SampleOutputs], record: Answers, findings: Findings) -> None:
+    assert probe.served.text
+    asked = [questions.counting(number) for number in range(len(replies))]
+    completions = [Completion(question.prompt) for question in asked]
+    for completion, reply in zip(completions, replies, strict=True):
+        probe.served.text.read_into(completion, [{"text_output": plain(a)} for a in reply.get("text_output", [])])
+    texts = [completion.text for completion in completions]
+    record.counts_right = all(question.starts_right(text) for question, text in zip(asked, texts, strict=True))
+    if len(set(texts)) == 1:
+        findings.problems.append(WrongAnswer(f"{probe}: it answers {quoted(texts[0])} to every prompt."))

@@ -1,0 +1,71 @@
+"""Sends a model one request after another, for as long as it takes to tell whether the server leaks."""
+
+import time
+
+from tritoncheck.judges.findings import Findings
+from tritoncheck.judges.leaks import HOST_MEMORY, RESOURCES, Growth, growth_of
+from tritoncheck.probing.alone import Alone
+from tritoncheck.probing.holdings import Meter
+from tritoncheck.probing.probe import Probe
+from tritoncheck.record.model_facts import Holdings, ModelFacts
+from tritoncheck.support.failures import Leak, Refused
+
+# Memory that looks level is believed after one of these numbers of requests, once as many seconds have passed too.
+ENOUGH = ((1000, 0), (256, 1), (96, 3), (16, 20))
+MOST_SECONDS = 120  # while it is still growing, without --soak
+_REQUESTS_A_READING, _SECONDS_A_READING = 50, 0.2
+_MOST_READINGS = 400
+
+
+def judge_leaks(probe: Probe, facts: ModelFacts, soak_seconds: float | None) -> Findings:
+    alone, meter = Alone(probe), Meter(probe)  # which also warms the model up
+    readings = facts.holdings = [meter.read(0)]
+    started = time.monotonic()
+    while True:
+        readings.append(meter.read(_send_some(probe, alone, readings[-1].requests)))
+        _thin(readings)
+        growths, seconds = growth_of(readings), time.monotonic() - started
+        is_enough = any(readings[-1].requests >= count and seconds >= least for count, least in ENOUGH)
+        is_settled = is_enough and not soak_seconds and all(each.state != "undecided" for each in growths)
+        if is_settled or any(each.state == "leak" for each in growths) or seconds > (soak_seconds or MOST_SECONDS):
+            return _findings(probe, growths, readings[-1].requests)
+
+
+def _send_some(probe: Probe, alone: Alone, sent: int) -> int:
+    until = time.monotonic() + _SECONDS_A_READING
+    for _ in range(_REQUESTS_A_READING):
+        if error := probe.calls.ask(alone.requests[sent % len(alone.requests)], probe.seconds).error:
+            raise Refused(f"{probe}: after {sent:,} requests, one that it had answered before got the error: {error}")
+        sent += 1
+        if time.monotonic() > until:
+            break
+    return sent
+
+
+def _thin(readings: list[Holdings]) -> None:
+    """Drops the reading that is closest to its neighbours, so that a soak's memory stays flat."""
+    if len(readings) > _MOST_READINGS:
+        older = range(1, len(readings) * 3 // 4)
+        del readings[min(older, key=lambda place: readings[place + 1].requests - readings[place - 1].requests)]
+
+
+def _findings(probe: Probe, growths: list[Growth], requests: int) -> Findings:
+    findings = Findings()
+    for growth in growths:
+        over = f"{probe}: {growth}, over the last {growth.requests:,} of {requests:,} requests."
+        if growth.state == "leak":
+            findings.problems.append(Leak(over))
+        elif growth.state == "undecided":
+            findings.unknowns.append(f"{over} To see whether that stops, give it longer, as with --soak 20m.")
+        elif growth.state == "slow":
+            findings.notes.append(f"{over} That is less than what counts as a leak.")
+        elif growth.resource is HOST_MEMORY:
+            least = growth.resource.amount(growth.resolution)
+            findings.notes.append(f"{probe}: in {requests:,} requests, growth of {least} a request would have shown.")
+    if findings.problems:
+        findings.unknowns = []
+    measured = [growth.resource for growth in growths]
+    has_a_gpu = bool(probe.deployment.require_gpu_watch().gpus)
+    for resource in (each for each in RESOURCES if each not in measured and (has_a_gpu or each.field != "gpu_bytes")):
+        findings.notes.append(f"{probe}: {resource.name} could not be measured.")
+    return findings

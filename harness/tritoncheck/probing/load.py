@@ -1,0 +1,127 @@
+"""Sends a model more requests at once than it can batch, and holds each reply to the one that it got alone."""
+
+import itertools
+import re
+import time
+from statistics import median
+
+import numpy as np
+
+from tritoncheck.client.tensor_calls import Answered
+from tritoncheck.client.tensors import Tensor
+from tritoncheck.judges.findings import Findings
+from tritoncheck.probing.alone import Alone
+from tritoncheck.probing.probe import Probe
+from tritoncheck.record.model_facts import ModelFacts
+from tritoncheck.record.schema import LoadStep
+from tritoncheck.support.background_thread import on_a_thread
+from tritoncheck.support.failures import CrossTalk, Refused, WrongAnswer
+from tritoncheck.support.grouping import grouped
+
+FEWEST_AT_ONCE, MOST_AT_ONCE = 8, 256
+FEWEST_ROUNDS, MOST_ROUNDS, SECONDS = 2, 16, 1  # of each sender; it stops early once the time is up
+_SHED = re.compile(r"Exceeds maximum queue size|Request timeout expired")  # as the model's queue policy asks
+
+
+def judge_under_load(probe: Probe, facts: ModelFacts, steps: list[LoadStep]) -> Findings:
+    alone, findings = Alone(probe), Findings()
+    alone.require_steady()
+    at_once = _senders(probe)
+    numbers, started = itertools.count(), time.perf_counter()
+    seconds = probe.seconds + 2 * at_once * alone.seconds  # a request may wait for all the others
+
+    def send() -> list[tuple[float, AssertionError | None]]:
+        """Returns the time of each request that was served, and what was wrong with its reply."""
+        served = []
+        for done in range(MOST_ROUNDS):
+            if done >= FEWEST_ROUNDS and time.perf_counter() - started > SECONDS:
+                break
+            number = next(numbers) % len(alone.requests)
+            answered = probe.calls.ask(alone.requests[number], seconds)
+            if not _SHED.search(answered.error or ""):
+                served.append((answered.seconds, _problem(probe, alone, number, answered, f"at {at_once} at once")))
+        return served
+
+    senders = [on_a_thread(send) for _ in range(at_once)]
+    failures = [sender.exception() for sender in senders]  # so that all have ended before any is raised
+    if failure := next(filter(None, failures), None):
+        raise failure
+    served = [reply for sender in senders for reply in sender.result()]
+    facts.requests_per_second = len(served) / (time.perf_counter() - started)
+    wrong = [problem for _, problem in served if problem]
+    steps += [_step(1, [alone.seconds] * len(alone.requests), 0), _step(at_once, [s for s, _ in served], len(wrong))]
+
+    for first, *others in grouped(wrong, type).values():
+        findings.problems.append(type(first)(f"{first} This was so for {1 + len(others)} of {len(served)} replies."))
+    if shed := next(numbers) - len(served):
+        remarks = findings.notes if served else findings.unknowns
+        remarks.append(f"{probe}: its queue policy turned away {shed} requests.")
+    findings.problems += _in_one_batch(probe, alone)
+    if not alone.tells_samples_apart():
+        findings.notes.append(f"{probe}: no two samples have different outputs, so mixed-up replies could not show.")
+    if probe.config.response_cache.enable:
+        findings.notes.append(f"{probe}: its response cache may have answered in its place.")
+    return findings
+
+
+def _senders(probe: Probe) -> int:
+    instances = sum(group.count * max(len(group.gpus), 1) for group in probe.config.instance_group) or 1
+    return min(max(2 * max(probe.config.max_batch_size, 1) * instances, FEWEST_AT_ONCE), MOST_AT_ONCE)
+
+
+def _problem(probe: Probe, alone: Alone, number: int, answered: Answered, when: str) -> AssertionError | None:
+    origin = alone.samples[number].origin
+    if answered.error:
+        return Refused(f"{probe}: {when}, {origin} got the error: {answered.error}")
+    if not alone.differences(number, answered):
+        return None
+    return _mismatch(probe, alone, number, answered.arrays(), when)
+
+
+def _mismatch(probe: Probe, alone: Alone, number: int, arrays: dict[str, list[object]], when: str) -> AssertionError:
+    origin = alone.samples[number].origin
+    for other, sample in enumerate(alone.samples):
+        if not alone.differences_in(other, arrays):
+            return CrossTalk(f"{probe}: {when}, {origin} got the answer to {sample.origin}.")
+    name, problem = min(alone.differences_in(number, arrays).items())
+    return WrongAnswer(f"{probe}: {when}, {name} of {origin} is not as it was alone: it {problem}.")
+
+
+def _in_one_batch(probe: Probe, alone: Alone) -> list[AssertionError]:
+    """Sends several samples as the rows of one request, which batches them even without the dynamic batcher."""
+    config = probe.config
+    if config.max_batch_size < 2 or config.HasField("sequence_batching") or config.model_transaction_policy.decoupled:
+        return []
+    inputs = [sample.steps[0] for sample in alone.samples]
+    single_rows = [number for number, step in enumerate(inputs) if all(len(tensor.array) == 1 for tensor in step)]
+    alike = grouped(single_rows, lambda number: tuple((t.name, t.array.shape) for t in inputs[number]))
+    numbers = max(alike.values(), key=len, default=[])[: config.max_batch_size]
+    if len(numbers) < 2:
+        return []
+    columns = zip(*(inputs[number] for number in numbers), strict=True)
+    batch = [Tensor(each[0].name, each[0].datatype, np.concatenate([t.array for t in each])) for each in columns]
+    arrays = probe.calls.ask([probe.calls.encode(batch)]).arrays()
+    for row, number in enumerate(numbers):
+        own: dict[str, list[object]] = {}
+        for name, [as_alone] in alone.arrays[number].items():
+            # Many models take only one row a request, or pad the rows to the longest. Then there is nothing to hold.
+            shape = (len(numbers), *as_alone.shape[1:])
+            if name not in arrays or arrays[name][0].shape != shape or as_alone.shape[:1] != (1,):
+                return []
+            own[name] = [arrays[name][0][row : row + 1]]
+        if alone.differences_in(number, own):
+            return [_mismatch(probe, alone, number, own, f"as row {row + 1} of {len(numbers)} in one request")]
+    return []
+
+
+def _step(at_once: int, seconds: list[float], bad_replies: int) -> LoadStep:
+    return LoadStep(
+        concurrency=at_once,
+        replies=len(seconds),
+        bad_replies=bad_replies,
+        peak_in_flight=at_once,
+        first_token_seconds=None,
+        latency_seconds=median(seconds) if seconds else None,
+        worst_latency_seconds=max(seconds, default=None),
+        tokens_per_second=0,
+    )

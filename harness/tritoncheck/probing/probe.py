@@ -1,0 +1,92 @@
+"""Holds one version of one of the user's models on a running server, and the samples to send to it."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property, partial
+from typing import Any
+
+from tritoncheck.client.tensor_calls import Answered, Request, TensorCalls
+from tritoncheck.deployment.deployment import Deployment
+from tritoncheck.judges import questions
+from tritoncheck.judges.questions import request_advice
+from tritoncheck.models.config import config_from_json
+from tritoncheck.models.declared_tensors import inputs_of, outputs_of
+from tritoncheck.models.sample_files import given_samples
+from tritoncheck.models.samples import MADE_UP_SAMPLES, Sample, Samples, made_up
+from tritoncheck.record.model_facts import Tolerance
+from tritoncheck.settings.file import Settings
+from tritoncheck.support.errors import BadInput, CouldNotAsk
+from tritoncheck.support.failures import Refused
+from tritoncheck.support.wording import nearest
+from tritoncheck.text.route import TextRoute
+
+TEXT_TOKENS = 24
+
+
+class Probe:
+    def __init__(self, deployment: Deployment, name: str, version: str, settings: Settings) -> None:
+        self.deployment = deployment
+        self.name, self.version = name, version
+        self.served = deployment.models[name]
+        self.settings = settings
+        self.config = config_from_json(deployment.status.about(name, "/config", version))
+        self.outputs = outputs_of(self.config)
+        self.calls = self.connect()
+        self.is_made_up = name not in settings.requests and not self.served.text
+
+    def __str__(self) -> str:
+        return f"{self.name} (version {self.version})" if self.version else self.name
+
+    def close(self) -> None:
+        self.calls.close()
+
+    def connect(self) -> TensorCalls:
+        return TensorCalls(self.deployment.endpoint, self.config, self.version)
+
+    @cached_property
+    def samples(self) -> Samples:
+        if self.served.cannot_be_prompted:
+            raise CouldNotAsk(self.served.cannot_be_prompted)
+        if route := self.served.text:
+            return [partial(self._prompt, route, number) for number in range(MADE_UP_SAMPLES)]
+        if given := self.settings.requests.get(self.name):
+            return given_samples(given, self.config)
+        return made_up(self.config, self.served.folder)
+
+    @cached_property
+    def tolerances(self) -> dict[str, Tolerance]:
+        """The tolerances that the user has set, by output."""
+        given = self.settings.tolerances.get(self.name, {})
+        if not isinstance(given, Mapping):
+            # One number for a model is about rounding, so it must not loosen the model's labels too.
+            floats = [name for name, output in self.outputs.items() if output.datatype.startswith(("FP", "BF"))]
+            return dict.fromkeys(self.outputs if given == "ignore" or not floats else floats, given)
+        if unknown := given.keys() - self.outputs.keys():
+            name = min(unknown)
+            raise BadInput(f"[tolerances]: {self.name} has no output '{name}'. {nearest(name, self.outputs)}")
+        return dict(given)
+
+    def steady_outputs(self, among: Iterable[str]) -> list[str]:
+        """Returns those outputs that have to be the same each time. Generated text may drift, so it has none."""
+        return [] if self.served.text else [name for name in among if self.tolerances.get(name) != "ignore"]
+
+    def encode(self, sample: Sample) -> Request:
+        return [self.calls.encode(step) for step in sample.steps]
+
+    def ask(self, request: Request, origin: str) -> Answered:
+        """Sends a request that has to be answered. Refusing made-up input is no fault of the model's."""
+        answered = self.calls.ask(request, self.seconds)
+        if answered.error and self.is_made_up:
+            raise CouldNotAsk(f"{self}: it did not take made-up input ({answered.error}). {request_advice(self.name)}")
+        if answered.error:
+            raise Refused(f"{self}: wanted an answer to {origin}, but got the error: {answered.error}")
+        return answered
+
+    @property
+    def seconds(self) -> float:
+        timeouts, route = self.settings.timeouts, self.served.text
+        return (timeouts.stall or route.stall_seconds) if route else timeouts.request
+
+    def _prompt(self, route: TextRoute, number: int) -> Sample:
+        values: dict[str, Any] = route.dialect.inputs(questions.counting(number).prompt, TEXT_TOKENS, stream=False)
+        declared = inputs_of(self.config)
+        return Sample(f"prompt {number + 1}", [[declared[name].fit(value) for name, value in values.items()]])

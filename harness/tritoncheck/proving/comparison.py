@@ -1,0 +1,88 @@
+"""Runs production and a candidate, and signs off the one against the other. It has no rules of its own."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from tritoncheck.planning.expected import private_checks
+from tritoncheck.planning.request import RunRequest, read_settings
+from tritoncheck.proving.trials import Given, trials_in
+from tritoncheck.record import own_files
+from tritoncheck.record.outcome import outcome
+from tritoncheck.settings.file import Settings, project_folder
+from tritoncheck.settings.options import OPTIONS, values_given
+from tritoncheck.signoff.answer import SignOff
+from tritoncheck.signoff.junit import signoff_junit
+from tritoncheck.signoff.signing import save, sign_off, withdraw
+from tritoncheck.support.errors import BadInput
+from tritoncheck.support.folders import write_whole
+
+_PAGE, _JUNIT = "index.html", "junit.xml"
+
+
+def compare(
+    production: str,
+    candidate: str,
+    given: Given,
+    for_pytest: Sequence[str],
+    folder: Path | None,
+    say: Callable[[str], None],
+) -> tuple[SignOff, list[Path]]:
+    """Returns the answer, and the files in which it is saved."""
+    if folder:
+        if own_files.is_ours(folder / "run.json"):
+            raise BadInput(f"{folder} is a run's folder, and its own reports would be lost. Choose another.")
+        withdraw(folder, [_PAGE, _JUNIT, *own_files.SIGNOFF])
+    settings = _settings(production, candidate, given, for_pytest)
+    runs: dict[str, list[Path]] = {"production": [], "candidate": []}
+    with trials_in(folder, "compare", given) as trials:
+        if any(map(trials.folder.resolve().is_relative_to, settings.model_repository)):
+            raise BadInput(f"The runs would write into the repository, at {trials.folder}. Give a --report-dir.")
+        for side, target in (("production", production), ("candidate", candidate)):
+            for job, options in _jobs(settings).items():
+                say(f"Testing {'the corpus' if job == 'corpus' else 'your models'} on {target} ({side}).")
+                is_timed = side == "candidate" and job != "corpus"
+                selection = _required_cases(settings) if job == "corpus" and not values_given("-k", for_pytest) else []
+                more: Given = {**options, "triton": target, **({"beside": production} if is_timed else {})}
+                recorded = trials.start(f"{side}/{job}", more, [*selection, *for_pytest])
+                say(f"  {outcome(recorded)}")
+                runs[side].append(recorded.folder)
+    answer = sign_off(runs["candidate"], runs["production"], settings, private_checks(settings), allow_inherited=True)
+    say("")
+    return answer, [*save(answer, trials.folder, _PAGE), write_whole(trials.folder / _JUNIT, signoff_junit(answer))]
+
+
+def _settings(production: str, candidate: str, given: Given, for_pytest: Sequence[str]) -> Settings:
+    """Returns the settings with the policy that applies, after refusing whatever either run would refuse."""
+    for name in OPTIONS:
+        if f"--{name}" in for_pytest or values_given(f"--{name}", for_pytest):
+            raise BadInput(f"compare does not take --{name}. Use `tritoncheck run` and `signoff --baseline` for that.")
+    if for_pytest and not for_pytest[0].startswith("-"):
+        raise BadInput(f"compare takes two targets, and was also given '{for_pytest[0]}'.")
+    for target in (production, candidate):
+        if RunRequest.from_options({**given, "triton": [target]}).targets[1:]:
+            raise BadInput(f"compare takes one target on each side, and '{target}' is several.")
+    settings = read_settings(dict(given))
+    if not settings.model_repository:
+        return settings
+    only_those = {"require": [], "engines": [], "repositories": list(map(str, settings.model_repository))}
+    return settings.model_copy(update={"signoff": settings.signoff.model_copy(update=only_those)})
+
+
+def _jobs(settings: Settings) -> dict[str, Given]:
+    """Returns the options of each run that the policy calls for, by the name of its folder."""
+    if settings.model_repository:
+        return {"models": {}}
+    policy, project = settings.signoff, project_folder(Path.cwd())
+    jobs: dict[str, Given] = (
+        {} if policy.require == [] else {"corpus": {"engine": list(settings.engine or policy.engines)}}
+    )
+    for number, path in enumerate(policy.repositories, start=1):
+        jobs[f"models{number}"] = {"model_repository": str(project / Path(path).expanduser())}
+    if not jobs:
+        raise BadInput("The policy requires nothing. Give a --model-repository, or name cases in `require`.")
+    return jobs
+
+
+def _required_cases(settings: Settings) -> list[str]:
+    cases = dict.fromkeys(name.partition(".")[0] for name in settings.signoff.require or [])
+    return ["-k", " or ".join(cases)] if cases else []

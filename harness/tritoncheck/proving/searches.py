@@ -1,0 +1,64 @@
+"""Defines what `bisect` can look for. Each search says of a release that it is bad, good, or (None) neither."""
+
+from tritoncheck.proving.trials import Shown, Trials, cases_named, describe, shown_by_all
+from tritoncheck.record.reading import RecordedRun
+from tritoncheck.record.schema import Verdict
+from tritoncheck.settings.file import Settings
+from tritoncheck.signoff.own_models import model_rows
+from tritoncheck.signoff.requirements import Requirements
+from tritoncheck.signoff.target_results import gather
+from tritoncheck.support.errors import BadInput
+from tritoncheck.support.wording import nearest
+
+
+class CaseSearch:
+    """Looks for a case's symptom."""
+
+    def __init__(self, name: str, settings: Settings) -> None:
+        case_name, _, only = name.partition(".")
+        (case,) = cases_named([case_name], settings)
+        unsuited = "no" if settings.model_repository else "only"
+        known = [c.name for c in case.checks if c.needs.repository != unsuited and c.needs.each_model != "timed"]
+        if not known:
+            raise BadInput(
+                f"{case.name} runs {'only without' if settings.model_repository else 'only with'} a --model-repository."
+            )
+        self.name, self.is_a_race = name, case.declaration.race
+        self._checks = [(case.name, check) for check in known if only in ("", check)]
+        if not self._checks:
+            raise BadInput(f"{case.name} has no check '{only}'. {nearest(only, known)}")
+
+    def observe(self, trials: Trials, label: str, release: str) -> tuple[bool | None, str]:
+        shown, result = shown_by_all(trials.run(label, self._checks, triton=release))
+        if shown not in (Shown.SYMPTOM, Shown.PASS):
+            return None, f" ({describe(result)})"
+        attempts = f" in {result.attempts} attempts" if result.attempts else ""
+        return shown is Shown.SYMPTOM, attempts + (" (simulated)" if result.simulated else "")
+
+
+class ModelSearch:
+    """Looks for a model that fails, or that answers otherwise than on the first release on which all pass."""
+
+    name, is_a_race = "The repository", False
+
+    def __init__(self, settings: Settings) -> None:
+        if not settings.model_repository:
+            raise BadInput("Give bisect a case, or a --model-repository.")
+        self._required = Requirements(settings.signoff, [], [], [])
+        self._first: RecordedRun | None = None
+
+    def observe(self, trials: Trials, label: str, release: str) -> tuple[bool | None, str]:
+        recorded = trials.start(label, {"triton": release}, ["-k", "model_ready or model_answers"])
+        if failed := [result for result in recorded.results if result.verdict is Verdict.FAILED]:
+            return True, f" ({describe(failed[0])})"
+        rows = model_rows(gather([recorded]), gather([self._first]), self._required) if self._first else []
+        if worse := [row for row in rows if row.answers.state == "blocks"]:
+            return True, f" ({worse[0]}: {worse[0].answers.text})"
+        if unsure := [
+            result for result in recorded.results if result.verdict is not Verdict.PASSED or result.simulated
+        ]:
+            return None, f" ({'it ran on simulated GPUs' if unsure[0].simulated else describe(unsure[0])})"
+        if unknown := [row for row in rows if row.answers.state != "fine"]:
+            return None, f" ({unknown[0]}: {unknown[0].answers.text})"
+        self._first = self._first or recorded
+        return False, ""

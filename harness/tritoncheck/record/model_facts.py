@@ -1,0 +1,56 @@
+"""The part of a result that is about one of the user's own models. The rules of `schema.py` hold here too."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+Tolerance = float | Literal["ignore"]
+
+
+class StoredOutputs(BaseModel):
+    file: str  # relative to the run's folder
+    sha256: str
+    samples: int  # the first ones, if not all fit
+
+
+class Answers(BaseModel):
+    samples: int = 0
+    samples_digest: str = ""
+    is_text: bool = False
+    counts_right: bool = False  # a text model went on with every count as it should
+    refusal: str | None = None
+    varying: list[str] = []  # the outputs that differed when a sample was sent again
+    tolerances: dict[str, Tolerance] = {}  # by output, those that the user set
+    outputs: StoredOutputs | None = None
+    host_bytes: int | None = None  # what the model held afterwards
+    gpu_bytes: int | None = None
+
+
+class Holdings(BaseModel):
+    """What the server held after some number of requests. None could not be measured."""
+
+    requests: int
+    host_bytes: int
+    shared_bytes: int
+    gpu_bytes: int | None = None
+    descriptors: int | None = None
+
+
+class Pairing(BaseModel):
+    """Compares the time of a request with that on a second server, which ran beside this one."""
+
+    beside: str | None  # the digest of that server's target
+    pairs: int
+    seconds_before: float  # medians
+    seconds_after: float
+    ratio: float
+    least_ratio: float
+    most_ratio: float | None  # None if the pairs were too few to say
+
+
+class ModelFacts(BaseModel):
+    made_up: bool = False  # the user gave it no samples
+    answers: Answers | None = None
+    holdings: list[Holdings] = []
+    pairing: Pairing | None = None
+    requests_per_second: float | None = None  # under load

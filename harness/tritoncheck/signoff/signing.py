@@ -1,0 +1,61 @@
+"""Signs off a target from the folders of its runs, and saves the answer."""
+
+from collections.abc import Sequence
+from datetime import datetime, timezone
+from pathlib import Path
+
+from tritoncheck.record import own_files
+from tritoncheck.record.finding import run_folders
+from tritoncheck.record.reading import read_run
+from tritoncheck.record.schema import Check
+from tritoncheck.settings.file import Settings, find_settings_file, project_folder
+from tritoncheck.settings.recorded import setup_of
+from tritoncheck.signoff import render
+from tritoncheck.signoff.answer import SignOff
+from tritoncheck.signoff.decision import decide
+from tritoncheck.signoff.fit import earlier_failures
+from tritoncheck.signoff.page import signoff_html
+from tritoncheck.signoff.repositories import RequiredRepositories
+from tritoncheck.signoff.target_results import gather
+from tritoncheck.support.errors import BadInput
+from tritoncheck.support.folders import write_whole
+
+
+def withdraw(folder: Path, names: Sequence[str]) -> None:
+    """Removes an earlier answer, since an old GO must not outlive a sign-off that fails."""
+    own_files.require_replaceable(folder, names)
+    for earlier in filter(Path.is_file, (folder / name for name in names)):
+        earlier.unlink()
+
+
+def sign_off(
+    runs: Sequence[Path],
+    baseline: Sequence[Path],
+    settings: Settings,
+    expected: Sequence[Check],
+    *,
+    target: str | None = None,
+    allow_inherited: bool = False,
+) -> SignOff:
+    candidate_runs, baseline_runs = ([read_run(run) for run in run_folders(given)] for given in (runs, baseline))
+    repositories = RequiredRepositories.of(settings.signoff, project_folder(Path.cwd()))
+    candidate = gather(candidate_runs, target, repositories, setup_of(settings), expected=expected)
+    before = gather(baseline_runs, None, repositories, in_baseline=True) if baseline else None
+    if before and (shared := {run.id for run in before.runs} & {run.id for run in candidate.runs}):
+        raise BadInput(f"The run {min(shared)} is also the baseline, so it would be compared with itself.")
+    policy_file, now = find_settings_file(Path.cwd()), datetime.now(timezone.utc)
+    answer = decide(
+        candidate, before, settings.signoff, settings.waivers, policy_file, now, allow_inherited=allow_inherited
+    )
+    answer.notes += earlier_failures(candidate_runs, candidate.target)
+    return answer
+
+
+def save(answer: SignOff, folder: Path, page: str = own_files.SIGNOFF_PAGE) -> list[Path]:
+    folder.mkdir(parents=True, exist_ok=True)
+    texts = {
+        page: signoff_html(answer),
+        "signoff.json": answer.model_dump_json(indent=1),
+        "signoff.md": render.as_markdown(answer),
+    }
+    return [write_whole(folder / name, text) for name, text in texts.items()]
