@@ -23,6 +23,7 @@ def entry(name, verdict="passed", *, engine=None, target=IMAGE.name, repetition=
     case, check = name.split(".")
     shared = {"case": case, "check": check, "target": target, "engine": engine, "repetition": repetition}
     shared["id"] = f"{name}[{target}-{engine}-{repetition}]"
+    shared |= {key: fields.pop(key) for key in ("model", "model_version") if key in fields}
     of_check = {key: fields.pop(key) for key in list(fields) if key in Check.model_fields}
     of_check = {"uses_engine": bool(engine), "rerun": f"tritoncheck run -k {case}", **of_check}
     planned = Check(**shared, **of_check, planned=verdict != "unplanned")

@@ -14,8 +14,7 @@ from tritoncheck.record.labels import check_on_engine
 from tritoncheck.record.outcome import MISBEHAVED
 from tritoncheck.record.reading import WORST_FIRST, RecordedRun
 from tritoncheck.record.schema import Verdict
-from tritoncheck.reporting.merge import Stub
-from tritoncheck.support.grouping import grouped
+from tritoncheck.reporting.merge import NIGHT, Stub
 
 
 class Mark(NamedTuple):
@@ -41,6 +40,8 @@ def marks(recorded: RecordedRun) -> list[Mark]:
 
 @dataclass(frozen=True)
 class Night:
+    """One run, or one set of shards, in its night. The runs of a night share `place` and `started`."""
+
     place: int
     started: datetime
     folder: Path
@@ -56,7 +57,7 @@ class Point(NamedTuple):
     night: Night
     verdict: Verdict  # the worst
     simulated: bool
-    mixed: bool  # it both passed and failed
+    mixed: bool  # it both passed and failed, on the same image
 
     @property
     def failed(self) -> bool:
@@ -67,6 +68,7 @@ class Point(NamedTuple):
 class Trend:
     name: str
     points: list[Point]
+    newest: int  # the place of the history's last night
 
     @cached_property
     def judged(self) -> list[Point]:
@@ -94,6 +96,15 @@ class Trend:
     def failing(self) -> bool:
         return bool(self.judged) and self.judged[-1].failed
 
+    @property
+    def since(self) -> Night:
+        """The night from which the check has been failing, or passing."""
+        return self.streaks[-1][0].night
+
+    @property
+    def newly_failing(self) -> bool:
+        return self.failing and self.since.place == self.newest
+
     @cached_property
     def flaky(self) -> bool:
         """Tells whether the check is flaky, as opposed to broken and then fixed.
@@ -107,45 +118,74 @@ class Trend:
 
     @property
     def status(self) -> str:
-        if not self.judged:
-            return "never tested"
+        if self.newly_failing:
+            return "newly failing (flaky)" if self.flaky else "newly failing"
         if self.flaky:
             return "flaky"
-        since = self.streaks[-1][0].night
         if self.failing:
-            return f"failing since {since}"
-        return f"fixed on {since}" if self.failures else "passing"
+            return f"failing since {self.since}"
+        return f"fixed on {self.since}" if self.failures else "passing"
 
 
 @dataclass
 class History:
     nights: list[Night]
-    trends: list[Trend]  # the ones that need attention first
+    trends: list[Trend]  # of the checks that some night tested, with those that need attention first
+
+    @property
+    def newly_failing(self) -> list[Trend]:
+        return [trend for trend in self.trends if trend.newly_failing]
 
 
-def history(groups: Sequence[Sequence[Stub]], marks_in: Mapping[Path, list[Mark]]) -> History:
-    nights = [Night(place, group[0].started, group[0].folder, group[0].tested) for place, group in enumerate(groups)]
-    nightly = [[mark for stub in group for mark in marks_in[stub.folder]] for group in groups]
+def by_night(jobs: Sequence[Sequence[Stub]]) -> list[list[Sequence[Stub]]]:
+    """Groups jobs into nights, counting back from the newest. A job is a run or a set of shards; oldest comes first."""
+    nights: list[list[Sequence[Stub]]] = []
+    for job in reversed(jobs):
+        if nights and nights[-1][0][0].started - job[0].started < NIGHT:
+            nights[-1].append(job)
+        else:
+            nights.append([job])
+    return [night[::-1] for night in reversed(nights)]
+
+
+def history(jobs: Sequence[Sequence[Stub]], marks_in: Mapping[Path, list[Mark]]) -> History:
     # A nightly image often has a new tag each night, so its name is ignored unless targets ran side by side.
-    several_targets = _side_by_side(nightly)
-    points = defaultdict(list)
-    for night, found in zip(nights, nightly, strict=True):
-        by_check = grouped(found, lambda mark: (mark.check, mark.target if several_targets else ""))
-        for (check, target), repeats in by_check.items():
-            points[f"{check} on {target}" if target else check].append(_point(night, repeats))
-    trends = [Trend(name, found) for name, found in points.items()]
-    trends.sort(key=lambda trend: (not trend.failing, not trend.flaky, not trend.failures, trend.name))
-    return History(nights, trends)
+    several_targets = _side_by_side([[mark for stub in job for mark in marks_in[stub.folder]] for job in jobs])
+    nights, points = [], defaultdict(list)
+    for place, its_jobs in enumerate(by_night(jobs)):
+        runs = [Night(place, its_jobs[0][0].started, job[0].folder, job[0].tested) for job in its_jobs]
+        nights.append(runs[0])
+        by_check = defaultdict(list)
+        for run, job in zip(runs, its_jobs, strict=True):
+            for mark in (mark for stub in job for mark in marks_in[stub.folder]):
+                name = f"{mark.check} on {mark.target}" if several_targets and mark.target else mark.check
+                by_check[name].append((run, mark))
+        for name, tries in by_check.items():
+            points[name].append(_point(tries))
+    trends = [Trend(name, found, len(nights) - 1) for name, found in points.items()]
+    return History(nights, sorted((trend for trend in trends if trend.judged), key=_urgency))
 
 
-def _side_by_side(nightly: list[list[Mark]]) -> bool:
-    """Tells whether a night had several targets, or the nights left a target and came back to it."""
-    names = [frozenset(mark.target for mark in found if mark.target) for found in nightly]
+def _urgency(trend: Trend) -> tuple[int, bool, bool, str]:
+    """Puts failing checks first, the latest to break at the top. Then come the flaky, the fixed and the passing."""
+    broke = -trend.since.place if trend.failing else 1
+    return broke, trend.flaky == trend.failing, not trend.failures, trend.name
+
+
+def _side_by_side(by_job: list[list[Mark]]) -> bool:
+    """Tells whether a job had several targets, or the jobs left a target and came back to it."""
+    names = [frozenset(mark.target for mark in found if mark.target) for found in by_job]
     stretches = [name for name, _ in groupby(filter(None, names))]
     return any(len(name) > 1 for name in stretches) or len(set(stretches)) < len(stretches)
 
 
-def _point(night: Night, repeats: list[Mark]) -> Point:
-    verdicts = {mark.verdict for mark in repeats}
-    worst = min(repeats, key=lambda mark: (mark.verdict not in MISBEHAVED, WORST_FIRST.index(mark.verdict)))
-    return Point(night, worst.verdict, worst.simulated, worst.verdict in MISBEHAVED and Verdict.PASSED in verdicts)
+def _point(tries: list[tuple[Night, Mark]]) -> Point:
+    """Sums up a check's night. A try that observed the behaviour beats one that did not, and a real one a simulated."""
+    observed = [(run, mark) for run, mark in tries if mark.verdict.observed]
+    counted = [(run, mark) for run, mark in observed if not mark.simulated] or observed or tries
+    night, worst = min(
+        counted, key=lambda pair: (pair[1].verdict not in MISBEHAVED, WORST_FIRST.index(pair[1].verdict))
+    )
+    failed_on = {run.tested for run, mark in counted if mark.verdict in MISBEHAVED}
+    mixed = any(mark.verdict is Verdict.PASSED and run.tested in failed_on for run, mark in counted)
+    return Point(night, worst.verdict, worst.simulated, mixed)

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from tritoncheck.record.labels import describe_gpus, describe_target, verdict_label
 from tritoncheck.record.outcome import caveats, needing_attention, outcome
 from tritoncheck.record.reading import RecordedRun
-from tritoncheck.reporting.history import History
+from tritoncheck.reporting.history import History, Trend
 from tritoncheck.reporting.matrix import cases_by_target, failure_rates
 from tritoncheck.reporting.text import code_block, markdown, table
-from tritoncheck.support.wording import first_line
+from tritoncheck.support.wording import counted, first_line
 
 # GitHub drops a job summary over 1 MiB.
 _MOST_FAILURES = 50
@@ -31,7 +31,7 @@ def trends_table(history: History) -> str:
     """Returns a Markdown table of the checks that have ever failed, or nothing if there are none."""
     rows = [
         [
-            markdown(trend.name) + (" (simulated)" if trend.simulated else ""),
+            _trend_name(trend),
             markdown(trend.status),
             f"{trend.failures} of {len(trend.judged)}",
             markdown(str(trend.first_failure)),
@@ -44,6 +44,10 @@ def trends_table(history: History) -> str:
     return table(header, rows[:_MOST_TRENDS]) + more if rows else ""
 
 
+def _trend_name(trend: Trend) -> str:
+    return markdown(trend.name) + (" (simulated)" if trend.simulated else "")
+
+
 def _blocks(recorded: RecordedRun, history: History | None) -> Iterator[str]:
     run, total = recorded.run, outcome(recorded)
     yield f"## tritoncheck: {total.headline}"
@@ -51,6 +55,10 @@ def _blocks(recorded: RecordedRun, history: History | None) -> Iterator[str]:
     targets = "; ".join(map(describe_target, run.targets))
     yield markdown(f"Tested {targets} on {run.host} with {describe_gpus(run.gpus)}.")
     yield from (f"> {markdown(text)}" for text in recorded.problems + caveats(recorded))
+    if history and (new := history.newly_failing):
+        yield f"### Newly failing: {counted(len(new), 'check')}"
+        more = [f"- and {len(new) - _MOST_FAILURES:,} more"] if len(new) > _MOST_FAILURES else []
+        yield "\n".join([f"- {_trend_name(trend)}" for trend in new[:_MOST_FAILURES]] + more)
 
     red = needing_attention(recorded)
     if red:

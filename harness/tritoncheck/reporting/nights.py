@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tritoncheck.record.reading import RecordedRun, read_run
-from tritoncheck.reporting.history import History, history, marks
-from tritoncheck.reporting.merge import NIGHT, Stub, into_nights, merge, shard_problems
+from tritoncheck.reporting.history import History, by_night, history, marks
+from tritoncheck.reporting.merge import Stub, into_nights, merge, shard_problems
 from tritoncheck.support.errors import BadInput
 
 
@@ -23,11 +23,11 @@ def read_nights(folders: Sequence[Path], report_folder: Path) -> tuple[RecordedR
     if not stubs:
         raise BadInput("\n".join(unreadable))
 
-    nights = into_nights(stubs)
-    newest = [night for night in nights if nights[-1][0].started - night[0].started < NIGHT]
+    jobs = into_nights(stubs)
+    *earlier, newest = by_night(jobs)
     # Reading these again keeps memory flat, however many runs there are. The last one is still at hand.
     merged = merge(
-        (recorded if stub is stubs[-1] else read_run(stub.folder) for night in newest for stub in night), report_folder
+        (recorded if stub is stubs[-1] else read_run(stub.folder) for job in newest for stub in job), report_folder
     )
-    merged.merge_problems = unreadable + [problem for night in newest for problem in shard_problems(night)]
-    return merged, history(nights, marks_in) if len(nights) > 1 else None
+    merged.merge_problems = unreadable + [problem for job in newest for problem in shard_problems(job)]
+    return merged, history(jobs, marks_in) if earlier else None
