@@ -1,4 +1,4 @@
-# Copy to .github/workflows/tritoncheck.yml. See docs/reference/ci.md.
+# Copy to .github/workflows/tritoncheck.yml, and nightly.sh to deploy/ci/. See docs/reference/ci.md.
 name: tritoncheck
 
 on:
@@ -19,6 +19,9 @@ jobs:
     timeout-minutes: 270
     env:
       TRITON: ${{ inputs.triton || vars.TRITON }}
+      # The image in production. With it, the job is green only if the sign-off says GO.
+      TRITON_PRODUCTION: ${{ vars.TRITON_PRODUCTION }}
+      TRITONCHECK_HISTORY: ${{ vars.TRITONCHECK_HISTORY }}
       # What pip installs tritoncheck from: a folder of this checkout, a wheel or a git URL.
       TRITONCHECK_SOURCE: ${{ vars.TRITONCHECK_SOURCE || '.' }}
     steps:
@@ -31,20 +34,20 @@ jobs:
         run: |
           python3 -m venv "$RUNNER_TEMP/tritoncheck"
           "$RUNNER_TEMP/tritoncheck/bin/pip" install --quiet "$TRITONCHECK_SOURCE"
+          echo "$RUNNER_TEMP/tritoncheck/bin" >> "$GITHUB_PATH"
 
       # With `exec`, the runner's signal on a cancellation reaches tritoncheck and not a shell.
       - name: Run
         timeout-minutes: 240
         env:
           HF_TOKEN: ${{ secrets.HF_TOKEN }}
-        run: exec "$RUNNER_TEMP/tritoncheck/bin/tritoncheck" run --triton "$TRITON" -n auto --report-dir reports/nightly
+        run: exec bash deploy/ci/nightly.sh run
 
-      # A killed run has recorded its results, but has written no reports.
       - name: Report
         if: always()
         run: |
           verdict=0
-          "$RUNNER_TEMP/tritoncheck/bin/tritoncheck" report reports/nightly || verdict=$?
+          bash deploy/ci/nightly.sh report || verdict=$?
           cat reports/nightly/summary.md >> "$GITHUB_STEP_SUMMARY"
           exit "$verdict"
 

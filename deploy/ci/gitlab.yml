@@ -1,4 +1,5 @@
-# Include this in .gitlab-ci.yml, and add a pipeline schedule that sets TRITON. See docs/reference/ci.md.
+# Include this in .gitlab-ci.yml, copy nightly.sh to deploy/ci/, and add a pipeline schedule that sets TRITON.
+# If it also sets TRITON_PRODUCTION, the job is green only if the sign-off says GO. See docs/reference/ci.md.
 tritoncheck:
   tags: [gpu] # a runner with the shell executor
   rules:
@@ -13,10 +14,9 @@ tritoncheck:
     - rm -rf reports/nightly
     - python3 -m venv --clear .tritoncheck-venv
     - .tritoncheck-venv/bin/pip install --quiet "$TRITONCHECK_SOURCE"
-    - .tritoncheck-venv/bin/tritoncheck run --triton "$TRITON" -n auto --report-dir reports/nightly
+    - PATH="$PWD/.tritoncheck-venv/bin:$PATH" bash deploy/ci/nightly.sh run
   after_script:
-    # A killed run has recorded its results, but has written no reports.
-    - .tritoncheck-venv/bin/tritoncheck report reports/nightly
+    - PATH="$PWD/.tritoncheck-venv/bin:$PATH" bash deploy/ci/nightly.sh report
   artifacts:
     when: always
     expire_in: 30 days

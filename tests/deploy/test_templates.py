@@ -2,7 +2,9 @@
 
 import os
 import re
+import shutil
 import subprocess
+import sys
 import sysconfig
 from pathlib import Path
 from string import Template
@@ -10,12 +12,14 @@ from string import Template
 import pytest
 import yaml
 from projects import CHECKOUT
+from reporting.records import entry, write
 
 from tritoncheck.settings.options import OPTIONS
 
 DEPLOY = CHECKOUT / "deploy"
 TOOLS = Path(sysconfig.get_path("scripts"))
 SCRIPTS = [*DEPLOY.rglob("*.sh"), *DEPLOY.rglob("*.sbatch"), *Path(__file__).parent.glob("*.sh")]
+NIGHTLY = DEPLOY / "ci/nightly.sh"
 VALUES = {"RUN": "night", "SHARDS": 3, "IMAGE": "i", "GPU_RESOURCE": "g", "GPUS": 1, "CLAIM": "c", "DEADLINE": 1}
 
 
@@ -51,18 +55,77 @@ def test_a_ci_template_fits_its_schema(name, schema):
 def test_every_option_that_a_template_gives_to_a_run_exists():
     texts = [file.read_text().replace("\\\n", "") for file in DEPLOY.rglob("*") if file.is_file()]
     runs = [line for text in texts for line in re.findall(r'tritoncheck"? run --.*', text)]
-    assert len(runs) == 5
+    assert len(runs) == 3
     assert {option for line in runs for option in re.findall(r" --([a-z-]+)", line)} <= set(OPTIONS)
 
 
 def test_github_shows_the_summary_of_a_failed_run_and_stays_red(shell, tmp_path):
     steps = yaml.safe_load((DEPLOY / "ci/github.yml").read_text())["jobs"]["nightly"]["steps"]
     report, upload = steps[-2:]
+    (tmp_path / "deploy").symlink_to(DEPLOY)
     (tmp_path / upload["with"]["path"]).mkdir(parents=True)
     (tmp_path / upload["with"]["path"] / "summary.md").write_text("1 failed")
     assert shell("-c", report["run"], RUNNER_TEMP=str(tmp_path), GITHUB_STEP_SUMMARY="page")[0] == 1
     assert (tmp_path / "page").read_text() == "1 failed"
     assert report["if"] == upload["if"] == "always()"
+
+
+@pytest.mark.parametrize("name", ["github.yml", "gitlab.yml", "Jenkinsfile"])
+def test_a_ci_template_has_both_steps(name):
+    assert re.findall(r"bash deploy/ci/nightly.sh (\w+)", (DEPLOY / "ci" / name).read_text()) == ["run", "report"]
+
+
+@pytest.mark.parametrize(
+    ("variables", "words"),
+    [
+        ({"TRITON": "new"}, ["run", "--triton", "new"]),
+        ({"TRITON": "new", "TRITON_PRODUCTION": ""}, ["run", "--triton", "new"]),
+        ({"TRITON": "new", "TRITON_PRODUCTION": "old"}, ["compare", "old", "new"]),
+    ],
+)
+def test_the_job_compares_only_if_production_is_named(shell, variables, words):
+    assert shell(NIGHTLY, "run", **variables) == (1, [*words, "-n", "auto", "--report-dir", "reports/nightly"])
+
+
+@pytest.mark.parametrize("variables", [{}, {"TRITON": ""}, {"TRITON_PRODUCTION": "old"}])
+def test_a_job_with_no_image_is_red_and_drops_the_last_answer(shell, tmp_path, variables):
+    (tmp_path / "reports/nightly").mkdir(parents=True)
+    (tmp_path / "reports/nightly/signoff.md").write_text("# GO: new")
+    assert shell(NIGHTLY, "run", **variables) == (1, [])
+    assert shell(NIGHTLY, "report", **variables)[0] == 1
+
+
+@pytest.fixture
+def report_night(shell, tmp_path):
+    """Makes up what a comparison leaves, and runs the report step on it with the real tritoncheck."""
+    (tmp_path / "tritoncheck/bin/tritoncheck").write_text(f'#!/bin/sh\nexec "{sys.executable}" -m tritoncheck "$@"\n')
+    out = tmp_path / "reports/nightly"
+    variables = {"TRITON_PRODUCTION": "old", "HOME": str(tmp_path), "PYTHONPATH": str(CHECKOUT / "harness")}
+
+    def run(night, verdict, answer):
+        shutil.rmtree(out, ignore_errors=True)
+        write(out / "production/corpus", entry("old.x", "failed"), night=night)
+        if verdict:
+            write(out / "candidate/corpus", entry("new.x", verdict), night=night + 0.01)
+        if answer:
+            (out / "signoff.md").write_text(f"# {answer}: new\n")
+        return shell(NIGHTLY, "report", **variables)[0], (out / "summary.md").read_text()
+
+    return run
+
+
+def test_the_answer_decides_the_job_and_the_history_is_the_candidates(report_night):
+    assert report_night(0, "passed", "INCOMPLETE") == (1, "# INCOMPLETE: new\n")
+    code, summary = report_night(1, "failed", "GO")
+    assert code == 0 and "History of 2 nights" in summary
+    assert "| new.x | newly failing" in summary and "old.x" not in summary
+    assert report_night(2, "failed", "NO-GO")[0] == 1
+
+
+def test_a_comparison_that_was_killed_is_red_and_still_has_reports(report_night, tmp_path):
+    code, summary = report_night(0, None, None)
+    assert code == 1 and "candidate does not exist" in summary
+    assert all((tmp_path / "reports/nightly" / name).exists() for name in ("junit.xml", "index.html"))
 
 
 def test_a_pod_counts_its_shard_from_1_and_passes_options_as_they_are(shell, tmp_path):
