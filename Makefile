@@ -24,10 +24,12 @@ lint: setup
 	$(BIN)/lint-imports --no-cache --no-logo
 
 bench: setup base-image
-	$(BIN)/python -m uv pip install --quiet --python $(BIN)/python testcontainers
+	$(BIN)/python -m uv pip install --quiet --python $(BIN)/python testcontainers onnx safetensors
 	$(BIN)/python benchmarks/process.py
 	$(BIN)/python benchmarks/containers.py $(BASE_IMAGE)
 	$(BIN)/python benchmarks/streaming.py
+	$(BIN)/python benchmarks/own_models.py
+	$(BIN)/python benchmarks/upgrades.py
 	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/scheduling.py
 	$(BIN)/python benchmarks/report.py

@@ -1,1 +1,1 @@
-"""The dynamic batcher's limits and timeouts."""
+"""The models of your own repository, each by itself."""

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 from tritoncheck.authoring import observations, plain_asserts
 from tritoncheck.authoring.assertions import assert_right, conclude
 from tritoncheck.authoring.server import Server
+from tritoncheck.authoring.subject import Subject
 from tritoncheck.client.grpc import is_model_ready
 from tritoncheck.deployment.deployment import Deployment
+from tritoncheck.deployment.starting import ServerRequest
+from tritoncheck.deployment.testbed import Testbed
 from tritoncheck.judges.findings import Findings
 from tritoncheck.judges.placement_evidence import GpuMemory
 from tritoncheck.judges.questions import Answer
@@ -17,22 +19,23 @@ from tritoncheck.probing import answers, leaks, load, speed, survival
 from tritoncheck.probing.holdings import own_gpu_bytes
 from tritoncheck.probing.probe import Probe
 from tritoncheck.record.model_facts import ModelFacts
-from tritoncheck.settings.file import Settings
 from tritoncheck.support.deadline import deadline_paused
 from tritoncheck.support.errors import LacksFeature
 from tritoncheck.support.failures import NotReady
 
 
-@dataclass(frozen=True)
 class OwnModel:
-    name: str
-    version: str
-    server: Server
-    _deployment: Deployment
-    _settings: Settings
-    _run_folder: Path
-    _soak_seconds: float | None
-    _start_production: Callable[[], tuple[Deployment, str | None]]  # gives a server and its target's digest
+    def __init__(self, subject: Subject, testbed: Testbed, serve: Callable[[], Server]) -> None:
+        self.name, self.version = subject.model, subject.version
+        self.server = serve()
+        self._subject = subject
+        self._serve = serve
+        self._pool, self._settings = testbed.servers, testbed.settings
+        self._use = observations.current().servers
+
+    @property
+    def _deployment(self) -> Deployment:
+        return self._use.deployments[-1]
 
     def assert_ready(self) -> None:
         status, named = self._deployment.status, f"{self.name} (version {self.version})"
@@ -62,7 +65,7 @@ class OwnModel:
 
     def assert_answers(self) -> None:
         with self._probing() as (probe, facts):
-            findings = answers.judge_answers_of(probe, facts, self._run_folder)
+            findings = answers.judge_answers_of(probe, facts, self._use.evidence.parents[1])
         conclude(findings)
         if probe.served.text:
             assert_right(self.server.ask(self.name))
@@ -75,16 +78,32 @@ class OwnModel:
 
     def assert_no_leak(self) -> None:
         with deadline_paused():  # it has a limit of its own, which --soak may put past that of a check
-            self._judge(lambda probe, facts: leaks.judge_leaks(probe, facts, self._soak_seconds), harms=True)
+            self._judge(lambda probe, facts: leaks.judge_leaks(probe, facts, self._subject.soak_seconds), harms=True)
 
     def assert_survives(self) -> None:
         self._judge(lambda probe, _: survival.judge_survival(probe), harms=True)
 
     def assert_as_fast(self) -> None:
-        deployment, digest = self._start_production()
-        observations.current().measurements.start_seconds = None  # production's own run has no such check to match
-        with closing(Probe(deployment, self.name, self.version, self._settings)) as production:
-            self._judge(lambda probe, facts: speed.judge_speed(probe, production, digest, facts))
+        with deadline_paused():  # starts and timings have limits of their own
+            beside = self._subject.beside()
+            digest = beside.target.record().digest
+            if self._pool.has_room_beside():
+                with closing(self._probe_beside(beside)) as production:
+                    self._judge(lambda probe, facts: speed.judge_in_turns(probe, production, digest, facts))
+                return
+            # The candidate is timed first and last, so that a machine that drifts cannot favour either.
+            with self._probing() as (probe, _):
+                first = speed.median_seconds(probe)
+            self._pool.make_way(self._use)
+            with closing(self._probe_beside(beside)) as production, speed.blameless():
+                before = [speed.median_seconds(production) for _ in range(2)]
+            self._pool.make_way(self._use)
+            self.server = self._serve()
+            self._judge(lambda probe, facts: speed.judge_apart(probe, before, first, digest, facts))
+
+    def _probe_beside(self, request: ServerRequest) -> Probe:
+        with speed.blameless(), plain_asserts.not_watching():
+            return Probe(self._pool.provide_beside(request, self._use), self.name, self.version, self._settings)
 
     def _judge(self, judge: Callable[[Probe, ModelFacts], Findings], *, harms: bool = False) -> None:
         """Runs a probe and concludes. With `harms`, a server on which it found a problem serves no further check."""

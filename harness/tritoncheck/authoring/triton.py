@@ -1,15 +1,14 @@
 """The `triton` fixture, with which a check starts its servers."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from tritoncheck.authoring import catalog, observations, plain_asserts
 from tritoncheck.authoring.declaration import Needs
 from tritoncheck.authoring.requirements import find_gpus, require_features, stand_ins_of
 from tritoncheck.authoring.server import Server
+from tritoncheck.authoring.subject import Subject
 from tritoncheck.deployment.command import CHOSEN_BY_THE_HARNESS, require_http
-from tritoncheck.deployment.deployment import Deployment
 from tritoncheck.deployment.starting import ServerRequest
 from tritoncheck.deployment.testbed import Testbed
 from tritoncheck.models.source import Llm, ModelSource
@@ -23,16 +22,6 @@ from tritoncheck.targets.base import PreparedTarget
 
 if TYPE_CHECKING:  # it is slow to import
     from tritoncheck.authoring.own_model import OwnModel
-
-
-@dataclass(frozen=True)
-class Subject:
-    """Names the one of the user's models that a check is about, with the options of the run that bear on it."""
-
-    model: str
-    version: str
-    soak_seconds: float | None
-    beside: Callable[[], ServerRequest]
 
 
 class Triton:
@@ -100,23 +89,7 @@ class Triton:
         with plain_asserts.not_watching():
             from tritoncheck.authoring.own_model import OwnModel
 
-        def start_beside() -> tuple[Deployment, str | None]:
-            with deadline_paused(), plain_asserts.not_watching():
-                request = subject.beside()
-                return self._testbed.servers.provide_beside(request, self._seen.servers), request.target.record().digest
-
-        server, use = self.serve(), self._seen.servers
-        settings, run_folder = self._testbed.settings, use.evidence.parents[1]
-        return OwnModel(
-            subject.model,
-            subject.version,
-            server,
-            use.deployments[-1],
-            settings,
-            run_folder,
-            subject.soak_seconds,
-            start_beside,
-        )
+        return OwnModel(subject, self._testbed, self.serve)
 
     def is_known_to_have(self, case: str) -> bool:
         """Tells whether the `affects` of another case covers this release."""

@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 
 from tritoncheck.deployment.deployment import Deployment
+from tritoncheck.deployment.endings import require_a_good_end
 from tritoncheck.deployment.evidence import ServerEvidence, ServerLog
 from tritoncheck.deployment.inspection import measure_context
 from tritoncheck.deployment.starting import ServerRequest, start_server
@@ -17,7 +18,7 @@ from tritoncheck.gpus.lease import Lease, is_busy
 from tritoncheck.gpus.pool import Offer
 from tritoncheck.record.schema import Gpu
 from tritoncheck.settings.file import Settings
-from tritoncheck.support.errors import Infrastructure, NotRun
+from tritoncheck.support.errors import Infrastructure
 from tritoncheck.targets.base import PreparedTarget
 
 IDLE_CPU_PERCENT = 10
@@ -75,17 +76,22 @@ class ServerPool:
         use.deployments.append(deployment)
         return deployment
 
+    def has_room_beside(self) -> bool:
+        return self._beside is not None or self.running[0].require_gpu_watch().has_room_for_as_much_again()
+
     def provide_beside(self, request: ServerRequest, use: ServerUse) -> Deployment:
-        """Returns a second server on the same GPUs. Whatever goes wrong with it says nothing against the first."""
+        """Returns a server of another target on the same GPUs. It is not among those that the check is judged by."""
         if not self._beside:
-            if not self.running[0].require_gpu_watch().has_room_for_as_much_again():
-                raise NotRun("its GPU has no room for a second server, so it could not be timed in turns")
             apart = ServerUse(use.evidence.with_name(f"{use.evidence.name}-beside"), use.gpus, use.gpu_count)
-            try:
-                self._beside = self._start(request, (request.target, "beside"), apart)
-            except AssertionError as failure:
-                raise NotRun(f"the server that it was to be timed beside did not start: {failure}") from None
+            self._beside = self._start(request, (request.target, "beside"), apart)
         return self._beside
+
+    def make_way(self, use: ServerUse) -> None:
+        """Stops the servers in the middle of a check, once those under test are seen to be well."""
+        while use.deployments:
+            require_a_good_end(use.deployments[-1].require_process(), self._settings.timeouts, [])
+            use.deployments.pop()
+        self._make_room(use)
 
     def end_check(self, *, keep_gpus: bool, keep_server: bool) -> None:
         """Stops what the next check cannot use. No server may idle on GPUs that someone else is waiting for."""

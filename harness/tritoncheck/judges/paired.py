@@ -30,6 +30,20 @@ def pairing_of(pairs: Sequence[tuple[float, float]], beside: str | None) -> Pair
     )
 
 
+def pairing_apart(before: Sequence[float], after: Sequence[float], beside: str | None) -> Pairing:
+    """Sums up a few timings of servers that ran one after the other. The interval spans every way of pairing them."""
+    return Pairing(
+        beside=beside,
+        pairs=len(after),
+        in_turns=False,
+        seconds_before=median(before),
+        seconds_after=median(after),
+        ratio=median(after) / median(before),
+        least_ratio=min(after) / max(before),
+        most_ratio=max(after) / min(before),
+    )
+
+
 def highest_ratio(pairing: Pairing, limit_percent: float | None) -> float:
     limit = DEFAULT_LIMIT_PERCENT if limit_percent is None else limit_percent
     return 1 + max(limit / 100, NOISE_SECONDS / pairing.seconds_before)

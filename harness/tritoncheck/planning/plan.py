@@ -8,7 +8,7 @@ from tritoncheck.authoring import catalog
 from tritoncheck.authoring.case_digest import case_digest
 from tritoncheck.authoring.catalog import DeclaredCase, DeclaredCheck
 from tritoncheck.authoring.declaration import ANY_ENGINE, Needs
-from tritoncheck.authoring.triton import Subject
+from tritoncheck.authoring.subject import Subject
 from tritoncheck.deployment.starting import ServerRequest
 from tritoncheck.deployment.testbed import Testbed
 from tritoncheck.engines import ENGINES, engine_versions

@@ -42,6 +42,8 @@ def idle_options(request: RunRequest, checks: Sequence[Check]) -> Iterator[str]:
         "beside": "it is only for --model-repository" if not on_repository else "",
         "base_image": "no embedded release ran in a container" if not in_docker else "",
     }
+    if request.settings.server.packages and on_repository and any(t.kind != "embedded" for t in request.targets):
+        yield "server.packages is only for embedded releases. An image or an install has to have its own."
     for name, why in why_not.items():
         if why and name in request.given:
             yield f"--{name.replace('_', '-')} was not used: {why}."

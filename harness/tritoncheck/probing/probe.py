@@ -57,7 +57,7 @@ class Probe:
         """The tolerances that the user has set, by output."""
         given = self.settings.tolerances.get(self.name, {})
         if not isinstance(given, Mapping):
-            # One number for a model is about rounding, so it must not loosen the model's labels too.
+            # One number for a model is about rounding, so it loosens labels only if the model has no floats.
             floats = [name for name, output in self.outputs.items() if output.datatype.startswith(("FP", "BF"))]
             return dict.fromkeys(self.outputs if given == "ignore" or not floats else floats, given)
         if unknown := given.keys() - self.outputs.keys():

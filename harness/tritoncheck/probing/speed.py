@@ -1,33 +1,42 @@
-"""Times one model on two servers in short turns, so that whatever else the machine does slows both alike."""
+"""Times one model on production and on the candidate."""
 
 import random
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from statistics import mean, median
 
 from tritoncheck.judges.findings import Findings
-from tritoncheck.judges.paired import describe_pairing, pairing_of, side_of
+from tritoncheck.judges.paired import describe_pairing, pairing_apart, pairing_of, side_of
 from tritoncheck.probing.alone import Alone
 from tritoncheck.probing.probe import Probe
-from tritoncheck.record.model_facts import ModelFacts
+from tritoncheck.record.model_facts import ModelFacts, Pairing
 from tritoncheck.support.errors import CouldNotAsk, NotRun
 from tritoncheck.support.failures import TooSlow
 
 PAIRS_A_LOOK = 10
 MOST_SECONDS, FEWEST_PAIRS = 20, 30  # it is undecided only after both
 _MOST_IN_A_TURN, _SECONDS_A_TURN = 4, 0.02
+_SECONDS_APART = 2  # for each timing of a server that is up alone
 
 
-def judge_speed(candidate: Probe, production: Probe, beside: str | None, facts: ModelFacts) -> Findings:
+@contextmanager
+def blameless() -> Iterator[None]:
+    """Keeps whatever goes wrong with production's server from counting against the candidate."""
+    try:
+        yield
+    except (AssertionError, CouldNotAsk) as failure:
+        raise NotRun(f"the server that it was to be timed beside failed: {failure}") from None
+
+
+def judge_in_turns(candidate: Probe, production: Probe, beside: str | None, facts: ModelFacts) -> Findings:
+    """Times two servers that are both up, in short turns, so that whatever else the machine does slows both alike."""
     alone, limit = Alone(candidate), candidate.settings.signoff.limits.latency_percent
     turn = max(1, min(_MOST_IN_A_TURN, round(_SECONDS_A_TURN / alone.seconds)))
 
     def seconds_on(probe: Probe, numbers: range) -> float:
-        places = [number % len(alone.requests) for number in numbers]
-        try:
-            return sum(probe.ask(alone.requests[at], alone.samples[at].origin).seconds for at in places) / len(places)
-        except (AssertionError, CouldNotAsk) as failure:
-            if probe is production:
-                raise NotRun(f"the server that it was to be timed beside failed: {failure}") from None
-            raise
+        with blameless() if probe is production else nullcontext():
+            return mean(_seconds(probe, alone, number) for number in numbers)
 
     seconds_on(production, range(2 * len(alone.requests)))  # as much warming up as the candidate has had
     pairs: list[tuple[float, float]] = []
@@ -38,10 +47,32 @@ def judge_speed(candidate: Probe, production: Probe, beside: str | None, facts: 
             seconds = {probe: seconds_on(probe, numbers) for probe in order.sample([production, candidate], 2)}
             pairs.append((seconds[production], seconds[candidate]))
         facts.pairing = pairing_of(pairs, beside)
-        side = side_of(facts.pairing, limit)
-        if side != "undecided" or (len(pairs) >= FEWEST_PAIRS and time.monotonic() - started > MOST_SECONDS):
-            break
-    measured = f"a request went from {describe_pairing(facts.pairing, limit)}"
+        is_spent = len(pairs) >= FEWEST_PAIRS and time.monotonic() - started > MOST_SECONDS
+        if is_spent or side_of(facts.pairing, limit) != "undecided":
+            return _findings(candidate, facts.pairing)
+
+
+def median_seconds(probe: Probe) -> float:
+    alone, started, times = Alone(probe), time.monotonic(), list[float]()
+    while len(times) % len(alone.requests) or time.monotonic() - started < _SECONDS_APART:
+        times.append(_seconds(probe, alone, len(times)))
+    return median(times)
+
+
+def judge_apart(candidate: Probe, before: list[float], first: float, beside: str | None, facts: ModelFacts) -> Findings:
+    """Times the candidate once more, for two servers that do not fit on the GPU together."""
+    facts.pairing = pairing_apart(before, [first, median_seconds(candidate)], beside)
+    return _findings(candidate, facts.pairing)
+
+
+def _seconds(probe: Probe, alone: Alone, number: int) -> float:
+    place = number % len(alone.requests)
+    return probe.ask(alone.requests[place], alone.samples[place].origin).seconds
+
+
+def _findings(candidate: Probe, pairing: Pairing) -> Findings:
+    limit = candidate.settings.signoff.limits.latency_percent
+    side, measured = side_of(pairing, limit), f"a request went from {describe_pairing(pairing, limit)}"
     if side == "past":
         return Findings([TooSlow(f"{candidate}: it is slower: {measured}.")])
     if side == "undecided":

@@ -10,7 +10,7 @@ from tritoncheck.record.schema import EARLIER, EVIDENCE, RESULTS_FILE, RUN_FILE
 MERGED_PROPERTY = "merged_runs"  # in the JUnit of a report that has no record beside it
 _ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst", ".7z")
 _PARTS_OF_A_RUN = (EVIDENCE, EARLIER)
-_NOT_NIGHTS = ("prove", "bisect", "merged")  # what those commands and `report` write under reports/
+_NOT_NIGHTS = ("prove", "bisect", "compare", "merged")  # what those commands and `report` write under reports/
 
 
 def run_folders(paths: Iterable[Path]) -> list[Path]:

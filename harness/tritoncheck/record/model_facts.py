@@ -41,6 +41,7 @@ class Pairing(BaseModel):
 
     beside: str | None  # the digest of that server's target
     pairs: int
+    in_turns: bool = True  # if not, the servers ran one after the other
     seconds_before: float  # medians
     seconds_after: float
     ratio: float

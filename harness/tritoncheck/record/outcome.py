@@ -47,7 +47,7 @@ def outcome(recorded: RecordedRun) -> Outcome:
         headline = "No new failures" if counts[Verdict.KNOWN] else "Passed"
         if any(result.simulated for result in observed):
             headline += " on stand-ins" if all(result.simulated for result in observed) else ", partly on stand-ins"
-    if green and recorded.run.model_repository:
+    if green and all(result.engine == "repository" for result in observed):
         headline += ", for your models and not the corpus"
     return Outcome(
         headline,

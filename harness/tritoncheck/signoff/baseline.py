@@ -99,6 +99,7 @@ def _standing(results: TargetResults) -> tuple[set[Key], set[Key]]:
 
 def _series(results: TargetResults, paired: list[Measure]) -> dict[Series, list[Measured]]:
     samples = defaultdict(list)
+    starts = set()
     for key, found in results.observations.items():
         # A run that was copied is not a repeat.
         for seen in {(seen.run.id, seen.result.id): seen for seen in found if seen.counts}.values():
@@ -106,7 +107,13 @@ def _series(results: TargetResults, paired: list[Measure]) -> dict[Series, list[
             prompts = seen.run.setup.prompts_hash if seen.run.setup and seen.result.measurements.load else None
             workload = seen.run.model if key.engine else None, prompts
             for measure, step, value, client_bound in _values(seen.result.measurements):
-                if value and value > 0 and not (seen.check.model and measure in paired):
+                if measure is LOAD_TIME and key.repository and (seen.check.model or seen.never_had):
+                    # These checks share a server, so its start is one measurement.
+                    if value and (start := (seen.run.id, key.repository, *seen.result.evidence)) not in starts:
+                        starts.add(start)
+                        whole = Series(Key("the server", None, key.repository), measure, step, hardware, (None, None))
+                        samples[whole].append(Measured(seen, value, client_bound))
+                elif value and value > 0 and not (seen.check.model and measure in paired):
                     samples[Series(key, measure, step, hardware, workload)].append(Measured(seen, value, client_bound))
     return dict(samples)
 

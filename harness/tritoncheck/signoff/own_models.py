@@ -38,7 +38,8 @@ def model_rows(candidate: TargetResults, baseline: TargetResults | None, require
         row.holdings_before = next((facts.holdings for _, facts in _facts(there) if facts.holdings), [])
         _add_speed(row, own, baseline, required)
         if baseline and row.answers.state != "untested":
-            is_new = any(key[0] == repository for key in before) and not there
+            served = {(check.model, check.model_version) for check in baseline.for_models.get(repository, [])}
+            is_new = bool(served) and (name, version) not in served
             _compare_answers(row, own, there, is_new=is_new)
             _compare_memory(row, own, there, required)
         rows.append(row)
@@ -148,7 +149,7 @@ def _compare_memory(row: ModelRow, here: Results, there: Results, required: Requ
     if not (_answers(here) and _answers(there)):
         return
     (_, after), (_, before) = _answers(here)[-1], _answers(there)[-1]
-    if not (after.host_bytes and before.host_bytes):
+    if not (after.outputs and before.outputs):  # the check ended before it measured anything
         return
     on_gpu = before.gpu_bytes or 0
     if on_gpu > _ON_A_GPU and after.gpu_bytes is None:
@@ -161,10 +162,13 @@ def _compare_memory(row: ModelRow, here: Results, there: Results, required: Requ
         row.memory = Aspect(state="blocks", text=text)
         return
     gpu_limit = required.policy.limits.gpu_memory_percent
-    sizes: list[tuple[str, int, int, float]] = [("host", before.host_bytes, after.host_bytes, DEFAULT_LIMIT_PERCENT)]
-    if on_gpu and after.gpu_bytes:
-        sizes.append(("GPU", on_gpu, after.gpu_bytes, DEFAULT_LIMIT_PERCENT if gpu_limit is None else gpu_limit))
+    sizes = [
+        ("host", before.host_bytes, after.host_bytes, DEFAULT_LIMIT_PERCENT),
+        ("GPU", before.gpu_bytes, after.gpu_bytes, DEFAULT_LIMIT_PERCENT if gpu_limit is None else gpu_limit),
+    ]
     for kind, was, now, limit in sizes:
+        if not (was and now):
+            continue
         row.memory.text += f"{'; ' if row.memory.text else ''}{kind} memory {size(was)} to {size(now)}"
         # Only runs that were made side by side are alike enough for a limit that the user did not set.
         if row.pairing and now - was > max(LEAST_MEMORY_GROWTH, was * limit / 100):

@@ -1,0 +1,221 @@
+"""The `own_models` cases on real Triton. Each model is named for the verdict that it has to get."""
+
+import json
+import re
+import shutil
+
+import numpy as np
+from projects import CHECKOUT
+from tensor_models import BATCHES, FLOATS, SEQUENCES, verdicts_by_model, write_model
+
+OWN = ("--model-repository", "models", "--gpus", "none")
+DECOUPLED = """
+import numpy as np, triton_python_backend_utils as pb
+class TritonPythonModel:
+    def execute(self, requests):
+        for request in requests:
+            sender, x = request.get_response_sender(), request.inputs()[0].as_numpy()
+            for step in range(%d):
+                sender.send(pb.InferenceResponse([pb.Tensor("y", x + step)]))
+            sender.send(flags=pb.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
+"""
+BF16 = """
+import triton_python_backend_utils as pb
+class TritonPythonModel:
+    def execute(self, requests):
+        return [pb.InferenceResponse(request.inputs()) for request in requests]
+"""
+ENSEMBLE = f"""platform: "ensemble" {FLOATS}
+ensemble_scheduling {{ step {{ model_name: "step" model_version: -1
+input_map {{ key: "x" value: "x" }} output_map {{ key: "y" value: "y" }} }} }}"""
+
+
+def named(verdicts):
+    return {name: re.match(r"not_run|[a-z]+", name)[0] for name in verdicts}
+
+
+def test_outputs_are_held_to_the_config(project):
+    for name, body in {
+        "passed": "return x * 2",
+        "failed_nan": "return x * np.nan",
+        "failed_infinite": "return x * np.inf",
+        "failed_empty": "return x[:0]",
+        "failed_other_type": "return np.zeros(7, np.int32)",
+        "error_raises": "raise ValueError('no')",
+        "failed_raises_on_a_given_sample": "raise ValueError('no')",
+        "error_varies": "return np.random.rand(4).astype('f4')",
+        "passed_varies_and_is_ignored": "return np.random.rand(4).astype('f4')",
+        "passed_as_expected": "return x * 2.001",
+        "failed_not_as_expected": "return x * 2.1",
+        "passed_within_its_tolerance": "return x * 2.1",
+    }.items():
+        write_model(project, name, body)
+    data = {"data": [{"x": [1, 2, 3, 4]}], "validation_data": [{"y": [2, 4, 6, 8]}]}
+    project.write("data.json", json.dumps(data))
+    given = [
+        "failed_raises_on_a_given_sample",
+        "passed_as_expected",
+        "failed_not_as_expected",
+        "passed_within_its_tolerance",
+    ]
+    requests = "".join(f'{name} = "data.json"\n' for name in given)
+    tolerances = 'passed_within_its_tolerance = 0.1\npassed_varies_and_is_ignored = { y = "ignore" }'
+    project.write("tritoncheck.toml", f"[requests]\n{requests}[tolerances]\n{tolerances}")
+    ran = project.run(*OWN, "-k", "model_answers")
+    verdicts = verdicts_by_model(ran, "model_answers")
+    assert len(verdicts) == 12 and verdicts == named(verdicts)
+    assert len({result["evidence"][0] for result in ran.results}) == 1
+    assert re.search(r"only made-up samples.*failed_nan", ran.output)
+
+
+def test_every_kind_of_model_passes_every_case_on_one_server(project):
+    write_model(
+        project,
+        "sequences",
+        "state[request.correlation_id()] = y = x + state.get(request.correlation_id(), 0)\nreturn y",
+        f"{FLOATS} {SEQUENCES}",
+    )
+    write_model(project, "text", "return x", FLOATS.replace("FP32", "STRING") + BATCHES)
+    write_model(project, "halves", "return x", FLOATS.replace("FP32", "FP16").replace("dims: 4", "dims: -1"))
+    ragged = 'input { name: "x" data_type: TYPE_INT32 dims: -1 allow_ragged_batch: true }'
+    optional = 'input { name: "z" data_type: TYPE_BOOL dims: 1 optional: true }'
+    write_model(
+        project,
+        "ragged",
+        "return x",
+        f'{ragged} {optional} output {{ name: "y" data_type: TYPE_INT32 dims: -1 }} {BATCHES}',
+    )
+    write_model(project, "brain_floats", config=FLOATS.replace("FP32", "BF16").replace('"y"', '"x"')).write_text(BF16)
+    for name, responses in (("decoupled", 3), ("silent", 0)):
+        write_model(project, name, config=FLOATS + " model_transaction_policy { decoupled: true }").write_text(
+            DECOUPLED % responses
+        )
+    write_model(project, "step")
+    project.write("more/whole/config.pbtxt", ENSEMBLE)
+    project.write("more/whole/1/.keep", "")
+    ran = project.run(*OWN, "--model-repository", "more")
+    assert ran.code == 0 and {result["verdict"] for result in ran.results if result["model"]} == {"passed"}
+    assert len(verdicts_by_model(ran, "model_ready")) == 9 and len(verdicts_by_model(ran, "model_leaks")) == 8
+    assert len({result["evidence"][0] for result in ran.results}) == 1
+    project.write("tritoncheck.toml", '[signoff]\nrequire = []\nrepositories = ["models", "more"]')
+    assert project.command("signoff", "run").code == 0
+    project.write("more/whole/1/.keep", "changed")
+    assert project.command("signoff", "run").code == 3
+
+
+def test_each_served_version_has_its_own_result(project):
+    write_model(project, "a", "return x * np.nan", FLOATS + " version_policy { all {} }")
+    write_model(project, "a", config=FLOATS + " version_policy { all {} }", version=2)
+    write_model(project, "b", config=FLOATS + " version_policy { specific { versions: [1, 3] } }")
+    write_model(project, "c", "return x * np.nan")
+    write_model(project, "c", version=10)
+    ran = project.run(*OWN, "-k", "model_ready or model_answers")
+    failed = {(r["case"], r["model"], r["model_version"]) for r in ran.results if r["verdict"] != "passed"}
+    assert failed == {("model_answers", "a", "1"), ("model_ready", "b", "3"), ("model_answers", "b", "3")}
+    waiver = '[[waivers]]\ncheck = "model_answers"\nmodel = "%s"\nreason = "known"\nowner = "us"\nexpires = 2999-01-01'
+    for model, verdict in (("c", "failed"), ("a", "known")):
+        project.write("tritoncheck.toml", waiver % model)
+        assert project.run(*OWN, "-k", "model_answers and a:1").only["verdict"] == verdict
+
+
+def test_rows_that_a_model_batches_by_itself_may_not_be_swapped(project):
+    write_model(project, "failed", "return x[::-1].copy()", f"{FLOATS} max_batch_size: 4")
+    write_model(project, "passed_takes_one_row", "return x[:1]", f"{FLOATS} max_batch_size: 4")
+    write_model(
+        project,
+        "passed_sheds_load",
+        "time.sleep(0.002)\nreturn x",
+        f"{FLOATS} max_batch_size: 2 dynamic_batching {{ default_queue_policy {{ max_queue_size: 2 }} }}",
+    )
+    verdicts = verdicts_by_model(project.run(*OWN, "-k", "model_under_load"), "model_under_load")
+    assert len(verdicts) == 3 and verdicts == named(verdicts)
+
+
+def test_a_cache_that_fills_is_no_leak_and_a_large_leak_is_stopped_early(project):
+    write_model(project, "passed", "kept.append(os.urandom(65536))\ndel kept[:-600]\nreturn x")
+    write_model(
+        project,
+        "failed",
+        "kept.append(b'x' * (20 << 20))\nreturn x",
+    )
+    ran = project.run(*OWN, "-k", "model_leaks")
+    assert verdicts_by_model(ran, "model_leaks") == {"passed": "passed", "failed": "failed"}
+    assert "would have shown" in ran.everything_written
+
+
+def test_growth_that_a_soak_cannot_settle_is_not_a_pass(project):
+    write_model(project, "m", "time.sleep(0.005)\nkept.append(os.urandom(65536))\nreturn x")
+    result = project.run(*OWN, "-k", "model_leaks", "--soak", "1s").only
+    assert result["verdict"] == "not_run" and "--soak" in result["message"]
+
+
+def test_a_sample_that_does_not_fit_is_refused_before_any_server_starts(project):
+    write_model(project, "m")
+    (project.folder / "samples").mkdir()
+    np.savez(project.folder / "samples/a.npz", x=np.ones(4))
+    np.savez(project.folder / "samples/b.npz", x=np.ones(5))
+    project.write("tritoncheck.toml", '[requests]\nm = "samples"')
+    ran = project.run(*OWN)
+    assert ran.code != 0 and "b.npz: x has the shape [5]" in ran.output and not (ran.folder / "servers").exists()
+
+
+def test_the_server_sees_the_repository_as_production_would(project):
+    body = """
+    here = os.path.dirname(__file__)
+    assert os.path.islink(here + "/weights") and os.path.isfile(here + "/../../labels.json")
+    open(here + "/weights", "w").write("lost")
+    return x
+    """
+    model = write_model(project, "m", body)
+    project.write("models/labels.json", "[]")
+    model.with_name("weights").symlink_to(weights := project.write("elsewhere/weights", "mine"))
+    assert project.run(*OWN, "-k", "model_answers").only["verdict"] == "passed" and weights.read_text() == "mine"
+
+    project.write("models/.git/HEAD", "")
+    result = project.run(*OWN, "-k", "model_ready").only
+    assert result["verdict"] == "failed" and ".git" in json.dumps(result)
+    project.write("tritoncheck.toml", '[server]\nflags = ["--model-control-mode=explicit", "--load-model=m"]')
+    assert project.run(*OWN, "-k", "model_ready").only["verdict"] == "passed"
+
+
+def test_the_config_that_the_flags_name_is_the_one_that_counts(project):
+    write_model(project, "m")
+    project.write(
+        "models/m/configs/big.pbtxt", f'backend: "python" {FLOATS} version_policy {{ specific {{ versions: [1, 2] }} }}'
+    )
+    project.write("tritoncheck.toml", '[server]\nflags = ["--model-config-name", "big"]')
+    assert [result["verdict"] for result in project.run(*OWN, "-k", "model_ready").results] == ["passed", "failed"]
+
+
+def test_a_text_model_may_not_answer_every_prompt_alike(project):
+    tensors = """input { name: "text_input" data_type: TYPE_STRING dims: 1 }
+    input { name: "max_tokens" data_type: TYPE_INT32 dims: 1 }
+    output { name: "text_output" data_type: TYPE_STRING dims: 1 }"""
+    model = write_model(project, "m", "return np.array([b'Internal error: CUDA out of memory'], dtype=object)", tensors)
+    model.write_text(model.read_text().replace('"y"', '"text_output"'))
+    ran = project.run(*OWN, "-k", "model_answers or repeated_tokens")
+    assert [result["verdict"] for result in ran.results] == ["failed"] * 2 and "to every prompt" in ran.output
+
+
+def on_a_gpu(project, gibibytes, execute="pass"):
+    """The example's model, which holds memory through the CUDA driver."""
+    shutil.copytree(CHECKOUT / "examples/repository/scale", project.folder / "models/scale", dirs_exist_ok=True)
+    model = project.folder / "models/scale/1/model.py"
+    code = model.read_text().replace("1 << 30", f"{gibibytes} << 30").replace("import ctypes", "import ctypes, time")
+    model.write_text(code.replace("        inputs = [", f"        {execute}\n        inputs = ["))
+    return ("--model-repository", "models", "--gpus", "sim:1")
+
+
+def test_gpu_memory_that_grows_is_a_leak(project):
+    take = "ctypes.CDLL('libcuda.so.1').cuMemAlloc_v2(ctypes.byref(ctypes.c_uint64()), ctypes.c_size_t(8 << 20))"
+    result = project.run(*on_a_gpu(project, 1, take), "-k", "model_leaks").only
+    assert result["verdict"] == "failed" and "GPU memory grows by 8.0 MiB" in result["message"]
+
+
+def test_servers_that_do_not_fit_together_are_timed_one_after_the_other(project):
+    for gibibytes, in_turns in ((1, True), (50, False)):
+        result = project.run(
+            *on_a_gpu(project, gibibytes, "time.sleep(0.01)"), "-k", "as_fast", "--beside", "2.46"
+        ).only
+        assert (result["verdict"], result["measurements"]["model"]["pairing"]["in_turns"]) == ("passed", in_turns)
+    assert project.is_clean_within(10)
