@@ -104,13 +104,14 @@ def test_every_kind_of_model_passes_every_case_on_one_server(project):
 
 
 def test_each_served_version_has_its_own_result(project):
-    write_model(project, "a", "return x * np.nan", FLOATS + " version_policy { all {} }")
+    write_model(project, "a", "raise ValueError", FLOATS + " version_policy { all {} }")
     write_model(project, "a", config=FLOATS + " version_policy { all {} }", version=2)
     write_model(project, "b", config=FLOATS + " version_policy { specific { versions: [1, 3] } }")
     write_model(project, "c", "return x * np.nan")
     write_model(project, "c", version=10)
     ran = project.run(*OWN, "-k", "model_ready or model_answers")
-    failed = {(r["case"], r["model"], r["model_version"]) for r in ran.results if r["verdict"] != "passed"}
+    failed = {(r["case"], r["model"], r["model_version"]) for r in ran.results if r["verdict"] == "failed"}
+    assert len(ran.results) == 10 and sum(result["verdict"] == "passed" for result in ran.results) == 7
     assert failed == {("model_answers", "a", "1"), ("model_ready", "b", "3"), ("model_answers", "b", "3")}
     waiver = '[[waivers]]\ncheck = "model_answers"\nmodel = "%s"\nreason = "known"\nowner = "us"\nexpires = 2999-01-01'
     for model, verdict in (("c", "failed"), ("a", "known")):

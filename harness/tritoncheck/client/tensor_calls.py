@@ -150,6 +150,10 @@ class TensorCalls:
         return steps
 
 
+def for_version(request: Request, version: str) -> Request:
+    return [step + service_pb2.ModelInferRequest(model_version=version).SerializeToString() for step in request]
+
+
 def _leave(call: Any) -> None:
     """Waits briefly for the end of a stream that has had its last response. Triton 2.45 may never end it."""
     with suppress(grpc.FutureTimeoutError, grpc.FutureCancelledError):

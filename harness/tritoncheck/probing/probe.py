@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
 from typing import Any
 
-from tritoncheck.client.tensor_calls import Answered, Request, TensorCalls
+from tritoncheck.client.tensor_calls import Answered, Request, TensorCalls, for_version
 from tritoncheck.deployment.deployment import Deployment
 from tritoncheck.judges import questions
 from tritoncheck.judges.questions import request_advice
@@ -75,11 +75,15 @@ class Probe:
     def ask(self, request: Request, origin: str) -> Answered:
         """Sends a request that has to be answered. Refusing made-up input is no fault of the model's."""
         answered = self.calls.ask(request, self.seconds)
-        if answered.error and self.is_made_up:
+        if answered.error and self.is_made_up and not self._another_version_takes(request):
             raise CouldNotAsk(f"{self}: it did not take made-up input ({answered.error}). {request_advice(self.name)}")
         if answered.error:
             raise Refused(f"{self}: wanted an answer to {origin}, but got the error: {answered.error}")
         return answered
+
+    def _another_version_takes(self, request: Request) -> bool:
+        others = [version for version in self.deployment.status.about(self.name)["versions"] if version != self.version]
+        return any(not self.calls.ask(for_version(request, version), self.seconds).error for version in others)
 
     @property
     def seconds(self) -> float:

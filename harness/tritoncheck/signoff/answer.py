@@ -95,7 +95,6 @@ class OutputExcerpt(BaseModel):
     """Some neighbouring values of one output, on production and on the candidate. None is not a finite number."""
 
     output: str
-    start: int
     before: list[float | None]
     after: list[float | None]
 

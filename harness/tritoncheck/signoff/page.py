@@ -9,6 +9,7 @@ from tritoncheck.record.model_facts import Holdings
 from tritoncheck.reporting.page import environment
 from tritoncheck.signoff import render
 from tritoncheck.signoff.answer import ModelRow, OutputExcerpt, SignOff
+from tritoncheck.support.wording import counted
 
 WIDTH, HEIGHT, MARGIN = 340, 110, 6
 MOST_MODELS_DRAWN = 40
@@ -70,7 +71,7 @@ def _excerpt(excerpt: OutputExcerpt | None) -> Lines | None:
         [(at, value) for at, value in enumerate(side) if value is not None] for side in (excerpt.before, excerpt.after)
     ]
     values = [value for side in both for _, value in side] or [0]
-    along = f"values {excerpt.start:,} to {excerpt.start + len(excerpt.before) - 1:,}, where they differ most"
+    along = f"{counted(len(excerpt.before), 'value')}, around the largest difference"
     before, after = _polylines(both, min(values), max(values))
     return Lines(f"Output {excerpt.output}", before, after, f"{min(values):.3g}", f"{max(values):.3g}", along)
 

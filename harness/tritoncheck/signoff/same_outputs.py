@@ -46,11 +46,15 @@ def _difference(
     tolerance = answers.tolerances.get(name)
     assert tolerance != "ignore"
     yardstick = Yardstick(before, tolerance)
-    for one, other in ((was.get(name, []), now.get(name, [])) for was, now in pairs):
-        if len(one) != len(other):
-            return yardstick.difference(one, other), None
+    for was, now in ((pair[0].get(name, []), pair[1].get(name, [])) for pair in pairs):
+        if len(was) != len(now):
+            return yardstick.difference(was, now), None
     difference = yardstick.difference(before, after)
-    return difference, _excerpt(name, before[difference.place], after[difference.place])
+    # A short output is drawn for several samples, one after the other.
+    count = max(MOST_VALUES_DRAWN // max(before[difference.place].size, 1), 1) if math.isfinite(difference.share) else 1
+    drawn = slice(first := max(difference.place - count // 2, 0), first + count)
+    one, other = (np.concatenate([array.ravel() for array in side[drawn]]) for side in (before, after))
+    return difference, _excerpt(name, one, other)
 
 
 def _excerpt(name: str, before: Any, after: Any) -> OutputExcerpt | None:
@@ -62,4 +66,4 @@ def _excerpt(name: str, before: Any, after: Any) -> OutputExcerpt | None:
     start = max(0, min(worst - MOST_VALUES_DRAWN // 2, one.size - MOST_VALUES_DRAWN))
     drawn = [values[start : start + MOST_VALUES_DRAWN].tolist() for values in (one, other)]
     finite = [[value if math.isfinite(value) else None for value in values] for values in drawn]
-    return OutputExcerpt(output=name, start=start, before=finite[0], after=finite[1])
+    return OutputExcerpt(output=name, before=finite[0], after=finite[1])
