@@ -13,6 +13,7 @@ SOURCES = [*CHECKOUT.glob("harness/**/*.py"), *CHECKOUT.glob("fixtures/**/*.py")
 def test_each_class_name_means_one_thing():
     trees = [ast.parse(file.read_text()) for file in {file.resolve() for file in SOURCES} if "cases" not in file.parts]
     names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
+    del names["TritonPythonModel"]  # the name that Triton looks for
     assert len(names) > 100 and [name for name, count in names.items() if count > 1] == []
 
 

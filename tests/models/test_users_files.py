@@ -45,7 +45,8 @@ def test_a_models_writes_succeed_and_reach_nothing_of_the_users(project, runtime
         (model.parent / name).write_bytes(b"w" * size)
     (model.parent / "private").chmod(0o600)
     project.write("own/elsewhere/inner", "w" * (20 << 20))
-    for name, target in {"linked": "elsewhere/inner", "folder": "elsewhere", "dangling": "elsewhere/none"}.items():
+    project.write("own/beside", "w" * (20 << 20))
+    for name, target in {"linked": "beside", "folder": "elsewhere", "dangling": "elsewhere/none"}.items():
         (model.parent / name).symlink_to(project.folder / "own" / target)
     before = contents(project.folder / "own")
     ran = project.run("--model-repository", "own/models", "-k", "configs_say", *RUNTIMES[runtime])
@@ -58,11 +59,11 @@ def test_no_room_for_a_copy_is_said_before_copying(tmp_path):
     (tmp_path / "m").mkdir()
     with (tmp_path / "m/weights").open("wb") as sparse:
         sparse.truncate(shutil.disk_usage(tmp_path).free + (1 << 30))
-    (copies := tmp_path / "a/b/repository").mkdir(parents=True)
+    (copies := tmp_path / "a/b/own").parent.mkdir(parents=True)
     with pytest.MonkeyPatch.context() as patch, pytest.raises(Infrastructure, match="no room"):
         patch.setattr(private_copy, "_reflink", lambda *_: False)
-        private_copy.copy_models([tmp_path / "m"], copies, can_overlay=lambda _: False)
-    assert not (copies / "m/weights").exists()
+        private_copy.copy_repositories([tmp_path / "m"], copies, can_overlay=lambda _: False)
+    assert not list(copies.rglob("weights"))
 
 
 def test_no_other_user_can_reach_the_copy(project):

@@ -49,11 +49,11 @@ def test_a_healthy_repository_passes_on_one_server_and_is_left_untouched(project
     (project.folder / "link").symlink_to(repository)
     before = contents(repository)
     ran = project.run("--model-repository", "link", *RUNTIMES[runtime])
-    assert {check for check, verdict in ran.verdicts.items() if verdict != "not_applicable"} == {PLACED, LOADED}
-    assert (ran.code, ran.verdicts[PLACED], ran.verdicts[LOADED]) == (0, "passed", "passed")
-    assert ran.by_check[PLACED]["evidence"] == ran.by_check[LOADED]["evidence"]
-    assert sorted(p["wanted"] for p in ran.by_check[PLACED]["measurements"]["placements"]) == [[0], [0], [1], [1]]
-    assert "only consistency" in " ".join(ran.by_check[LOADED]["notes"])
+    assert ran.code == 0 and {result["verdict"] for result in ran.results} == {"passed"}
+    assert len({result["evidence"][0] for result in ran.results}) == 1
+    [placed] = [result for result in ran.results if (result["check"], result["model"]) == (PLACED, "scale")]
+    assert sorted(p["wanted"] for p in placed["measurements"]["placements"]) == [[0], [0], [1], [1]]
+    assert "only consistency" not in " ".join(ran.by_check[LOADED]["notes"])  # since it counts right alone
     assert contents(repository) == before
 
 
@@ -65,7 +65,7 @@ def test_a_healthy_repository_passes_on_one_server_and_is_left_untouched(project
             "failed",
             "scale: wanted GPU 1, but 960 MiB of 960 MiB is on GPU 0",
         ),
-        ([("1/model.py", "1 << 30", "1 << 20")], "not_run", "too small to place"),
+        ([("config.pbtxt", "[0]", "[1]"), ("1/model.py", "1 << 30", "1 << 20")], "not_run", "too small to place"),
         ([("1/model.py", "import ctypes", "import missing_module")], "failed", "No module named 'missing_module'"),
         ([("1/model.py", "2 * x", "1 / 0")], "error", "[requests.scale]"),
         ([("config.pbtxt", '"python"', '"onnxruntime"')], "failed", "needs the onnxruntime backend"),
@@ -89,7 +89,7 @@ def test_a_faulty_model_is_never_green(project, repository, edits, verdict, mess
 def test_a_refusal_of_the_users_own_request_is_a_failure(project, repository):
     edit(repository / "scale/1/model.py", "2 * x", "1 / 0")
     project.write("tritoncheck.toml", "[requests.scale]\nx = [1.5, 2, 3, 4]")
-    result = run(project, repository, PLACED)
+    result = run(project, repository, f"{PLACED} and scale")
     assert result["verdict"] == "failed" and "ZeroDivisionError" in result["message"]
 
 

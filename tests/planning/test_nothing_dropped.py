@@ -64,7 +64,7 @@ def test_list_names_a_case_that_skips_itself(project):
 @pytest.mark.parametrize(
     ("arguments", "settings", "named"),
     [
-        (["--model-repository", "broken", "--model-repository=models"], "", "--model-repository was given more"),
+        (["--soak", "1m", "--soak=2m"], "", "--soak was given more"),
         (["-k", "gpu_selection"], "", "-k was given more"),
         (["--model-repository", "models"], "[requests.typo]\nx = [1]", "[requests.typo]"),
         (["--model-repository", "models"], "[requests.net-1.5]\nx = [1]", '[requests."net-1.5"]'),

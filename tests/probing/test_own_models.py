@@ -220,3 +220,9 @@ def test_servers_that_do_not_fit_together_are_timed_one_after_the_other(project)
         ).only
         assert (result["verdict"], result["measurements"]["model"]["pairing"]["in_turns"]) == ("passed", in_turns)
     assert project.is_clean_within(10)
+
+
+def test_a_pool_of_gpu_memory_does_not_hide_a_leak_for_long(project):
+    take = "ctypes.CDLL('libcuda.so.1').cuMemAlloc_v2(ctypes.byref(ctypes.c_uint64()), ctypes.c_size_t(4 << 20))"
+    late = f"self.served = getattr(self, 'served', 0) + 1; self.served > 1200 and {take}"
+    assert project.run(*on_a_gpu(project, 1, late), "-k", "model_leaks").only["verdict"] == "failed"

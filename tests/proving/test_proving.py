@@ -11,6 +11,7 @@ from tritoncheck.cli import main
 from tritoncheck.fixtures.reference_engine.faults import FAULTS
 from tritoncheck.proving.bisection import changes
 from tritoncheck.proving.claims import claims_of
+from tritoncheck.proving.reference_repository import MODEL_FAULTS
 from tritoncheck.targets.releases import RELEASES
 
 ECHO = "from tritoncheck import Echo, attempts\ndef test_it(triton):\n    triton.serve()\n"
@@ -55,7 +56,7 @@ def command(project, name, *arguments):
 def test_the_corpus_uses_every_fault_and_each_range_is_tried_at_its_edges():
     cases = {case.name: case for case in catalog.load(catalog.PACKAGED.rglob("test_*.py"))}
     claims = [claim for case in cases.values() for claim in claims_of(case, list(RELEASES), [])]
-    assert {claim.fault for claim in claims} == {None, *FAULTS}
+    assert {claim.fault for claim in claims} == {None, *FAULTS, *MODEL_FAULTS}
     sides = {claim.release: claim.red for claim in claims if claim.case == "unload_blocked_by_sender"}
     assert sides == {"2.39": False, "2.41": True, "2.48": True, "2.49": False, "2.51": False}
 

@@ -15,7 +15,7 @@ def read(folder, content, **options):
 
 def test_paths_are_relative_to_the_file_and_options_win(tmp_path):
     found = read(tmp_path, TEXT, triton=["2.39"], gpus=None)
-    assert (found.triton, found.model_repository) == (["2.39"], tmp_path / "models")
+    assert (found.triton, found.model_repository) == (["2.39"], [tmp_path / "models"])
     assert (found.server.mounts[0].source, str(found.server.mounts[0].inside)) == (tmp_path / "data", "/mnt/data")
 
 

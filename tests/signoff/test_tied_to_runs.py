@@ -123,7 +123,10 @@ def test_leaving_out_a_case_does_not_excuse_a_broken_model(project, corpus_and_r
     project.write("tritoncheck.toml", f'{settings}["gpu_selection"]')
     project.run("--model-repository", "models", report="own")
     assert corpus_and_repository().code == 1
-    project.write("tritoncheck.toml", f'{settings}["gpu_selection.models_are_where_their_configs_say"]')
+    own_cases = '"model_answers", "model_leaks", "model_survives", "model_under_load"'
+    project.write("tritoncheck.toml", f'{settings}["gpu_selection", {own_cases}]')
+    assert corpus_and_repository().code == 1
+    project.write("tritoncheck.toml", f'{settings}["gpu_selection.models_are_where_their_configs_say", {own_cases}]')
     assert corpus_and_repository().code == 0
 
 

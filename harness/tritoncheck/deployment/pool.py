@@ -83,7 +83,7 @@ class ServerPool:
         """Returns a server of another target on the same GPUs. It is not among those that the check is judged by."""
         if not self._beside:
             apart = ServerUse(use.evidence.with_name(f"{use.evidence.name}-beside"), use.gpus, use.gpu_count)
-            self._beside = self._start(request, (request.target, "beside"), apart)
+            self._beside = self._start(request, (request.target, "beside"), apart, measured=False)
         return self._beside
 
     def make_way(self, use: ServerUse) -> None:
@@ -121,7 +121,7 @@ class ServerPool:
             if self._lease and not self._lease.drain():
                 self.release()
 
-    def _start(self, request: ServerRequest, key: Hashable, use: ServerUse) -> Deployment:
+    def _start(self, request: ServerRequest, key: Hashable, use: ServerUse, *, measured: bool = True) -> Deployment:
         if key in self._failed_starts:  # a long load need not fail once for each check
             failure, log = self._failed_starts[key]
             use.logs.append(log)
@@ -132,7 +132,7 @@ class ServerPool:
             evidence = ServerEvidence(folder, self._settings)
             use.logs.append(evidence.log)
             try:
-                context_bytes = self._context_bytes(request.target)
+                context_bytes = self._context_bytes(request.target) if measured else None
                 self.running.append(start_server(request, self._settings, evidence, self._lease, context_bytes))
                 return self.running[-1]
             except Infrastructure as problem:

@@ -70,6 +70,8 @@ def _judge_holding(placement: Placement, model: ModelMemory, names: Sequence[str
         )
     elif total < model.smallest_measurable and len(names) == 1 and model.gross_bytes:
         findings.notes.append(f"{owner}: it holds {size(model.gross_bytes)} on the server's only GPU.")
+    elif total < model.smallest_measurable and model.gross_bytes == 0:
+        findings.unknowns.append(f"{owner}: its config puts it on {wanted}, but it holds no GPU memory at all.")
     elif total < model.smallest_measurable:
         findings.unknowns.append(
             f"{owner}: too small to place. It holds {size(total)} beyond a context of {size(model.context_bytes)}."

@@ -3,15 +3,17 @@
 import time
 
 from tritoncheck.judges.findings import Findings
-from tritoncheck.judges.leaks import HOST_MEMORY, RESOURCES, Growth, growth_of
+from tritoncheck.judges.leaks import HOST_MEMORY, RESOURCES, SUSTAINED_REQUESTS, Growth, growth_of
 from tritoncheck.probing.alone import Alone
-from tritoncheck.probing.holdings import Meter
+from tritoncheck.probing.holdings import Meter, own_gpu_bytes
 from tritoncheck.probing.probe import Probe
 from tritoncheck.record.model_facts import Holdings, ModelFacts
 from tritoncheck.support.failures import Leak, Refused
 
 # Memory that looks level is believed after one of these numbers of requests, once as many seconds have passed too.
 ENOUGH = ((1000, 0), (256, 1), (96, 3), (16, 20))
+# A framework's pool of GPU memory hides a leak until it is full, so a model on a GPU gets more requests.
+ENOUGH_ON_A_GPU = ((SUSTAINED_REQUESTS, 0), (16, 20))
 MOST_SECONDS = 120  # while it is still growing, without --soak
 _REQUESTS_A_READING, _SECONDS_A_READING = 50, 0.2
 _MOST_READINGS = 400
@@ -20,12 +22,13 @@ _MOST_READINGS = 400
 def judge_leaks(probe: Probe, facts: ModelFacts, soak_seconds: float | None) -> Findings:
     alone, meter = Alone(probe), Meter(probe)  # which also warms the model up
     readings = facts.holdings = [meter.read(0)]
+    enough = ENOUGH_ON_A_GPU if own_gpu_bytes(probe) else ENOUGH
     started = time.monotonic()
     while True:
         readings.append(meter.read(_send_some(probe, alone, readings[-1].requests)))
         _thin(readings)
         growths, seconds = growth_of(readings), time.monotonic() - started
-        is_enough = any(readings[-1].requests >= count and seconds >= least for count, least in ENOUGH)
+        is_enough = any(readings[-1].requests >= count and seconds >= least for count, least in enough)
         is_settled = is_enough and not soak_seconds and all(each.state != "undecided" for each in growths)
         if is_settled or any(each.state == "leak" for each in growths) or seconds > (soak_seconds or MOST_SECONDS):
             return _findings(probe, growths, readings[-1].requests)
@@ -61,7 +64,13 @@ def _findings(probe: Probe, growths: list[Growth], requests: int) -> Findings:
             findings.notes.append(f"{over} That is less than what counts as a leak.")
         elif growth.resource is HOST_MEMORY:
             least = growth.resource.amount(growth.resolution)
-            findings.notes.append(f"{probe}: in {requests:,} requests, growth of {least} a request would have shown.")
+            findings.notes.append(
+                f"{probe}: in {requests:,} requests, {least} of host memory a request would have shown."
+            )
+        elif growth.resource.field == "gpu_bytes":
+            findings.notes.append(
+                f"{probe}: a leak into a framework's pool of GPU memory shows only once that is full."
+            )
     if findings.problems:
         findings.unknowns = []
     measured = [growth.resource for growth in growths]

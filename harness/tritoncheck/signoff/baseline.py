@@ -68,19 +68,18 @@ class Measured(NamedTuple):
 def compare(candidate: TargetResults, baseline: TargetResults, required: Requirements) -> tuple[Comparison, list[Gap]]:
     """Returns the comparison with the baseline, and a gap for each limit that could not be applied."""
     (passing, failing), (passed_there, failed_there) = _standing(candidate), _standing(baseline)
-    # Times that were taken in pairs are far better than those of two separate runs, and take their place.
-    facts = (seen.result.measurements.model for found in candidate.observations.values() for seen in found)
-    paired = (
-        [LATENCY]
-        if any(each and each.pairing and each.pairing.beside == baseline.target.digest for each in facts)
-        else []
-    )
+    # What was measured side by side is far better than the figures of two separate runs, and takes their place.
+    pairings = [seen for found in candidate.observations.values() for seen in found if _is_paired(seen, baseline)]
+    facts = [seen.result.measurements.model for found in candidate.observations.values() for seen in found]
+    has_gpu_memory = any(each and each.answers and each.answers.gpu_bytes for each in facts)
+    paired = [LATENCY, *([GPU_MEMORY] if has_gpu_memory else [])] if pairings else []
     before, after = _series(baseline, paired), _series(candidate, paired)
     changes = {series: _change(series, before[series], after[series], required) for series in after if series in before}
+    timed = {seen.key for seen in pairings}
     comparison = Comparison(
         target=baseline.target,
         records=baseline.records,
-        newly_failing=sorted(map(str, failing & passed_there)),
+        newly_failing=sorted(map(str, failing & (passed_there | timed))),
         fixed=sorted(map(str, passing & failed_there)),
         changes=sorted(changes.values(), key=lambda change: -change.worse_percent),
     )
@@ -89,6 +88,11 @@ def compare(candidate: TargetResults, baseline: TargetResults, required: Require
     sound = passing - failed_there
     to_compare = [series for series in covered if series.key in sound and _runs_a_real_model(series)]
     return comparison, list(_unapplied_limits(changes, set(covered), to_compare, required, paired))
+
+
+def _is_paired(seen: SourcedResult, baseline: TargetResults) -> bool:
+    facts = seen.result.measurements.model
+    return bool(facts and facts.pairing and facts.pairing.beside == baseline.target.digest)
 
 
 def _standing(results: TargetResults) -> tuple[set[Key], set[Key]]:

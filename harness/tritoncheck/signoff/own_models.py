@@ -77,7 +77,11 @@ def _own_verdict(results: Results, case: str, if_passed: str) -> Aspect:
     failed = [result for result in own if result.verdict in (Verdict.FAILED, Verdict.KNOWN)]
     if not failed and any(result.verdict is Verdict.PASSED for result in own):
         return Aspect(state="fine", text=if_passed)
-    return Aspect(state="see_checks", text=first_line((failed or own)[0].message)) if own else Aspect()
+    if not own:
+        return Aspect()
+    result = (failed or own)[0]
+    text = first_line(result.message).removeprefix(f"{result.model} (version {result.model_version}): ")
+    return Aspect(state="see_checks", text=text.removesuffix("."))
 
 
 def _is_timed(seen: SourcedResult) -> bool:
