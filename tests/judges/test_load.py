@@ -142,3 +142,21 @@ LEAK = "[2.0] [host:7 :0]  mpool.c:54   UCX  WARN  object 0x1 was not returned t
 def test_ucx_silence_counts_only_with_evidence(log, exit_code, problems, unknowns):
     findings = judge_ucx(Shutdown(2, exit_code, 1.0, log))
     assert (len(findings.problems), len(findings.unknowns)) == (problems, unknowns)
+
+
+@pytest.mark.parametrize(
+    ("asked", "reason", "tokens", "is_cut"),
+    [
+        (UNKNOWN, "length", 40, True),
+        (UNKNOWN, "abort", 48, True),
+        (UNKNOWN, None, None, True),
+        (ASKED, "stop", 40, False),
+    ],
+)
+def test_the_engines_own_word_tells_a_cut_from_an_early_end(asked, reason, tokens, is_cut):
+    alone, loaded = step(RIGHT), step(changed(n3=RIGHT[3][:40]), 16)
+    for reply in (*alone.replies, *loaded.replies):
+        reply.finish_reason, reply.counted_tokens = "length", 48
+    loaded.replies[3].finish_reason, loaded.replies[3].counted_tokens = reason, tokens
+    findings = judge_load(LoadRun("m", asked, 8, alone, [loaded], alone))[0]
+    assert [type(problem) for problem in findings.problems] == [CutShort] * is_cut

@@ -88,3 +88,8 @@ def test_the_interval_is_that_of_the_sign_test():
     pairing = pairing_of([(1, n) for n in range(1, 21)], None)
     assert (pairing.least_ratio, pairing.most_ratio) == (4, 17)
     assert side_of(pairing_of([(1, 9)] * 7, None), None) == "undecided"
+
+
+def test_a_large_sample_or_a_mask_hides_no_other_change():
+    assert "in a sample" in problem([[7.0], [1000.0]], [[-7.0], [1000.0]])
+    assert problem([[1.0, -12000]], [[1.0, -900000]]) and not problem([[1.0, -1e9]], [[1.0, -65504]])

@@ -5,7 +5,8 @@ import re
 import shutil
 
 import numpy as np
-from projects import CHECKOUT
+import pytest
+from projects import CHECKOUT, RUNTIMES
 from tensor_models import BATCHES, FLOATS, SEQUENCES, verdicts_by_model, write_model
 
 OWN = ("--model-repository", "models", "--gpus", "none")
@@ -72,7 +73,7 @@ def test_every_kind_of_model_passes_every_case_on_one_server(project):
     write_model(
         project,
         "sequences",
-        "state[request.correlation_id()] = y = x + state.get(request.correlation_id(), 0)\nreturn y",
+        "state[key] = x + state.pop(key := request.correlation_id(), 0) * (~request.flags() & 1)\nreturn state[key]",
         f"{FLOATS} {SEQUENCES}",
     )
     write_model(project, "text", "return x", FLOATS.replace("FP32", "STRING") + BATCHES)
@@ -226,3 +227,19 @@ def test_a_pool_of_gpu_memory_does_not_hide_a_leak_for_long(project):
     take = "ctypes.CDLL('libcuda.so.1').cuMemAlloc_v2(ctypes.byref(ctypes.c_uint64()), ctypes.c_size_t(4 << 20))"
     late = f"self.served = getattr(self, 'served', 0) + 1; self.served > 1200 and {take}"
     assert project.run(*on_a_gpu(project, 1, late), "-k", "model_leaks").only["verdict"] == "failed"
+
+
+def test_replies_are_judged_in_every_check_and_a_sequences_id_is_used_again(project):
+    write_model(project, "wrong_later", "kept.append(1)\nreturn -x if 40 < len(kept) < 100 else x")
+    forgets_nothing = "state[key] = x + state.get(key := request.correlation_id(), 0)\nreturn state[key]"
+    write_model(project, "never_resets", forgets_nothing, f"{FLOATS} {SEQUENCES}")
+    assert project.run(*OWN, "-k", "model_leaks and wrong_later").only["verdict"] == "failed"
+    assert project.run(*OWN, "-k", "model_answers and never_resets").only["verdict"] == "error"
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_an_embedded_release_gets_the_packages_that_are_named(project, runtime):
+    write_model(project, "m", "import six\nreturn x")
+    project.write("requirements.txt", "six")
+    project.write("tritoncheck.toml", '[server]\npackages = "requirements.txt"')
+    assert project.run(*OWN, "-k", "model_answers", *RUNTIMES[runtime]).only["verdict"] == "passed"

@@ -76,6 +76,11 @@ def test_what_is_broken_or_varies_on_both_is_incomplete(project):
     assert answer["answer"] == "INCOMPLETE" and "fine" not in states(answer, "answers").values()
 
 
+def test_a_repository_that_starts_on_neither_is_incomplete(project):
+    write_model(project, "m").write_text("import absent")
+    assert compare(project, "--model-repository", "models")["answer"] == "INCOMPLETE"
+
+
 def test_a_model_that_the_baseline_never_asked_is_not_taken_for_a_new_one(project):
     write_model(project, "a")
     write_model(project, "b")

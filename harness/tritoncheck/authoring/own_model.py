@@ -121,5 +121,7 @@ class OwnModel:
             plain_asserts.not_watching(),
             closing(Probe(self._deployment, self.name, self.version, self._settings)) as probe,
         ):
-            seen.measurements.model = facts = ModelFacts(made_up=probe.is_made_up)
+            seen.measurements.model = facts = ModelFacts(
+                made_up=probe.is_made_up and self.name not in self._deployment.steps
+            )
             yield probe, facts

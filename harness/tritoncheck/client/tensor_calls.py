@@ -3,6 +3,7 @@
 import secrets
 import struct
 import time
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -59,6 +60,8 @@ class TensorCalls:
         self._endpoint = endpoint
         self._config = config
         self._version = version
+        # Clients use an id again once its sequence has ended, and a model must then start afresh.
+        self._free_ids: deque[int] = deque()
         self._when = f"on a request to {config.name}"
         self._channel = grpc.insecure_channel(f"{endpoint.host}:{endpoint.ports.grpc}", channel_options(endpoint))
         self._infer = self._channel.unary_unary(
@@ -82,20 +85,21 @@ class TensorCalls:
         return encoded
 
     def ask(self, request: Request, seconds: float | None = None) -> Answered:
-        """Sends each step, and waits for its responses. A sequence gets a new id every time."""
+        """Sends each step, and waits for its responses."""
         seconds, started = seconds or self._endpoint.seconds, time.perf_counter()
         responses: list[Any] = []
-        error = None
-        for step in self._in_sequence(request):
+        error, identity = None, self._take_an_id()
+        for step in self._in_sequence(request, identity):
             with self._endpoint.expecting_an_answer(self._when, seconds):
                 more, problem = self._send(step, seconds)
             # After an error the remaining steps still go out, since only the last one frees the sequence's slot.
             responses, error = responses + more, error or problem
+        self._free_ids.append(identity)
         return Answered([each for each in responses if each.outputs], time.perf_counter() - started, error)
 
     def begin(self, step: bytes) -> Any:
         """Sends one step, as a whole sequence if the model has them, and returns the call without waiting."""
-        [encoded] = self._in_sequence([step])
+        [encoded] = self._in_sequence([step], self._take_an_id())
         if self._config.model_transaction_policy.decoupled:
             return self._stream(iter([encoded]), timeout=self._endpoint.seconds)
         return self._infer.future(encoded, timeout=self._endpoint.seconds)
@@ -133,10 +137,14 @@ class TensorCalls:
                 break
         return responses, None
 
-    def _in_sequence(self, request: Request) -> Request:
+    def _take_an_id(self) -> int:
+        with suppress(IndexError):
+            return self._free_ids.popleft()
+        return secrets.randbits(31) + 1
+
+    def _in_sequence(self, request: Request, identity: int) -> Request:
         if not self._config.HasField("sequence_batching"):
             return request
-        identity = secrets.randbits(31) + 1
         steps = []
         for place, step in enumerate(request):
             marks = service_pb2.ModelInferRequest()

@@ -89,11 +89,16 @@ def judge_load(run: LoadRun) -> tuple[Findings, list[BadReply], list[LoadStep]]:
         return findings, examples, [_measure(run.alone, len(examples))]
     baselines = usable_baselines(run.questions, run.alone)
     questions = {question.prompt: question for question in run.questions}
+    alone = {reply.prompt: reply for reply in run.alone.replies}
     levels = [(f"at {level.concurrency} at once", level) for level in run.steps]
     if run.afterwards:
         levels.append(("after the load", run.afterwards))
     flaws_by_level = [
-        [flaw for r in level.replies if (flaw := _flaw(r, when, questions[r.prompt], baselines))]
+        [
+            flaw
+            for r in level.replies
+            if (flaw := _cut(r, alone[r.prompt], when) or _flaw(r, when, questions[r.prompt], baselines))
+        ]
         for when, level in levels
     ]
     flaws = [flaw for found in flaws_by_level for flaw in found]
@@ -121,6 +126,18 @@ def _qualify(run: LoadRun, findings: Findings, measured: Sequence[LoadStep], kno
         findings.notes.append(f"The load generator, not the server, was the limit at {', '.join(limited)} at once.")
 
 
+def _cut(reply: Completion, alone: Completion, when: str) -> _Flaw | None:
+    """Finds a reply that the engine's own figures show to be cut, however its text reads."""
+    if reply.error or reply.ended is None or reply.ended_by_itself or not alone.finish_reason:
+        return None
+    has_fewer = reply.counted_tokens is not None and reply.counted_tokens < (alone.counted_tokens or 0)
+    if reply.finish_reason in ("length", alone.finish_reason) and not has_fewer:
+        return None
+    tokens = f"{reply.counted_tokens} of {alone.counted_tokens} tokens and " if has_fewer else ""
+    problem = f"is cut short, with {tokens}the finish reason {reply.finish_reason or 'missing'}"
+    return _Flaw(reply, when, CutShort, True, problem, (0, len(reply.text)))
+
+
 def _flaw(reply: Completion, when: str, question: Question, baselines: Mapping[str, str]) -> _Flaw | None:
     text, baseline = reply.text, baselines[reply.prompt]
     if reply.error:
@@ -130,11 +147,11 @@ def _flaw(reply: Completion, when: str, question: Question, baselines: Mapping[s
     others = [other for prompt, other in baselines.items() if prompt != reply.prompt and other != baseline]
     if found := degeneration(text, baseline, others):
         # Without a fixed length, drift may reach an end of text sooner.
-        hard = found.kind != "cut_short" or question.endless
+        hard = found.kind != "cut_short" or (question.endless and not reply.ended_by_itself)
         return _Flaw(reply, when, _KINDS[found.kind], hard, str(found), (found.start, found.end))
     if question.endless and baseline.startswith(text):
         problem = f"is cut short after {len(text)} of {len(baseline)} characters"
-        return _Flaw(reply, when, CutShort, True, problem, (0, len(text)))
+        return _Flaw(reply, when, CutShort, not reply.ended_by_itself, problem, (0, len(text)))
     if question.answer is not None:
         # A batch may change a late number, but not how a known answer begins.
         return None if question.is_right(text) else _wrong(reply, question, when, not question.starts_right(text))

@@ -10,7 +10,7 @@ import numpy as np
 FLOAT_TOLERANCE = 0.02
 LONGEST_SHORT_AXIS, TOLERANCE_OF_AN_INDEX = 16, 0.25
 _ROUNDING = 1e-5  # of the whole output's magnitude; an index is not held to less than this
-_MASKS_BELOW, _MASK_RATIO = -9000, 50
+_MASKS_BELOW, _MASK_RATIO, _LOWEST_HALF = -9000, 50, -65504
 
 Arrays = Sequence[Any]
 
@@ -61,6 +61,8 @@ class Yardstick:
         for place, (one, other) in enumerate(zip(before, after, strict=True)):
             if not np.array_equal(self._kinds(one), self._kinds(other)):
                 return Difference(math.inf, "has NaN, infinity or mask values in other places", place)
+            if self._masks_differ(one, other):
+                return Difference(math.inf, f"has other values below {_MASKS_BELOW}", place)
             errors.append(np.abs(self._plain(one) - self._plain(other)))
         largest = [float(error.max(initial=0)) for error in errors]
         place = int(np.argmax(largest))
@@ -70,6 +72,10 @@ class Yardstick:
             example = f"{after[place].flat[at]:.5g} for {before[place].flat[at]:.5g}"
             size = f"{share:.1%} of its largest value" if self._magnitude else "more than its zeros allow"
             return Difference(share, f"is off by {size}{self._allowed}: {example}", place)
+        for number, (one, error) in enumerate(zip(before, largest, strict=True)):
+            own = float(np.abs(self._plain(one)).max(initial=0))
+            if error > max(own * max(TOLERANCE_OF_AN_INDEX, self._tolerance), self._magnitude * self._tolerance / 2):
+                return Difference(share, f"is off by {error:.3g} in a sample whose largest value is {own:.3g}", number)
         for axis, magnitudes in self._by_index.items():
             allowed = np.maximum(magnitudes * max(TOLERANCE_OF_AN_INDEX, self._tolerance), self._magnitude * _ROUNDING)
             for place, error in enumerate(errors):
@@ -81,6 +87,12 @@ class Yardstick:
     @property
     def _allowed(self) -> str:
         return f" (the tolerance is {self._tolerance * 100:g}%)"
+
+    def _masks_differ(self, one: Any, other: Any) -> bool:
+        """Tells whether a mask has changed by more than rounding, or than the lowest value of another type."""
+        masked = self._kinds(one) == 3
+        before, after = (np.maximum(array[masked].astype(np.float64), _LOWEST_HALF) for array in (one, other))
+        return not np.allclose(after, before, rtol=self._tolerance, atol=0)
 
     def _plain(self, array: Any) -> Any:
         """Returns the values with zero in place of each that is no ordinary number."""

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tritoncheck.models.packages import installed_packages
+from tritoncheck.models.packages import with_packages
 from tritoncheck.models.private_copy import copy_repositories
 from tritoncheck.models.served import ON_LOOPBACK, Mpi, ServedModel, mounts_for
 from tritoncheck.models.source import Feature, Llm, ModelSource, ServerSite
@@ -17,7 +17,7 @@ from tritoncheck.settings.file import Settings
 from tritoncheck.support.errors import BadInput, CouldNotAsk, NotRun
 from tritoncheck.support.failures import NotReady
 from tritoncheck.support.flags import loads_only_named_models, values_of
-from tritoncheck.text.dialects import WithInputs, missing_inputs, recognise
+from tritoncheck.text.dialects import ASKS_HOW_IT_ENDED, WithInputs, missing_inputs, recognise
 from tritoncheck.text.route import Dialect, TextRoute
 
 NO_USAGE_REPORTS = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
@@ -69,10 +69,10 @@ class UsersRepository(ModelSource):
 
     def deploy(self, llms: Sequence[Llm], site: ServerSite) -> list[ServedModel]:
         mounts = [mount for model in self.models for mount in self._mounts(model, site)]
-        sources, env = self.settings.model_repository, {}
+        sources, env = self.settings.model_repository, dict[str, str]()
         if self.settings.server.packages and self.inventory.embedded:
-            packages = installed_packages(self.settings.server.packages, site.run)
-            mounts, env = [*mounts, packages], {"PYTHONPATH": str(packages)}
+            packages, env = with_packages(self.settings.server.packages, site.repository.with_name("python"), site.run)
+            mounts.append(packages)
         copy = copy_repositories(sources, site.repository.with_name("own"), site.can_overlay)
         # Only a server that loads all that it finds is stopped by a stray folder, as production's would be.
         at_start = any(is_stray(entry) for source in sources for entry in source.iterdir())
@@ -102,7 +102,7 @@ class UsersRepository(ModelSource):
                 f"[requests]: {model.name} is a text model, so tritoncheck fills in {min(taken)} itself. "
                 "Give its prompts as [[prompts]]."
             )
-        dialect = WithInputs(dialect, given)
+        dialect = WithInputs(dialect, {**{name: True for name in ASKS_HOW_IT_ENDED if name in declared}, **given})
         is_a_step = any(model.name in other.steps for other in self.models)
         if (missing := missing_inputs(config, dialect)) and is_a_step:
             return model  # it is asked through the model that uses it

@@ -31,6 +31,10 @@ def require_settings_to_fit(settings: Settings) -> None:
             dotted = [model for model in models if model.startswith(f"{name}.")]
             hint = f'Quote a name with a dot: [{table}."{dotted[0]}"].' if dotted else nearest(name, models)
             raise BadInput(f"[{table}.{name}]: {where} has no such model. {hint}")
+    for name in settings.tolerances.keys() & models.keys():
+        given, outputs = settings.tolerances[name], [output.name for output in models[name].config.output]
+        if outputs and isinstance(given, dict) and (unknown := given.keys() - outputs):
+            raise BadInput(f"[tolerances]: {name} has no output '{min(unknown)}'. {nearest(min(unknown), outputs)}")
     for name in settings.requests.keys() & models.keys():
         _require_samples_to_fit(models[name], settings)
 

@@ -1,4 +1,4 @@
-"""Records what a model answers to its first samples with nothing else going on, to hold later answers to that."""
+"""Records what a model answers to some of its samples with nothing else going on, to hold later answers to that."""
 
 import json
 from statistics import median
@@ -8,6 +8,7 @@ from tritoncheck.judges.outputs import Yardstick
 from tritoncheck.models.samples import Sample
 from tritoncheck.probing.probe import Probe
 from tritoncheck.support.errors import CouldNotAsk
+from tritoncheck.support.failures import Refused, WrongAnswer
 
 MOST_SAMPLES, MOST_BYTES = 16, 128 << 20
 
@@ -19,7 +20,8 @@ class Alone:
         self.requests: list[Request] = []
         self.answers: list[Answered] = []
         size = 0
-        for read in probe.samples[:MOST_SAMPLES]:
+        count = min(len(probe.samples), MOST_SAMPLES)
+        for read in (probe.samples[n * (len(probe.samples) - 1) // max(count - 1, 1)] for n in range(count)):
             self.samples.append(sample := read())
             self.requests.append(request := probe.encode(sample))
             self.answers.append(answered := probe.ask(request, sample.origin))
@@ -46,6 +48,18 @@ class Alone:
                 f"{self._probe}: when the same sample is sent again, {name} {problem}. If it is meant to vary, "
                 f'put {key} = {{ {output} = "ignore" }} under [tolerances] in tritoncheck.toml.'
             )
+
+    def ask_again(self, sent: int) -> float:
+        """Sends the next sample in turn, holds the reply to the first one, and returns how long it took."""
+        probe, number = self._probe, sent % len(self.requests)
+        answered, origin = probe.calls.ask(self.requests[number], probe.seconds), self.samples[number].origin
+        when = f"{probe}: after {sent:,} requests"
+        if answered.error:
+            raise Refused(f"{when}, {origin} got the error: {answered.error}")
+        for name, problem in self.differences(number, answered).items():
+            if name not in self.varying:
+                raise WrongAnswer(f"{when}, {name} of {origin} is not as before: it {problem}.")
+        return answered.seconds
 
     def differences(self, number: int, answered: Answered) -> dict[str, str]:
         """Says, by output, how an answer to that sample differs from the one that it got alone."""

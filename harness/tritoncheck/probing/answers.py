@@ -42,7 +42,9 @@ def judge_answers_of(probe: Probe, facts: ModelFacts, run_folder: Path) -> Findi
         try:
             answered = probe.ask(probe.encode(sample), sample.origin)
         except CouldNotAsk as refusal:
-            record.refusal = redaction.clear(first_line(str(refusal)))
+            record.refusal = redaction.clear(first_line(str(refusal))).removesuffix(
+                f". {questions.request_advice(probe.name)}"
+            )
             raise
         arrays = answered.arrays()
         problems = [*_undeclared(probe, sample, answered), *expectations.add(sample, arrays)]

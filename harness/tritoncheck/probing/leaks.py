@@ -8,7 +8,7 @@ from tritoncheck.probing.alone import Alone
 from tritoncheck.probing.holdings import Meter, own_gpu_bytes
 from tritoncheck.probing.probe import Probe
 from tritoncheck.record.model_facts import Holdings, ModelFacts
-from tritoncheck.support.failures import Leak, Refused
+from tritoncheck.support.failures import Leak
 
 # Memory that looks level is believed after one of these numbers of requests, once as many seconds have passed too.
 ENOUGH = ((1000, 0), (256, 1), (96, 3), (16, 20))
@@ -25,7 +25,7 @@ def judge_leaks(probe: Probe, facts: ModelFacts, soak_seconds: float | None) -> 
     enough = ENOUGH_ON_A_GPU if own_gpu_bytes(probe) else ENOUGH
     started = time.monotonic()
     while True:
-        readings.append(meter.read(_send_some(probe, alone, readings[-1].requests)))
+        readings.append(meter.read(_send_some(alone, readings[-1].requests)))
         _thin(readings)
         growths, seconds = growth_of(readings), time.monotonic() - started
         is_enough = any(readings[-1].requests >= count and seconds >= least for count, least in enough)
@@ -34,11 +34,10 @@ def judge_leaks(probe: Probe, facts: ModelFacts, soak_seconds: float | None) -> 
             return _findings(probe, growths, readings[-1].requests)
 
 
-def _send_some(probe: Probe, alone: Alone, sent: int) -> int:
+def _send_some(alone: Alone, sent: int) -> int:
     until = time.monotonic() + _SECONDS_A_READING
     for _ in range(_REQUESTS_A_READING):
-        if error := probe.calls.ask(alone.requests[sent % len(alone.requests)], probe.seconds).error:
-            raise Refused(f"{probe}: after {sent:,} requests, one that it had answered before got the error: {error}")
+        alone.ask_again(sent)
         sent += 1
         if time.monotonic() > until:
             break

@@ -34,11 +34,13 @@ def judge_in_turns(candidate: Probe, production: Probe, beside: str | None, fact
     alone, limit = Alone(candidate), candidate.settings.signoff.limits.latency_percent
     turn = max(1, min(_MOST_IN_A_TURN, round(_SECONDS_A_TURN / alone.seconds)))
 
+    with blameless():
+        sides = {candidate: alone, production: Alone(production)}
+
     def seconds_on(probe: Probe, numbers: range) -> float:
         with blameless() if probe is production else nullcontext():
-            return mean(_seconds(probe, alone, number) for number in numbers)
+            return mean(map(sides[probe].ask_again, numbers))
 
-    seconds_on(production, range(2 * len(alone.requests)))  # as much warming up as the candidate has had
     pairs: list[tuple[float, float]] = []
     order, started = random.Random(0), time.monotonic()
     while True:
@@ -55,7 +57,7 @@ def judge_in_turns(candidate: Probe, production: Probe, beside: str | None, fact
 def median_seconds(probe: Probe) -> float:
     alone, started, times = Alone(probe), time.monotonic(), list[float]()
     while len(times) % len(alone.requests) or time.monotonic() - started < _SECONDS_APART:
-        times.append(_seconds(probe, alone, len(times)))
+        times.append(alone.ask_again(len(times)))
     return median(times)
 
 
@@ -63,11 +65,6 @@ def judge_apart(candidate: Probe, before: list[float], first: float, beside: str
     """Times the candidate once more, for two servers that do not fit on the GPU together."""
     facts.pairing = pairing_apart(before, [first, median_seconds(candidate)], beside)
     return _findings(candidate, facts.pairing)
-
-
-def _seconds(probe: Probe, alone: Alone, number: int) -> float:
-    place = number % len(alone.requests)
-    return probe.ask(alone.requests[place], alone.samples[place].origin).seconds
 
 
 def _findings(candidate: Probe, pairing: Pairing) -> Findings:

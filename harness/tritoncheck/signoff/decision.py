@@ -131,7 +131,7 @@ def _set_aside_inherited(standing: Standing, candidate: TargetResults, baseline:
         )
         if seen.result.symptom and (shares_its_growth(seen, there) or (is_upstreams and has_the_same_symptom)):
             standing.inherited.append(seen)
-        elif seen.key.repository and seen.check.case != "model_leaks" and any(other.failed for other in there):
+        elif seen.key.repository and _is_broken_there_too(seen, there, baseline):
             standing.broken_on_both.append(seen)
         else:
             standing.failed.append(seen)
@@ -142,6 +142,16 @@ def _set_aside_inherited(standing: Standing, candidate: TargetResults, baseline:
         ):
             standing.open.remove(key)
             standing.inherited += found
+
+
+def _is_broken_there_too(seen: SourcedResult, there: list[SourcedResult], baseline: TargetResults) -> bool:
+    if seen.result.symptom and (seen.check.case == "model_leaks" or not there):
+        return False  # it leaks faster than production does, or is slower
+    if not there:  # the check that times it runs only on the candidate
+        on_its_repository = (other for found in baseline.observations.values() for other in found)
+        there = [o for o in on_its_repository if (o.repository, o.check.model) == (seen.repository, seen.check.model)]
+        return bool(there) and all(other.failed for other in there)
+    return any(other.failed for other in there)
 
 
 def _broken_on_both(standing: Standing) -> Iterator[Gap]:

@@ -16,7 +16,7 @@ from tritoncheck.support.wording import counted, first_line, size
 
 LEAST_MEMORY_GROWTH = 64 << 20
 _ON_A_GPU = 32 << 20  # less than any context, and more than what a model that is on the CPU moves
-_ANSWERS, _LEAKS, _UNDER_LOAD = "model_answers", "model_leaks", "model_under_load"
+_ANSWERS, _LEAKS, _UNDER_LOAD, _SURVIVES = "model_answers", "model_leaks", "model_under_load", "model_survives"
 _GRAVEST_FIRST = ("blocks", "open", "fine")
 
 Results = Sequence[SourcedResult]
@@ -42,6 +42,8 @@ def model_rows(candidate: TargetResults, baseline: TargetResults | None, require
             is_new = bool(served) and (name, version) not in served
             _compare_answers(row, own, there, is_new=is_new)
             _compare_memory(row, own, there, required)
+        for aspect in (_own_verdict(own, case, "") for case in (_UNDER_LOAD, _SURVIVES)):
+            row.answers = aspect if aspect.state == "see_checks" and row.answers.state == "fine" else row.answers
         rows.append(row)
     return rows
 

@@ -102,7 +102,7 @@ def sections(answer: SignOff) -> list[tuple[str, list[Item]]]:
         for entry in answer.waived
     ]
     titled = {
-        _NEW: [_failure(failure) for failure in failures.get(False, [])],
+        _NEW: [_failure(*alike) for alike in grouped(failures.get(False, []), _cause).values()],
         _KNOWN: [_failure(failure) for failure in failures.get(True, [])],
         _WORSE: [
             Item(f"{row}: {aspect.text}.")
@@ -138,8 +138,14 @@ def _listed(checks: list[str]) -> str:
     return f"{len(checks)} checks of: {', '.join(grouped(checks, lambda check: check.partition('.')[0]))}"
 
 
-def _failure(failure: Failure) -> Item:
+def _cause(failure: Failure) -> str:
+    """Returns a key that is equal for failures with one cause, such as a server that did not start."""
+    return failure.message if failure.cause and not failure.waivable else f"{failure.check} {failure.message}"
+
+
+def _failure(failure: Failure, *alike: Failure) -> Item:
     details = [
+        f"Likewise: {_listed([other.check for other in alike])}" if alike else None,
         failure.cause and f"Root cause: {failure.cause}",
         f"In {failure.run}; {failure.status}.",
         None if failure.waivable else "This is not the case's own symptom alone, so no waiver can cover it.",

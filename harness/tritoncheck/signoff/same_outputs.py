@@ -35,11 +35,7 @@ def compare_outputs(before: Answers, there: Path, after: Answers, here: Path) ->
         ), None
     if difference.problem:
         return Aspect(state="blocks", text=f"beside production's, {name} {difference.problem}"), excerpt
-    within = (
-        f"the same, to within {max(difference.share * 100, 0.001):.2g}%"
-        if difference.share
-        else "the same, bit for bit"
-    )
+    within = f"the same, to within {max(difference.share * 100, 0.001):.2g}%" if difference.share else "the same"
     return Aspect(state="fine", text=within + but), excerpt
 
 

@@ -11,6 +11,8 @@ from tritoncheck.support.versions import in_range
 from tritoncheck.text.route import Dialect
 
 SPECIAL_TOKENS = re.compile(r"(\s*<[^<>\s]+>)*")
+# Inputs with which an engine reports how a reply ended, since text alone cannot tell a cut from an early end.
+ASKS_HOW_IT_ENDED = ("return_finish_reason", "return_num_output_tokens")
 
 # What the ensemble, the BLS model and the LLM API call each option, in any release.
 TENSOR_NAMES = {

@@ -85,7 +85,7 @@ class LlmClient:
 
     def put_together(self, prompt: str, replies: Sequence[Reply]) -> Completion:
         completion = Completion(prompt, error=next((reply.error for reply in replies if not reply.ok), None))
-        self.model.read_into(completion, (reply.outputs for reply in replies))
+        self.model.read_into(completion, [reply.outputs for reply in replies])
         self.keep(replace(completion, chunks=completion.chunks[:100]))
         return completion
 

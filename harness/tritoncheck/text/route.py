@@ -1,6 +1,6 @@
 """Describes how to ask one model for text and read its answer. Single requests and the load both use this."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -48,9 +48,22 @@ class TextRoute:
     def http_path(self, *, streamed: bool) -> str:
         return f"{model_path(self.triton_model)}/{'generate_stream' if streamed else 'generate'}"
 
-    def read_into(self, completion: Completion, outputs: Iterable[Mapping[str, Any]]) -> None:
+    def read_into(self, completion: Completion, outputs: Sequence[Mapping[str, Any]]) -> None:
         """Puts the text together from the outputs of each response, whichever protocol brought them."""
-        values = (each["text_output"] for each in outputs if each.get("text_output", []) != [])
-        pieces = (value[0] if isinstance(value, list) else value for value in values)
-        completion.chunks = [p.decode(errors="replace") if isinstance(p, bytes) else str(p) for p in pieces]
+        completion.chunks = [_as_text(piece) for piece in _values_of("text_output", outputs)]
+        reasons = [
+            reason for reason in map(_as_text, _values_of("finish_reason", outputs)) if reason not in ("", "None")
+        ]
+        counts = _values_of("num_output_tokens", outputs)
+        completion.finish_reason = reasons[-1] if reasons else None
+        completion.counted_tokens = sum(counts) if counts else None
         completion.text = self.dialect.text(completion.prompt, completion.chunks)
+
+
+def _values_of(name: str, outputs: Sequence[Mapping[str, Any]]) -> list[Any]:
+    values = (each[name] for each in outputs if each.get(name, []) != [])
+    return [value[0] if isinstance(value, list) else value for value in values]
+
+
+def _as_text(value: Any) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
