@@ -122,6 +122,8 @@ def test_each_served_version_has_its_own_result(project):
 
 def test_rows_that_a_model_batches_by_itself_may_not_be_swapped(project):
     write_model(project, "failed", "return x[::-1].copy()", f"{FLOATS} max_batch_size: 4")
+    any_length = f"{FLOATS.replace('dims: 4', 'dims: -1')} {BATCHES}"
+    write_model(project, "failed_in_a_batch", "time.sleep(0.003)\nreturn x", any_length, after="answers.reverse()")
     write_model(project, "passed_takes_one_row", "return x[:1]", f"{FLOATS} max_batch_size: 4")
     write_model(
         project,
@@ -130,7 +132,7 @@ def test_rows_that_a_model_batches_by_itself_may_not_be_swapped(project):
         f"{FLOATS} max_batch_size: 2 dynamic_batching {{ default_queue_policy {{ max_queue_size: 2 }} }}",
     )
     verdicts = verdicts_by_model(project.run(*OWN, "-k", "model_under_load"), "model_under_load")
-    assert len(verdicts) == 3 and verdicts == named(verdicts)
+    assert len(verdicts) == 4 and verdicts == named(verdicts)
 
 
 def test_a_cache_that_fills_is_no_leak_and_a_large_leak_is_stopped_early(project):

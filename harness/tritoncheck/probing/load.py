@@ -27,6 +27,7 @@ def judge_under_load(probe: Probe, facts: ModelFacts, steps: list[LoadStep]) -> 
     alone, findings = Alone(probe), Findings()
     alone.require_steady()
     at_once = _senders(probe)
+    order = _in_runs_of_one_shape(alone, at_once)
     numbers, started = itertools.count(), time.perf_counter()
     seconds = probe.seconds + 2 * at_once * alone.seconds  # a request may wait for all the others
 
@@ -36,7 +37,7 @@ def judge_under_load(probe: Probe, facts: ModelFacts, steps: list[LoadStep]) -> 
         for done in range(MOST_ROUNDS):
             if done >= FEWEST_ROUNDS and time.perf_counter() - started > SECONDS:
                 break
-            number = next(numbers) % len(alone.requests)
+            number = order[next(numbers) % len(order)]
             answered = probe.calls.ask(alone.requests[number], seconds)
             if not _SHED.search(answered.error or ""):
                 served.append((answered.seconds, _problem(probe, alone, number, answered, f"at {at_once} at once")))
@@ -69,6 +70,22 @@ def _senders(probe: Probe) -> int:
     return min(max(2 * max(probe.config.max_batch_size, 1) * instances, FEWEST_AT_ONCE), MOST_AT_ONCE)
 
 
+def _by_shape(alone: Alone) -> list[list[int]]:
+    """Returns the numbers of the samples in groups that Triton can batch together, largest first."""
+    inputs = [sample.steps[0] for sample in alone.samples]
+    groups = grouped(range(len(inputs)), lambda number: tuple((t.name, t.array.shape) for t in inputs[number]))
+    return sorted(groups.values(), key=len, reverse=True)
+
+
+def _in_runs_of_one_shape(alone: Alone, length: int) -> list[int]:
+    """Orders the samples so that batches fill, since Triton ends a batch at the first request of another shape."""
+    runs = (
+        itertools.islice(itertools.cycle(group), max(length, len(group)) if group[1:] else 1)
+        for group in _by_shape(alone)
+    )
+    return [number for run in runs for number in run]
+
+
 def _problem(probe: Probe, alone: Alone, number: int, answered: Answered, when: str) -> AssertionError | None:
     origin = alone.samples[number].origin
     if answered.error:
@@ -93,9 +110,8 @@ def _in_one_batch(probe: Probe, alone: Alone) -> list[AssertionError]:
     if config.max_batch_size < 2 or config.HasField("sequence_batching") or config.model_transaction_policy.decoupled:
         return []
     inputs = [sample.steps[0] for sample in alone.samples]
-    single_rows = [number for number, step in enumerate(inputs) if all(len(tensor.array) == 1 for tensor in step)]
-    alike = grouped(single_rows, lambda number: tuple((t.name, t.array.shape) for t in inputs[number]))
-    numbers = max(alike.values(), key=len, default=[])[: config.max_batch_size]
+    single_rows = (group for group in _by_shape(alone) if all(len(tensor.array) == 1 for tensor in inputs[group[0]]))
+    numbers = next(single_rows, [])[: config.max_batch_size]
     if len(numbers) < 2:
         return []
     columns = zip(*(inputs[number] for number in numbers), strict=True)
