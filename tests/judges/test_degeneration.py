@@ -6,7 +6,7 @@ import pytest
 from hypothesis import assume, given, settings, strategies as st
 
 from tritoncheck.judges.degeneration import degeneration
-from tritoncheck.judges.repeats import runs, shared_stretches
+from tritoncheck.judges.string_search import runs, shared_stretches
 
 FERRY = "The ferry leaves the north pier at seven, calls at both islands, and is usually back before the market opens."
 OVEN = "Warm the oven first, because dough that waits on the counter spreads out and never gets its height back."

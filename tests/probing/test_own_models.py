@@ -245,3 +245,14 @@ def test_an_embedded_release_gets_the_packages_that_are_named(project, runtime):
     project.write("requirements.txt", "six")
     project.write("tritoncheck.toml", '[server]\npackages = "requirements.txt"')
     assert project.run(*OWN, "-k", "model_answers", *RUNTIMES[runtime]).only["verdict"] == "passed"
+
+
+def test_memory_that_loading_has_freed_does_not_hide_a_leak(project):
+    body = """
+    if not state:  # 80 MiB that stay with the process, since something that is still in use lies above them
+        state["above"] = [os.urandom(65536) for _ in range(1280)][-1]
+    kept.append(os.urandom(65536))
+    return x
+    """
+    write_model(project, "m", body)
+    assert project.run(*OWN, "-k", "model_leaks").only["verdict"] == "failed"

@@ -8,7 +8,7 @@ from functools import cache
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
-from tritoncheck.judges.repeats import Repetition, common_prefix, runs, shared_stretches
+from tritoncheck.judges.string_search import Repetition, common_prefix, runs, shared_stretches
 from tritoncheck.support.wording import quoted
 
 RULER_LENGTH = 120  # Table rules, underlines and indentation stay below this many characters.

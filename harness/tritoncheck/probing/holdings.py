@@ -1,11 +1,14 @@
 """Measures the memory and the files that a server and its models hold."""
 
+import re
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
 from tritoncheck.probing.probe import Probe
 from tritoncheck.record.model_facts import Holdings
+from tritoncheck.runtimes.base import Process
 from tritoncheck.support.errors import NotRun
 
 
@@ -35,14 +38,39 @@ class Meter:
         return holdings
 
 
+class TouchMeter:
+    """Reads how much memory the model's processes have touched since it was made.
+
+    A leak first fills the memory that loading has freed, so the process does not grow for hundreds of requests. But
+    it touches new pages from the start, which a healthy model stops doing.
+    """
+
+    def __init__(self, probe: Probe) -> None:
+        self._folders = []
+        for folder in (Path(f"/proc/{process.pid}") for process in _own_processes(probe)):
+            with suppress(OSError):  # it is another user's, or the kernel does not keep track
+                (folder / "clear_refs").write_text("1")
+                self._folders.append(folder)
+
+    def read(self, requests: int) -> Holdings:
+        kibibytes = 0
+        for folder in self._folders:
+            with suppress(OSError):
+                kibibytes += sum(map(int, re.findall(r"Referenced:\s+(\d+)", (folder / "smaps_rollup").read_text())))
+        return Holdings(requests=requests, host_bytes=kibibytes << 10, shared_bytes=0)
+
+
 def own_host_bytes(probe: Probe) -> int | None:
-    """Returns the private memory of the model's own processes, or of the server's if it runs inside that."""
-    tree = probe.deployment.require_process().tree()
-    steps = [step.model_name for step in probe.config.ensemble_scheduling.step]
     with suppress(psutil.NoSuchProcess):
-        sizes = [psutil.Process(each.pid).memory_info() for each in tree.stubs([probe.name, *steps]) or tree.ranks]
+        sizes = [psutil.Process(process.pid).memory_info() for process in _own_processes(probe)]
         return sum(memory.rss - memory.shared for memory in sizes) or None
     return None
+
+
+def _own_processes(probe: Probe) -> list[Process]:
+    """Returns the processes of the model and its steps, or the server's if it runs inside that."""
+    tree = probe.deployment.require_process().tree()
+    return tree.stubs([probe.name, *(step.model_name for step in probe.config.ensemble_scheduling.step)]) or tree.ranks
 
 
 def own_gpu_bytes(probe: Probe) -> int | None:

@@ -5,7 +5,7 @@ import time
 from tritoncheck.judges.findings import Findings
 from tritoncheck.judges.leaks import HOST_MEMORY, RESOURCES, SUSTAINED_REQUESTS, Growth, growth_of
 from tritoncheck.probing.alone import Alone
-from tritoncheck.probing.holdings import Meter, own_gpu_bytes
+from tritoncheck.probing.holdings import Meter, TouchMeter, own_gpu_bytes
 from tritoncheck.probing.probe import Probe
 from tritoncheck.record.model_facts import Holdings, ModelFacts
 from tritoncheck.support.failures import Leak
@@ -21,17 +21,21 @@ _MOST_READINGS = 400
 
 def judge_leaks(probe: Probe, facts: ModelFacts, soak_seconds: float | None) -> Findings:
     alone, meter = Alone(probe), Meter(probe)  # which also warms the model up
-    readings = facts.holdings = [meter.read(0)]
     enough = ENOUGH_ON_A_GPU if own_gpu_bytes(probe) else ENOUGH
-    started = time.monotonic()
+    touch_meter = TouchMeter(probe)
+    readings, touched = [meter.read(0)], [touch_meter.read(0)]
+    facts.holdings, started = readings, time.monotonic()
     while True:
-        readings.append(meter.read(_send_some(alone, readings[-1].requests)))
-        _thin(readings)
+        sent = _send_some(alone, readings[-1].requests)
+        _add(readings, meter.read(sent))
+        _add(touched, touch_meter.read(sent))
         growths, seconds = growth_of(readings), time.monotonic() - started
-        is_enough = any(readings[-1].requests >= count and seconds >= least for count, least in enough)
+        if growths[0].state == "level" and (touching := growth_of(touched)[0]).state == "undecided":
+            growths[0] = touching  # only a suspicion, which the memory that is held will bear out or not
+        is_enough = any(sent >= count and seconds >= least for count, least in enough)
         is_settled = is_enough and not soak_seconds and all(each.state != "undecided" for each in growths)
         if is_settled or any(each.state == "leak" for each in growths) or seconds > (soak_seconds or MOST_SECONDS):
-            return _findings(probe, growths, readings[-1].requests)
+            return _findings(probe, growths, sent)
 
 
 def _send_some(alone: Alone, sent: int) -> int:
@@ -44,8 +48,9 @@ def _send_some(alone: Alone, sent: int) -> int:
     return sent
 
 
-def _thin(readings: list[Holdings]) -> None:
-    """Drops the reading that is closest to its neighbours, so that a soak's memory stays flat."""
+def _add(readings: list[Holdings], reading: Holdings) -> None:
+    """Adds a reading. Past a bound it drops the one closest to its neighbours, so that a soak's memory stays flat."""
+    readings.append(reading)
     if len(readings) > _MOST_READINGS:
         older = range(1, len(readings) * 3 // 4)
         del readings[min(older, key=lambda place: readings[place + 1].requests - readings[place - 1].requests)]
