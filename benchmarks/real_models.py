@@ -11,7 +11,7 @@ from tritoncheck.models.config import write_config
 from tritoncheck.support import cache
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
-PACKAGES = "onnxruntime==1.19.2\ntokenizers\n"
+PACKAGES = "onnxruntime==1.19.2\ntokenizers==0.20.3\n"
 _IDS, _EMBEDDING = ("TYPE_INT64", [-1]), ("TYPE_FP32", [384])
 _TENSORS = {
     "minilm": (_IDS, _EMBEDDING),
