@@ -40,7 +40,11 @@ def from_a_wheel(tmp_path_factory):
 
 def test_a_wheel_selects_and_runs_cases_outside_the_checkout(project, from_a_wheel):
     everything = {path.stem.removeprefix("test_") for path in (CHECKOUT / "cases").rglob("test_*.py")}
-    assert selected(project, "case", program=from_a_wheel) == everything
+    for_a_repository = {path.stem.removeprefix("test_") for path in CHECKOUT.glob("cases/own_models/test_*.py")}
+    assert selected(project, "case", program=from_a_wheel) == everything - for_a_repository
+    project.model("m")
+    ran = project.run("--model-repository", "models", program=from_a_wheel)
+    assert for_a_repository <= {result["case"] for result in ran.results if result["verdict"] == "passed"}
     assert selected(project, "mig", program=from_a_wheel) == {"mig_load"}
     assert selected(project, "7786", program=from_a_wheel) == {"gpu_selection"}
     ran = project.run("-k", "mig", program=from_a_wheel, report=None)
