@@ -22,9 +22,9 @@ DECLARED = "from tritoncheck import case\npytestmark = case(reports=[])\n"
 
 def test_a_case_is_found_however_it_is_spelt_and_from_any_folder_of_the_project(project):
     project.write("tritoncheck.toml", "")
-    project.write("shared/test_renamed.py", RENAMED)
+    project.write("common/test_renamed.py", RENAMED)
     (project.folder / "cases").mkdir()
-    (project.folder / "cases/linked").symlink_to("../shared")
+    (project.folder / "cases/linked").symlink_to("../common")
     project.folder = project.write("below/empty", "").parent
     assert "renamed" in project.command("list").output
     assert project.run("-k", "renamed").only["verdict"] == "failed"

@@ -256,3 +256,8 @@ def test_memory_that_loading_has_freed_does_not_hide_a_leak(project):
     """
     write_model(project, "m", body)
     assert project.run(*OWN, "-k", "model_leaks").only["verdict"] == "failed"
+
+
+def test_a_soak_too_short_to_show_anything_is_no_pass(project):
+    write_model(project, "m", "time.sleep(0.05)\nkept.append(os.urandom(65536))\nreturn x")
+    assert project.run(*OWN, "-k", "model_leaks", "--soak", "0.1s").only["verdict"] == "not_run"

@@ -1,6 +1,7 @@
 """Sends a model one request after another, for as long as it takes to tell whether the server leaks."""
 
 import time
+from dataclasses import replace
 
 from tritoncheck.judges.findings import Findings
 from tritoncheck.judges.leaks import HOST_MEMORY, RESOURCES, SUSTAINED_REQUESTS, Growth, growth_of
@@ -30,11 +31,13 @@ def judge_leaks(probe: Probe, facts: ModelFacts, soak_seconds: float | None) -> 
         _add(readings, meter.read(sent))
         _add(touched, touch_meter.read(sent))
         growths, seconds = growth_of(readings), time.monotonic() - started
-        if growths[0].state == "level" and (touching := growth_of(touched)[0]).state == "undecided":
-            growths[0] = touching  # only a suspicion, which the memory that is held will bear out or not
+        if growths[0].state == "level" and (touching := growth_of(touched)[0]).state in ("undecided", "leak"):
+            # This is only a suspicion, which the memory that is held will bear out or not.
+            growths[0] = replace(touching, state="undecided")
         is_enough = any(sent >= count and seconds >= least for count, least in enough)
         is_settled = is_enough and not soak_seconds and all(each.state != "undecided" for each in growths)
-        if is_settled or any(each.state == "leak" for each in growths) or seconds > (soak_seconds or MOST_SECONDS):
+        is_spent = is_enough and seconds > (soak_seconds or MOST_SECONDS)  # too few requests could show nothing
+        if is_settled or is_spent or any(each.state == "leak" for each in growths):
             return _findings(probe, growths, sent)
 
 
