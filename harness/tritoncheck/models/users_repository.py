@@ -77,8 +77,9 @@ class UsersRepository(ModelSource):
     def deploy(self, llms: Sequence[Llm], site: ServerSite) -> list[ServedModel]:
         mounts = [mount for model in self.models for mount in self._mounts(model, site)]
         sources, env = self.settings.model_repository, dict[str, str]()
-        if self.settings.server.packages and self.inventory.embedded:
-            packages, env = with_packages(self.settings.server.packages, site.repository.with_name("python"), site.run)
+        if (requirements := self.settings.server.packages) and self.inventory.embedded:
+            venv = site.repository.with_name("python")
+            packages, env = with_packages(requirements, self.settings.server.folder, venv, site.run)
             mounts.append(packages)
         copy = copy_repositories(sources, site.repository.with_name("own"), site.can_overlay)
         # Only a server that loads all that it finds is stopped by a stray folder, as production's would be.

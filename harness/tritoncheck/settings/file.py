@@ -14,6 +14,7 @@ from pydantic import (
     NonNegativeInt,
     PlainValidator,
     PositiveInt,
+    PrivateAttr,
     StrictBool,
     ValidationError,
     ValidationInfo,
@@ -95,6 +96,15 @@ class ServerSettings(Section):
     models: Annotated[list[Annotated[str, Field(pattern=r"^[^/]+$")]], OneOrMany, Field(min_length=1)] = []
     made_up_inputs: StrictBool = False
     max_concurrency: Annotated[int, Field(strict=True, gt=0, le=4096)] | None = None
+    _folder: Path = PrivateAttr(default_factory=Path.cwd)
+
+    def model_post_init(self, folder: Path | None, /) -> None:
+        self._folder = folder or self._folder
+
+    @property
+    def folder(self) -> Path:
+        """The folder of the file that these came from. A relative path in a flag or a requirement starts there."""
+        return self._folder
 
 
 class Timeouts(Section):

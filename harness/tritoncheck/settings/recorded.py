@@ -9,6 +9,7 @@ from tritoncheck.settings.file import Settings
 from tritoncheck.support import redaction
 from tritoncheck.support.digests import file_digest, slow_hash
 from tritoncheck.support.folders import sample_files
+from tritoncheck.support.requirements_files import requirements_digest
 
 
 def setup_of(settings: Settings) -> ServerSetup:
@@ -24,13 +25,16 @@ def setup_of(settings: Settings) -> ServerSetup:
         ranks=server.ranks,
         requests_hash=slow_hash("requests", requests) if requests else None,
         tolerances=json.dumps(settings.tolerances, sort_keys=True) if settings.tolerances else None,
-        packages_hash=_contents(server.packages) if server.packages else None,
+        packages_hash=_short([requirements_digest(server.packages, server.folder)]) if server.packages else None,
         prompts_hash=slow_hash("prompts", prompts) if prompts else None,
     )
 
 
 def _contents(path: Path) -> str:
-    digests = [file_digest(file) if file.is_file() else "missing" for file in sample_files(path)]
+    return _short([file_digest(file) if file.is_file() else "missing" for file in sample_files(path)])
+
+
+def _short(digests: list[str]) -> str:
     return hashlib.sha256(" ".join(digests).encode()).hexdigest()[:24]
 
 
