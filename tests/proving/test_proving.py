@@ -9,7 +9,7 @@ from hypothesis import given, settings, strategies as st
 from tritoncheck.authoring import catalog
 from tritoncheck.cli import main
 from tritoncheck.fixtures.reference_engine.faults import FAULTS
-from tritoncheck.proving.bisection import changes
+from tritoncheck.proving.bisection import changes, changes_from_first_good
 from tritoncheck.proving.claims import claims_of
 from tritoncheck.proving.reference_repository import MODEL_FAULTS
 from tritoncheck.targets.releases import RELEASES
@@ -160,3 +160,18 @@ def test_bisection_needs_six_runs_for_thirteen_releases(fixed):
     tried = []
     assert changes(13, lambda place: tried.append(place) or place < fixed) == [(fixed - 1, fixed)]
     assert len(tried) <= 6
+
+
+def test_answers_are_held_to_the_oldest_release_that_gives_any():
+    answers, right = [None, None, "right", "right", "zeros", "zeros"], []
+
+    def is_bad(place):
+        right.extend(filter(None, [answers[place]]))
+        return answers[place] is None or answers[place] != right[0]
+
+    assert changes_from_first_good(len(answers), is_bad) == [(1, 2), (3, 4)]
+
+
+def test_bisect_refuses_releases_that_are_newest_first(project):
+    ran = command(project, "bisect", "float_parameter", "--triton=2.51", "--triton=2.39")
+    assert ran.code == 2 and "2.51 is newer than 2.39" in ran.output

@@ -18,6 +18,8 @@ from tritoncheck.support.wording import counted
 from tritoncheck.targets.releases import NEWEST
 
 _CONCERNS, _MAY_CONCERN, _UNMARKED = _MARKS = ("*", "?", " ")
+# A title states the right behaviour, which is the opposite of the bug.
+_BEFORE_A_TITLE = {"brings": "No longer holds", "fixes": "Now holds", "keeps": "Still does not hold"}
 
 
 class BugList:
@@ -49,9 +51,12 @@ class BugList:
         for change, bugs in by_change.items():
             if bugs:
                 click.secho(f"\n{change.capitalize()}" if self._old else "", bold=True)
+            lead = _BEFORE_A_TITLE[change] if self._old else "Does not hold"
             for bug in bugs:
                 title = bug.checks[0].title if _name(bug) != bug.case.name else bug.case.title
-                show_row(f"{self._mark(bug)} {_name(bug):<{width}}", bug.case, title, list(self._facts(bug)))
+                show_row(
+                    f"{self._mark(bug)} {_name(bug):<{width}}", bug.case, f"{lead}: {title}", list(self._facts(bug))
+                )
                 if checks:
                     show_details(bug.case, self._races)
         for paragraph in filter(None, [list(self._legend()), list(self._limits())]):

@@ -32,7 +32,7 @@ def show_cases(cases: Sequence[DeclaredCase], races: Sequence[DeclaredCase], *, 
             ranges = dict.fromkeys(str(check.affects) for check in case.checks if check.affects.ranges)
             facts = [f"needs {' or '.join(needs)}"] if needs else []
             facts += [f"affects {' or '.join(ranges)}"] if ranges else []
-            show_row(f"  {case.name:<{width}}", case, case.title, facts)
+            show_row(f"  {case.name:<{width}}", case, f"Must hold: {case.title}", facts)
             if checks:
                 show_details(case, races)
         click.echo()

@@ -31,6 +31,17 @@ def changes(count: int, observe: Callable[[int], bool | None]) -> list[tuple[int
     return [] if other is None else [narrow(first, other), narrow(other, last)]
 
 
+def changes_from_first_good(count: int, is_bad: Callable[[int], bool | None]) -> list[tuple[int, int]]:
+    """Is like `changes`, where each place is judged against the first good one, which is therefore found first."""
+    seen = cache(is_bad)
+    start = next((place for place in range(count) if seen(place) is False), None)
+    if start is None:
+        return []
+    recovery = [(place, start) for place in range(start) if seen(place)][-1:]
+    later = changes(count - start, lambda offset: seen(start + offset))
+    return recovery + [(start + low, start + high) for low, high in later]
+
+
 def _ever_finer(low: int, high: int) -> Iterator[int]:
     spans = deque([(low, high)])
     while spans:

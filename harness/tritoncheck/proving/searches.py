@@ -1,5 +1,6 @@
 """Defines what `bisect` can look for. Each search says of a release that it is bad, good, or (None) neither."""
 
+from tritoncheck.proving import bisection
 from tritoncheck.proving.trials import Shown, Trials, cases_named, describe, shown_by_all
 from tritoncheck.record.reading import RecordedRun
 from tritoncheck.record.schema import Verdict
@@ -13,6 +14,8 @@ from tritoncheck.support.wording import nearest
 
 class CaseSearch:
     """Looks for a case's symptom."""
+
+    find_changes = staticmethod(bisection.changes)
 
     def __init__(self, name: str, settings: Settings) -> None:
         case_name, _, only = name.partition(".")
@@ -37,9 +40,10 @@ class CaseSearch:
 
 
 class ModelSearch:
-    """Looks for a model that fails, or that answers otherwise than on the first release on which all pass."""
+    """Looks for a model that fails, or that answers otherwise than on the oldest release on which all pass."""
 
     name, is_a_race = "The repository", False
+    find_changes = staticmethod(bisection.changes_from_first_good)
 
     def __init__(self, settings: Settings) -> None:
         if not settings.model_repository:
@@ -60,5 +64,7 @@ class ModelSearch:
             return None, f" ({'it ran on simulated GPUs' if unsure[0].simulated else describe(unsure[0])})"
         if unknown := [row for row in rows if row.answers.state != "fine"]:
             return None, f" ({unknown[0]}: {unknown[0].answers.text})"
-        self._first = self._first or recorded
-        return False, ""
+        if self._first:
+            return False, ""
+        self._first = recorded
+        return False, " (the oldest on which every model answers, so its answers are taken to be right)"
