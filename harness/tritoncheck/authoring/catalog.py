@@ -21,7 +21,7 @@ from tritoncheck.settings.file import Settings, project_folder
 from tritoncheck.support.errors import BadInput
 from tritoncheck.support.folders import walk
 
-PACKAGED = Path(cases.__file__).parent.resolve()
+PACKAGED = Path(cases.__file__).resolve().parent  # an installer may have made each file a link
 _NEVER_CASES = (".git", ".venv", ".ipynb_checkpoints")
 
 

@@ -21,7 +21,7 @@ from tritoncheck.authoring import observations
 from tritoncheck.authoring.cannot_fail import mistake_in_assert
 
 _HARNESS = Path(__file__).resolve().parents[1]
-_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
+_FOLDERS_OF_PACKAGES = {"site-packages", "dist-packages"}
 _case_folders: set[Path] = set()  # they are the user's code even inside an installed package
 
 Tracer = Callable[[FrameType, str, Any], Any]
@@ -47,13 +47,12 @@ def is_users_code(filename: str) -> bool:
     path = Path(filename).resolve()
     if path.parent in _case_folders:
         return True
-    return path.is_file() and not (is_standard_library(filename) or _is_installed(path) or _HARNESS in path.parents)
+    return path.is_file() and not (is_standard_library(filename) or _is_installed(filename) or _HARNESS in path.parents)
 
 
 @cache
 def is_standard_library(filename: str) -> bool:
-    path = Path(filename).resolve()
-    return _STANDARD_LIBRARY in path.parents and not _is_installed(path)
+    return _is_inside(filename, sysconfig.get_path("stdlib")) and not _is_installed(filename)
 
 
 @contextmanager
@@ -123,8 +122,18 @@ def _is_a_librarys_assertion(frame: FrameType) -> bool:
     return called_by_the_user and not is_users_code(frame.f_code.co_filename) and _HARNESS not in path.parents
 
 
-def _is_installed(path: Path) -> bool:
-    return not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+def _is_installed(filename: str) -> bool:
+    by_name = any(_FOLDERS_OF_PACKAGES.intersection(path.parts) for path in _spellings(filename))
+    return by_name or any(_is_inside(filename, each) for each in sys.path if Path(each).name in _FOLDERS_OF_PACKAGES)
+
+
+def _is_inside(filename: str, folder: str) -> bool:
+    return any(_spellings(folder).intersection(path.parents) for path in _spellings(filename))
+
+
+def _spellings(path: str) -> set[Path]:
+    """Returns the path as Python has it and as it really is, since a folder or each file in it may be a link."""
+    return {Path(path), Path(path).resolve()}
 
 
 @cache

@@ -83,6 +83,6 @@ def _fingerprint(weights: Weights) -> list[object]:
 
     Downloads never change; a user's files are told apart by their modification times.
     """
-    downloaded = weights.folder.is_relative_to(cache.root())
+    downloaded = weights.folder.resolve().is_relative_to(cache.root().resolve())
     files = [(path.name, path.stat().st_size, downloaded or path.stat().st_mtime_ns) for path in weights.files]
     return [weights.folder.name if downloaded else str(weights.folder), weights.config, files]

@@ -31,8 +31,24 @@ class _Deferred(ModuleType):
         return getattr(import_module(self.__name__), name)
 
 
+class _OnlyInTriton(ModuleType):
+    """Stands for a module that exists only inside Triton.
+
+    Python evaluates annotations, defaults and constants when it imports the case, so each name gives an empty class.
+    """
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith(("_", "pytest")):
+            raise AttributeError(name)
+
+        def refuse(*_: object, **__: object) -> None:
+            raise BadInput(f"pb.{name} exists only inside Triton. Call it in a model's function or class.")
+
+        return type(name, (), {"__module__": self.__name__, "__new__": refuse})
+
+
 np: Any = _Deferred("numpy")
-pb: Any = _Deferred("triton_python_backend_utils")
+pb: Any = _OnlyInTriton("triton_python_backend_utils")
 
 
 def python_source(code: Callable[..., Any] | str) -> str:
@@ -59,7 +75,7 @@ def _definitions(code: Any, defined: set[str]) -> Iterator[str]:
         raise BadInput("A model's code has to be a `def`, a class or text, not a lambda.")
     source = textwrap.dedent(inspect.getsource(code)).rstrip()
     visible = _visible_to(code)
-    for name in dict.fromkeys(node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)):
+    for name in _names_evaluated(source):
         if name in defined or name not in visible:
             continue
         defined.add(name)
@@ -75,6 +91,17 @@ def _definitions(code: Any, defined: set[str]) -> Iterator[str]:
         else:
             yield f"from {value.__module__} import {value.__name__} as {name}"
     yield source
+
+
+def _names_evaluated(source: str) -> list[str]:
+    """Leaves out the names that only annotate a function. The model never looks those up, and they may not exist."""
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.arg):
+            node.annotation = None
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            node.returns = None
+    return list(dict.fromkeys(node.id for node in ast.walk(tree) if isinstance(node, ast.Name)))
 
 
 def _visible_to(code: Any) -> dict[str, Any]:

@@ -114,6 +114,8 @@ class Collector:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         """Records the plan, now that every other plugin has narrowed the selection too, as --lf does."""
         garbage.spare_what_is_loaded()
+        # A file that cannot be collected makes the run red. The other checks are in the plan, so they have to run.
+        session.config.option.continue_on_collection_errors = True
         selected = _planned(session.items)
         if not (self._folder.is_claimed and self._has_selected) or not (selected or self._shard_of or self._problems):
             return
