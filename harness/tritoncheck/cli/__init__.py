@@ -1,6 +1,10 @@
 """The `tritoncheck` command. Its subcommands are the modules of `commands/`."""
 
+import os
 import pkgutil
+import signal
+import sys
+import traceback
 from importlib import import_module
 from typing import Any
 
@@ -38,15 +42,25 @@ class Commands(click.Group):
         return name, command, arguments
 
     def invoke(self, ctx: click.Context) -> Any:
+        """Ends whatever goes wrong with a status that is no verdict. Python's and click's own is 1, which is NO-GO."""
         garbage.collect_rarely()
         try:
             return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit):
+            raise
+        except KeyboardInterrupt:
+            raise SystemExit(128 + signal.SIGINT) from None
         except BrokenPipeError:
-            raise  # click ends quietly
-        except (TritoncheckError, OSError) as problem:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
+            raise SystemExit(128 + signal.SIGPIPE) from None
+        except MemoryError:
+            raise Problem("tritoncheck ran out of memory.") from None
+        except Exception as problem:
             from tritoncheck.support.redaction import clear
 
-            raise Problem(clear(str(problem))) from problem
+            is_explained = isinstance(problem, TritoncheckError | OSError)
+            said = str(problem) if is_explained else f"a fault in tritoncheck itself.\n{traceback.format_exc()}"
+            raise Problem(clear(said)) from problem
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -49,6 +49,8 @@ def _naming(origin: object) -> Iterator[None]:
         yield
     except (BadInput, OSError, ValueError, EOFError, RecursionError, zipfile.BadZipFile) as error:
         raise BadInput(f"{origin}: {error}") from None
+    except MemoryError:
+        raise BadInput(f"{origin}: it does not fit in memory. Split it into a folder of smaller files.") from None
 
 
 def _sample(origin: str, steps: Sequence[Any], expected: Sequence[Any], config: Any) -> Sample:

@@ -7,16 +7,16 @@ from tritoncheck.models.users_repository import chosen_models
 from tritoncheck.planning.expected import private_checks
 from tritoncheck.planning.own_models import text_models
 from tritoncheck.planning.request import RunRequest, read_settings
-from tritoncheck.proving.trials import Given, trials_in
-from tritoncheck.record import own_files
+from tritoncheck.proving.trials import Given, Trials, trials_in
 from tritoncheck.record.case_traits import OPENAI
+from tritoncheck.record.comparison_folder import set_earlier_comparison_aside
 from tritoncheck.record.outcome import outcome
 from tritoncheck.settings.file import Settings, project_folder
 from tritoncheck.settings.options import OPTIONS, values_given
 from tritoncheck.settings.policy import TRAITS
 from tritoncheck.signoff.answer import SignOff
 from tritoncheck.signoff.junit import signoff_junit
-from tritoncheck.signoff.signing import save, sign_off, withdraw
+from tritoncheck.signoff.signing import save, sign_off
 from tritoncheck.support.errors import BadInput
 from tritoncheck.support.folders import write_whole
 
@@ -32,15 +32,14 @@ def compare(
     say: Callable[[str], None],
 ) -> tuple[SignOff, list[Path]]:
     """Returns the answer, and the files in which it is saved."""
-    if folder:
-        if own_files.is_ours(folder / "run.json"):
-            raise BadInput(f"{folder} is a run's folder, and its own reports would be lost. Choose another.")
-        withdraw(folder, [_PAGE, _JUNIT, *own_files.SIGNOFF])
-    settings = _settings(production, candidate, given, for_pytest)
-    runs: dict[str, list[Path]] = {"production": [], "candidate": []}
     with trials_in(folder, "compare", {**given, "frontend": []}) as trials:
+        if trials.folder.exists():  # an earlier GO must not outlive even a comparison that is refused
+            _take_over(trials)
+        settings = _settings(production, candidate, given, for_pytest)
         if any(map(trials.folder.resolve().is_relative_to, settings.model_repository)):
             raise BadInput(f"The runs would write into the repository, at {trials.folder}. Give a --report-dir.")
+        _take_over(trials)
+        runs: dict[str, list[Path]] = {"production": [], "candidate": []}
         for side, target in (("production", production), ("candidate", candidate)):
             for job, options in _with_frontends(_jobs(settings), settings).items():
                 is_corpus, through = job.startswith("corpus"), " through the OpenAI frontend" * ("frontend" in options)
@@ -51,9 +50,16 @@ def compare(
                 recorded = trials.start(f"{side}/{job}", more, [*selection, *for_pytest])
                 say(f"  {outcome(recorded)}")
                 runs[side].append(recorded.folder)
-    answer = sign_off(runs["candidate"], runs["production"], settings, private_checks(settings), allow_inherited=True)
-    say("")
-    return answer, [*save(answer, trials.folder, _PAGE), write_whole(trials.folder / _JUNIT, signoff_junit(answer))]
+        expected = private_checks(settings)
+        answer = sign_off(runs["candidate"], runs["production"], settings, expected, allow_inherited=True)
+        say("")
+        saved = save(answer, trials.folder, _PAGE)
+        return answer, [*saved, write_whole(trials.folder / _JUNIT, signoff_junit(answer))]
+
+
+def _take_over(trials: Trials) -> None:
+    trials.claim()
+    set_earlier_comparison_aside(trials.folder)
 
 
 def _settings(production: str, candidate: str, given: Given, for_pytest: Sequence[str]) -> Settings:

@@ -1,11 +1,12 @@
 """Runs checks in a `tritoncheck run` of their own, and says what they showed."""
 
+import os
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
 from datetime import datetime, timezone
 from enum import Enum
 from pathlib import Path
@@ -15,11 +16,13 @@ import pytest
 from tritoncheck.authoring import catalog
 from tritoncheck.authoring.catalog import DeclaredCase
 from tritoncheck.planning.request import read_settings
+from tritoncheck.record import folder_locks, own_files
 from tritoncheck.record.reading import RecordedRun, read_run
 from tritoncheck.record.run_ids import new_run_id
 from tritoncheck.record.schema import RUN_FILE, Result, Verdict
 from tritoncheck.settings.file import Settings
 from tritoncheck.settings.options import run_arguments
+from tritoncheck.support import lifeline, progress
 from tritoncheck.support.errors import BadInput, Infrastructure
 from tritoncheck.support.wording import first_line, nearest
 
@@ -71,16 +74,24 @@ def settings_for(given: Given) -> Settings:
     return settings
 
 
-@dataclass
 class Trials:
-    """Starts runs of `tritoncheck run`, each in a folder of its own under `folder`."""
+    """Starts runs of `tritoncheck run`, each in a folder of its own under `folder`. It owns that until it closes."""
 
-    folder: Path
-    given: Given
-
-    def __post_init__(self) -> None:
+    def __init__(self, folder: Path, given: Given) -> None:
+        self.folder = folder
+        self.given = given
+        self._locks = ExitStack()
+        self._claiming = threading.Lock()
+        self._lock: int | None = None
         self._running: set[subprocess.Popen[bytes]] = set()
         self._stopped = False
+
+    def claim(self) -> int:
+        with self._claiming:
+            if self._lock is None:
+                self.folder.mkdir(parents=True, exist_ok=True)
+                self._lock = self._locks.enter_context(folder_locks.holding(self.folder, alone=True))
+            return self._lock
 
     def run(self, label: str, checks: Sequence[tuple[str, str]], **more: str) -> list[Result]:
         """Runs the checks, each given as its case's name and its own, and returns their results."""
@@ -93,26 +104,64 @@ class Trials:
 
     def start(self, label: str, more: Given, for_pytest: Sequence[str]) -> RecordedRun:
         """Makes one run, with its output in a file beside its folder, and returns its record."""
-        folder = self.folder / label
-        folder.mkdir(parents=True, exist_ok=True)
-        started = datetime.now(timezone.utc)
-        arguments = run_arguments({**self.given, **more, "report_dir": folder}, [])
-        command = [sys.executable, "-m", "tritoncheck", "run", *arguments, *for_pytest]
+        folder, started = self.folder / label, datetime.now(timezone.utc)
         output = folder.with_name(f"{folder.name}.txt")
-        with output.open("wb") as file, subprocess.Popen(command, stdout=file, stderr=subprocess.STDOUT) as process:
-            self._running.add(process)
-            if self._stopped:
-                process.terminate()
-        recorded = read_run(folder) if (folder / RUN_FILE).exists() else None
+        arguments = run_arguments({**self.given, **more, "report_dir": folder}, [])
+        code = self._run_to_its_end([*arguments, *for_pytest], output)
+        if code < 0:
+            raise Infrastructure(f"The run in {folder} was ended by {signal.Signals(-code).name}.")
+        if has_begun := (folder / RUN_FILE).exists():
+            self._locks.enter_context(folder_locks.holding(folder, alone=False))  # so that no other run replaces it
+        recorded = read_run(folder) if has_begun else None
         if not recorded or not recorded.run.targets or recorded.run.started < started:
-            problem = BadInput if process.returncode == pytest.ExitCode.USAGE_ERROR else Infrastructure
-            raise problem(f"The run in {folder} did not start: {output.read_text(errors='replace').strip()[-600:]}")
+            problem = BadInput if code == pytest.ExitCode.USAGE_ERROR else Infrastructure
+            said = output.read_text(errors="replace").removeprefix(own_files.OUTPUT_HEADING)
+            raise problem(f"The run in {folder} did not start: {said.strip()[-600:]}")
         return recorded
+
+    def _run_to_its_end(self, arguments: Sequence[str], output: Path) -> int:
+        if self._stopped:
+            raise Infrastructure("The runs were stopped.")
+        lock = self.claim()
+        own_files.require_replaceable_output(output)
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_text(own_files.OUTPUT_HEADING)
+        with output.open("ab") as file:
+            process = subprocess.Popen(
+                [sys.executable, "-m", "tritoncheck", "run", *arguments],
+                env={**os.environ, lifeline.VARIABLE: "1"},
+                stdin=subprocess.PIPE,
+                stdout=file,
+                stderr=subprocess.STDOUT,
+                pass_fds=[lock],  # the folder stays ours while it ends, even if we are killed
+                start_new_session=True,  # or a Ctrl-C would reach it twice, and count as a second signal
+            )
+        self._running.add(process)
+        if self._stopped:
+            process.terminate()
+        return process.wait()
 
     def stop(self) -> None:
         self._stopped = True
         for process in list(self._running):
             process.terminate()
+
+    def close(self) -> None:
+        """Waits for the runs that are still going, and then gives the folder up."""
+        with self._locks:
+            if not self._stopped:
+                self.stop()
+            for process in list(self._running):
+                process.wait()
+                process.communicate()  # closes its lifeline, which would have been a second signal
+
+    def on_signal(self, number: int, _frame: object) -> None:
+        """Passes each signal on to the runs. The first one also ends the command, once they have ended."""
+        was_stopped = self._stopped
+        self.stop()
+        if not was_stopped:
+            progress.say(f"stopping, so there is no answer. The runs' own output is in {self.folder}.")
+            raise SystemExit(128 + number)
 
 
 def bare_check(result: Result) -> str:
@@ -121,11 +170,14 @@ def bare_check(result: Result) -> str:
 
 @contextmanager
 def trials_in(folder: Path | None, command: str, given: Given) -> Iterator[Trials]:
-    """Yields a `Trials`, and stops any of its runs that are still going when the block ends."""
+    """Yields a `Trials`. No run outlives the block, and a signal ends it with the shell's status for that signal."""
     trials = Trials(folder or Path("reports", command, new_run_id()), given)
-    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Under nohup, SIGHUP stays ignored.
+    numbers = [signal.SIGINT, signal.SIGTERM, *([] if signal.getsignal(signal.SIGHUP) else [signal.SIGHUP])]
+    handlers = {number: signal.signal(number, trials.on_signal) for number in numbers}
     try:
         yield trials
     finally:
-        trials.stop()
-        signal.signal(signal.SIGTERM, handler)
+        trials.close()
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tritoncheck.record import own_files
-from tritoncheck.record.schema import EARLIER, EVIDENCE, RESULTS_FILE, RUN_FILE
+from tritoncheck.record.schema import EARLIER, EVIDENCE, PRIVATE, RESULTS_FILE, RUN_FILE
 
 MERGED_PROPERTY = "merged_runs"  # in the JUnit of a report that has no record beside it
 _ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst", ".7z")
-_PARTS_OF_A_RUN = (EVIDENCE, EARLIER)
+_PARTS_OF_A_RUN = (EVIDENCE, PRIVATE, EARLIER)
 _NOT_NIGHTS = ("prove", "bisect", "compare", "merged")  # what those commands and `report` write under reports/
 
 

@@ -10,6 +10,8 @@ REPORTS = ("junit.xml", "index.html", "summary.md")
 SIGNOFF_PAGE = "signoff.html"
 SIGNOFF = ("signoff.json", "signoff.md", SIGNOFF_PAGE)
 
+OUTPUT_HEADING = "The output of tritoncheck run:\n"
+_OUTPUT = re.compile(re.escape(OUTPUT_HEADING.encode()) + rb"|=+ test session starts")
 _BEGINNINGS = {
     "run.json": rb'"harness_version"',
     "junit.xml": rb'<testsuites [^>]*name="tritoncheck"',
@@ -31,4 +33,33 @@ def is_ours(path: Path) -> bool:
 def require_replaceable(folder: Path, names: Iterable[str]) -> None:
     for path in (folder / name for name in names):
         if path.exists() and not is_ours(path):
-            raise BadInput(f"{path} was not written by tritoncheck, and would be lost. Choose another --report-dir.")
+            raise _not_ours(path)
+
+
+def require_only_runs(folder: Path) -> None:
+    """Refuses a folder that holds anything but runs, each with its terminal output beside it."""
+    if folder.exists() and not folder.is_dir():
+        raise _not_ours(folder)
+    for entry in sorted(folder.glob("[!.]*")):
+        if not (_is_output_of_a_run(entry) or is_ours(entry / "run.json") or _holds_nothing(entry)):
+            raise _not_ours(entry)
+
+
+def require_replaceable_output(path: Path) -> None:
+    if path.exists() and not _is_output_of_a_run(path):
+        raise _not_ours(path)
+
+
+def _is_output_of_a_run(path: Path) -> bool:
+    if path.suffix != ".txt" or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return bool(_OUTPUT.match(file.read(200)))
+
+
+def _holds_nothing(path: Path) -> bool:
+    return path.is_dir() and not any(path.glob("[!.]*"))
+
+
+def _not_ours(path: Path) -> BadInput:
+    return BadInput(f"{path} was not written by tritoncheck, and would be lost. Choose another --report-dir.")

@@ -11,15 +11,15 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from tritoncheck.record import own_files
-from tritoncheck.record.schema import EARLIER, EVIDENCE, RESULTS_FILE, RUN_FILE, Run
+from tritoncheck.record import folder_locks, own_files
+from tritoncheck.record.schema import EARLIER, EVIDENCE, PRIVATE, RESULTS_FILE, RUN_FILE, Run
 from tritoncheck.record.writing import write_run
 from tritoncheck.support import redaction
 from tritoncheck.support.errors import BadInput
 from tritoncheck.support.folders import remove_tree
 
 NO_PLAN = "The run ended before it had chosen its checks."
-_OF_A_RUN = (RUN_FILE, RESULTS_FILE, EVIDENCE, *own_files.REPORTS, *own_files.SIGNOFF)
+_OF_A_RUN = (RUN_FILE, RESULTS_FILE, EVIDENCE, PRIVATE, *own_files.REPORTS, *own_files.SIGNOFF)
 
 
 class RunFolder:
@@ -101,10 +101,7 @@ class RunFolder:
 
     def _set_earlier_run_aside(self, folder: int) -> None:
         """Moves an earlier run's files to `earlier/`, so that they are neither lost nor taken for this run's."""
-        try:
-            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise BadInput(f"Another run is writing to {self.path}. Give each run its own --report-dir.") from None
+        folder_locks.lock(folder, self.path, alone=True)
         earlier = self.path / EARLIER / f"before-{self.run_id}"
         for name in _OF_A_RUN:
             if os.path.lexists(self.path / name):

@@ -17,7 +17,7 @@ WORKLOAD = 2  # rises when the engines' settings or the text load change, since 
 RUNNING_SERVER = "the running server"  # stands in the place of a repository's path
 RUN_FILE = "run.json"
 RESULTS_FILE = "results.jsonl"
-EVIDENCE, EARLIER = "servers", "earlier"  # folders of a run
+EVIDENCE, PRIVATE, EARLIER = "servers", "private", "earlier"  # folders of a run
 LEAST_SHARE_AT_HOME = 0.75  # of a model's GPU memory, for it to count as placed
 
 

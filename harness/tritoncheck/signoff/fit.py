@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 
+from tritoncheck.record.comparison_folder import CANDIDATE
 from tritoncheck.record.conditions import conditions_of, mounted_over_programs
 from tritoncheck.record.labels import check_name
 from tritoncheck.record.reading import RecordedRun, read_run
@@ -85,7 +87,7 @@ def _differing(one: dict[str, str], other: dict[str, str]) -> str:
 
 def earlier_failures(runs: Sequence[RecordedRun], target: TargetRecord) -> Iterator[str]:
     """Names the failures of this same target that a later run in the same folder has set aside."""
-    for folder in (earlier for recorded in runs for earlier in sorted(recorded.folder.glob(f"{EARLIER}/*"))[-10:]):
+    for folder in (earlier for recorded in runs for earlier in _set_aside_for(recorded.folder)[-10:]):
         with suppress(BadInput):
             before = read_run(folder)
             names = [other.name for other in before.run.targets if target.digest and other.digest == target.digest]
@@ -93,3 +95,9 @@ def earlier_failures(runs: Sequence[RecordedRun], target: TargetRecord) -> Itera
             if failed:
                 checks = ", ".join(grouped(failed, check_name))
                 yield f"{folder} is an earlier run of this target. It does not count, but in it these failed: {checks}."
+
+
+def _set_aside_for(run: Path) -> list[Path]:
+    """Returns the runs that were in this folder before, which a comparison moves together with its other runs."""
+    of_comparisons = run.parent.parent.glob(f"{EARLIER}/*/{CANDIDATE}/*/") if run.parent.name == CANDIDATE else []
+    return [*sorted(run.glob(f"{EARLIER}/*")), *sorted(of_comparisons)]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime, timezone
 from pathlib import Path
 
-from tritoncheck.record import own_files
+from tritoncheck.record import folder_locks, own_files
 from tritoncheck.record.finding import run_folders
 from tritoncheck.record.reading import RecordedRun, read_run
 from tritoncheck.record.schema import RUNNING_SERVER, Check
@@ -23,6 +23,7 @@ from tritoncheck.support.folders import write_whole
 
 def withdraw(folder: Path, names: Sequence[str]) -> None:
     """Removes an earlier answer, since an old GO must not outlive a sign-off that fails."""
+    folder_locks.require_no_owner(folder)
     own_files.require_replaceable(folder, names)
     for earlier in filter(Path.is_file, (folder / name for name in names)):
         earlier.unlink()

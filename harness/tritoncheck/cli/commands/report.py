@@ -24,7 +24,7 @@ def command(runs: tuple[Path, ...], report_dir: Path | None, table: bool) -> Non
     Example:
       tritoncheck report shards/* --report-dir reports/nightly
     """
-    from tritoncheck.record import own_files
+    from tritoncheck.record import folder_locks, own_files
     from tritoncheck.record.finding import has_record, run_folders
     from tritoncheck.record.outcome import outcome
     from tritoncheck.record.reading import read_plan
@@ -42,6 +42,7 @@ def command(runs: tuple[Path, ...], report_dir: Path | None, table: bool) -> Non
     if report_dir and not table:
         if has_record(report_dir) and [run.resolve() for run in folders] != [report_dir.resolve()]:
             raise BadInput(f"{report_dir} is a run's folder, and its own reports would be lost. Choose another.")
+        folder_locks.require_no_owner(report_dir)
         own_files.require_replaceable(report_dir, own_files.REPORTS)
         for name in own_files.REPORTS:
             (report_dir / name).unlink(missing_ok=True)  # an old green must not outlive a merge that fails

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import click
 
+from tritoncheck.support import lifeline
+
 _ONLY_LOOKING = {"--co", "--collect-only", "-V", "--version", "--fixtures", "--markers"}
 
 
@@ -30,6 +32,7 @@ def command(context: click.Context, arguments: tuple[str, ...]) -> None:
             formatter.write_dl([(f"--{name} {metavar}", text) for name, (metavar, text) in OPTIONS.items()])
         click.echo(formatter.getvalue())
         return
+    lifeline.follow()
     sys.exit(run_cases(arguments))
 
 
