@@ -56,5 +56,8 @@ jobs:
         uses: actions/upload-artifact@v4
         with:
           name: tritoncheck-${{ github.run_attempt }}
-          path: reports/nightly
+          # private/ holds what may quote your samples.
+          path: |
+            reports/nightly
+            !reports/nightly/**/private/**
           retention-days: 30

@@ -22,5 +22,6 @@ tritoncheck:
     when: always
     expire_in: 30 days
     paths: [reports/nightly/]
+    exclude: ["reports/nightly/**/private/**/*"] # it holds what may quote your samples
     reports:
       junit: reports/nightly/junit.xml

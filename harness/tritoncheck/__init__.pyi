@@ -8,12 +8,12 @@ from .authoring.assertions import (
     attempts as attempts,
     expect as expect,
     failed_start as failed_start,
+    note as note,
     require as require,
     symptom as symptom,
 )
 from .authoring.background import background as background
 from .authoring.declaration import Fault as Fault, affects as affects, case as case, needs as needs
-from .authoring.observations import note as note
 from .authoring.other_bugs import other_bug as other_bug
 from .authoring.server import Server as Server
 from .authoring.triton import Triton as Triton

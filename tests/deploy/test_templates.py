@@ -66,8 +66,10 @@ def test_github_shows_the_summary_of_a_failed_run_and_stays_red(shell, tmp_path)
     steps = yaml.safe_load((DEPLOY / "ci/github.yml").read_text())["jobs"]["nightly"]["steps"]
     report, upload = steps[-2:]
     (tmp_path / "deploy").symlink_to(DEPLOY)
-    (tmp_path / upload["with"]["path"]).mkdir(parents=True)
-    (tmp_path / upload["with"]["path"] / "summary.md").write_text("1 failed")
+    uploaded, excluded = upload["with"]["path"].split()
+    assert excluded == f"!{uploaded}/**/private/**"
+    (tmp_path / uploaded).mkdir(parents=True)
+    (tmp_path / uploaded / "summary.md").write_text("1 failed")
     assert shell("-c", report["run"], RUNNER_TEMP=str(tmp_path), GITHUB_STEP_SUMMARY="page")[0] == 1
     assert (tmp_path / "page").read_text() == "1 failed"
     assert report["if"] == upload["if"] == "always()"

@@ -91,5 +91,5 @@ def test_the_interval_is_that_of_the_sign_test():
 
 
 def test_a_large_sample_or_a_mask_hides_no_other_change():
-    assert "in a sample" in problem([[7.0], [1000.0]], [[-7.0], [1000.0]])
+    assert "one sample's own size" in problem([[7.0], [1000.0]], [[-7.0], [1000.0]])
     assert problem([[1.0, -12000]], [[1.0, -900000]]) and not problem([[1.0, -1e9]], [[1.0, -65504]])

@@ -90,7 +90,8 @@ def test_a_refusal_of_the_users_own_request_is_a_failure(project, repository):
     edit(repository / "scale/1/model.py", "2 * x", "1 / 0")
     project.write("tritoncheck.toml", "[requests.scale]\nx = [1.5, 2, 3, 4]")
     result = run(project, repository, f"{PLACED} and scale")
-    assert result["verdict"] == "failed" and "ZeroDivisionError" in result["message"]
+    assert result["verdict"] == "failed" and "but got the error" in result["message"]
+    assert "ZeroDivisionError" in next(project.folder.glob("run/private/*.txt")).read_text()
 
 
 def test_a_text_model_that_loops_in_a_full_batch_fails_for_real(project, repository):

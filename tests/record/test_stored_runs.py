@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,10 @@ def holds_all_of(read, stored):
     "folder", sorted(STORED.glob("*/*/")), ids=lambda folder: f"{folder.parent.name}-{folder.name}"
 )
 def test_every_stored_field_is_read(folder):
+    assert_opens_whole(folder)
+
+
+def assert_opens_whole(folder):
     recorded = read_run(folder)
     assert not recorded.problems and not recorded.lost
     assert holds_all_of(recorded.run.model_dump(mode="json"), json.loads((folder / "run.json").read_text()))
@@ -43,3 +48,35 @@ def test_format_1_merges_and_signs_off_the_corpus_but_no_repository(project):
     repository = read_run(project.folder / "own-models").run.model_repository
     project.write("tritoncheck.toml", f"[signoff]\nleave_out = {simulated}\nrepositories = ['{repository}']\n{waivers}")
     assert project.command("signoff", "shard-1", "shard-2", "own-models").code == 3
+
+
+@pytest.fixture
+def released(project):
+    subprocess.run(["tar", "-xf", STORED / "format-1-last.tar.xz", "-C", project.folder], check=True)
+    return project
+
+
+def sign_off(project, repository, *runs):
+    settings = (project.folder / "tritoncheck.toml").read_text()
+    project.write("tritoncheck.toml", f"{settings}[signoff]\nrequire = []\nrepositories = ['{repository}']")
+    ran = project.command("signoff", *runs, "--allow-inherited", "--report-dir", "again")
+    return ran.code, json.loads((project.folder / "again/signoff.json").read_text())
+
+
+def test_every_field_of_the_last_form_is_read(released):
+    records = list(released.folder.glob("**/run.json"))
+    assert len(records) == 7
+    for record in records:
+        assert_opens_whole(record.parent)
+
+
+@pytest.mark.parametrize(("repository", "code"), [("healthy", 0), ("worse", 1), ("unsteady", 3)])
+def test_a_stored_comparison_signs_off_as_it_did(released, repository, code):
+    folder = f"compare-{repository}"
+    assert sign_off(released, repository, f"{folder}/candidate", "--baseline", f"{folder}/production")[0] == code
+
+
+def test_a_stored_run_is_the_baseline_of_a_new_one(released):
+    released.run("--model-repository", "healthy", "--gpus", "none", "-k", "model_answers")
+    _, answer = sign_off(released, "healthy", "run", "--baseline", "own-models")
+    assert [row["answers"]["text"][:8] for row in answer["models"]] == ["the same"] * 3

@@ -17,6 +17,7 @@ from tritoncheck.judges.questions import Answer, judge_answers
 from tritoncheck.judges.shutdown import Shutdown, judge_ucx
 from tritoncheck.support.errors import BadInput, NotRun
 from tritoncheck.support.failures import CannotLoad, NoAnswer, NotReady, Refused, Runaway, ServerDied
+from tritoncheck.support.privacy import private, revealed
 
 MOST_BAD_REPLIES = 5
 # A slip in a case, such as a misspelt name, often ends in one of these.
@@ -43,7 +44,7 @@ def symptom(*kinds: type[AssertionError], match: str = "") -> Iterator[None]:
             unnamed = isinstance(part, AssertionError) and not isinstance(part, _ONLY_IF_NAMED)
             expected = isinstance(part, kinds) if kinds else unnamed
             is_the_targets = seen.servers.logs or isinstance(part, CannotLoad)
-            if expected and is_the_targets and re.search(match, str(part)):
+            if expected and is_the_targets and re.search(match, revealed(str(part))):
                 seen.symptoms.append(Symptom(part, block, after_a_control=seen.judged))
                 seen.record(failure)  # it stands even if the case goes on to catch it
         raise
@@ -64,7 +65,12 @@ def require(holds: object, reason: str) -> None:
     if callable(holds):
         raise BadInput("require() was given a function, which is always true. Call it.")
     if not holds:
-        raise NotRun(reason)
+        raise NotRun(private(reason))
+
+
+def note(text: str) -> None:
+    """Adds a remark to the result, whatever its verdict."""
+    observations.note(private(text))
 
 
 def attempts(budget: int, at_a_time: int = 1) -> Iterator[int]:

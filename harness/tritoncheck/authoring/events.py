@@ -15,6 +15,7 @@ from tritoncheck.support import redaction
 from tritoncheck.support.deadline import OutOfTime
 from tritoncheck.support.errors import Infrastructure, NotApplicable, NotRun, TritoncheckError
 from tritoncheck.support.failures import CannotLoad, ServerDied
+from tritoncheck.support.privacy import private
 
 _EXHAUSTED = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
@@ -38,27 +39,36 @@ def events_of(seen: Observations, case_file: Path) -> Iterator[Event]:
 
 
 def _event(error: BaseException, seen: Observations, case_file: Path) -> Event:
+    said = _message_of(error)
     if isinstance(error, CannotLoad):
-        return Event(Happened.UNMET, str(error))
+        return Event(Happened.UNMET, said)
     if isinstance(error, AssertionError | pytest.fail.Exception):
         return Event(Happened.FAILURE, _describe(error, case_file))
     if type(error) is NotApplicable and seen.asked_the_server:
         why = "A check that has asked the server cannot be not_applicable. Go by `triton.version` or @needs(since=)."
-        return Event(Happened.ERROR, f"{error}\n{why}")
+        return Event(Happened.ERROR, f"{said}\n{why}")
     if isinstance(error, NotApplicable):
-        return Event(Happened.INAPPLICABLE, str(error))
+        return Event(Happened.INAPPLICABLE, said)
     if isinstance(error, NotRun | pytest.skip.Exception):
-        return Event(Happened.UNMET, str(error))
+        return Event(Happened.UNMET, said)
     if isinstance(error, TritoncheckError | OutOfTime) or (isinstance(error, OSError) and error.errno in _EXHAUSTED):
-        return Event(Happened.ERROR, str(error))
+        return Event(Happened.ERROR, said)
     trace = "".join(traceback.format_tb(error.__traceback__)[-4:])
-    return Event(Happened.ERROR, f"a fault in the case or the harness, {type(error).__name__}: {error}\n{trace}")
+    return Event(Happened.ERROR, f"a fault in the case or the harness, {type(error).__name__}: {said}\n{trace}")
 
 
 def _describe(failure: BaseException, case_file: Path) -> str:
     frames = [f for f in traceback.extract_tb(failure.__traceback__) if Path(f.filename).name == case_file.name]
     place = f"\nAt {case_file.name}:{frames[-1].lineno}: {frames[-1].line}" if frames else ""
-    return redaction.shorten(str(failure).strip() or "an assertion failed", MOST_MESSAGE_CHARACTERS // 2) + place
+    return (_message_of(failure) or "an assertion failed") + place
+
+
+def _message_of(error: BaseException) -> str:
+    """Returns the message. Only the harness knows which part of its own may quote a sample, so any other is private."""
+    message = redaction.shorten(str(error).strip(), MOST_MESSAGE_CHARACTERS // 2)
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    is_the_harnesss = all(name.startswith("tritoncheck.") for name in (type(error).__module__, *modules[-1:]))
+    return message if is_the_harnesss or not message else private(message)
 
 
 def record_server_endings(seen: Observations, timeouts: Timeouts) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from tritoncheck.deployment.pool import ServerUse
 from tritoncheck.record.schema import Measurements
+from tritoncheck.support import privacy
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,7 @@ _current = Observations()
 def begin() -> Observations:
     global _current
     _current = Observations()
+    privacy.reset()
     return _current
 
 

@@ -13,7 +13,8 @@ from tritoncheck.signoff.answer import EXIT_CODES, SignOff
 def exit_with(answer: SignOff, saved: Sequence[Path]) -> NoReturn:
     colour = {"GO": "green", "NO-GO": "red", "INCOMPLETE": "yellow"}[answer.answer]
     click.secho(render.headline(answer), fg=colour, bold=True)
-    click.echo(f"{render.as_text(answer)}\n\nSaved {saved[0]}, {', '.join(path.name for path in saved[1:])}")
+    others = ", ".join(str(path.relative_to(saved[0].parent)) for path in saved[1:])
+    click.echo(f"{render.as_text(answer)}\n\nSaved {saved[0]}, {others}")
     if answer.waivers_to_paste:
         click.echo(f"\n{render.waivers_as_text(answer)}")
     raise SystemExit(EXIT_CODES[answer.answer])

@@ -8,6 +8,7 @@ from http.client import HTTPException
 
 from tritoncheck.client.gateway import Gateway
 from tritoncheck.support.failures import NoAnswer, Runaway
+from tritoncheck.support.privacy import private
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class Endpoint:
             raise NoAnswer(f"the server gave no answer in {seconds:g} s {when}.") from None
         except (ConnectionError, HTTPException) as error:
             self.explain_loss(when, True)
-            raise NoAnswer(f"the server dropped the connection {when}: {error}") from None
+            raise NoAnswer(f"the server dropped the connection {when}: {private(error)}") from None
         except OSError as error:  # such as a name that does not resolve, or a bad certificate
             raise self.gateway.unreachable(str(error)) if self.gateway else error from None
 

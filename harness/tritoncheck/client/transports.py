@@ -15,6 +15,7 @@ from tritoncheck.client.http_requests import JSON_LENGTH, infer_body, model_path
 from tritoncheck.client.server_sent_events import parse_events
 from tritoncheck.client.tensors import Tensor, from_raw_bytes, plain, raw_bytes
 from tritoncheck.support.errors import CouldNotAsk
+from tritoncheck.support.privacy import private
 
 _SERVICE = "/inference.GRPCInferenceService"
 _BYTES_TO_KEEP_A_RESPONSE = 2048  # counted on top of its size, so that endless tiny responses reach the limit too
@@ -107,7 +108,7 @@ class HttpTransport:
         try:
             return _events(reply) if self._decoupled else ([message_in(reply, response.getheader(JSON_LENGTH))], None)
         except (ValueError, KeyError, TypeError, AttributeError):
-            raise CouldNotAsk(f"The reply {self._when} is not Triton's: it begins {reply[:60]!r}.") from None
+            raise CouldNotAsk(f"The reply {self._when} is not Triton's: it begins {private(reply[:60])}.") from None
 
     def _infer(self, request: Any) -> tuple[str, bytes, dict[str, str]]:
         marks = {name: getattr(each, each.WhichOneof("parameter_choice")) for name, each in request.parameters.items()}

@@ -3,7 +3,9 @@
 import json
 import re
 import shlex
+import shutil
 import signal
+import threading
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -12,9 +14,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from tritoncheck.record.schema import Diagnosis
+from tritoncheck.record.schema import PRIVATE, Diagnosis
 from tritoncheck.settings.file import Settings
-from tritoncheck.support import redaction
+from tritoncheck.support import privacy, redaction
 from tritoncheck.support.errors import BadInput, Infrastructure
 from tritoncheck.support.failures import Runaway
 
@@ -31,10 +33,20 @@ class ServerLog:
     # What the server really printed, for checks to read. It is in memory alone, since it may hold secrets.
     printed: bytearray = field(default_factory=bytearray)
 
+    is_private: bool = False  # the server may have been sent the user's samples
+
     @property
     def path(self) -> Path:
-        """The path of the stored log, which is cleared of secrets."""
-        return self.folder / "server.log"
+        """The path of the whole stored log, which is cleared of secrets."""
+        return (self.private_folder() if self.is_private else self.folder) / "server.log"
+
+    def private_folder(self) -> Path:
+        """Returns the folder for whatever of this server's may hold a sample."""
+        folder = self.folder.parents[1] / PRIVATE / self.folder.name
+        if not folder.exists():
+            privacy.private_folder(folder.parent)
+            folder.mkdir(0o700, exist_ok=True)
+        return folder
 
     def text(self) -> str:
         return bytes(self.printed).decode(errors="replace")
@@ -51,6 +63,15 @@ class ServerEvidence:
         self._users_env = settings.server.env
         self._pending = b""
         self._failure: OSError | None = None
+        self._writing = threading.Lock()
+
+    def make_private(self) -> None:
+        """Goes on with the log under `private/`, before the server gets a sample. Its start stays public too."""
+        with self._writing, self.log.path.open("r+b") as public:
+            self.log.is_private = True
+            with open(self.log.path, "wb", opener=privacy.for_the_owner) as whole:
+                shutil.copyfileobj(public, whole)
+            public.write(f"\n[The log may quote samples from here on. It is whole in {PRIVATE}/.]\n".encode())
 
     def add_output(self, chunk: bytes) -> None:
         """Adds output to the log in whole lines, so that no secret is split. Output past the size limit is dropped."""
@@ -100,7 +121,12 @@ class ServerEvidence:
                     self.keep(f"models/{config.relative_to(repository)}", text)
 
     def keep_reply(self, reply: object) -> None:
-        self.keep_json("replies.jsonl", reply)
+        if not self.log.is_private:
+            self.keep_json("replies.jsonl", reply)
+            return
+        path = self.log.private_folder() / "replies.jsonl"
+        with open(path, "a", encoding="utf-8", opener=privacy.for_the_owner) as file:
+            file.write(redaction.clear(json.dumps(reply, default=vars)) + "\n")
 
     def keep_json(self, name: str, entry: Any) -> None:
         self.keep(name, json.dumps(entry, default=vars) + "\n")
@@ -116,7 +142,7 @@ class ServerEvidence:
 
     def _write_log(self, data: bytes) -> None:
         try:
-            with self.log.path.open("ab") as file:
+            with self._writing, self.log.path.open("ab") as file:
                 file.write(data)
         except OSError as error:
             self._failure = error  # and keep reading, or the server would block on its output

@@ -22,8 +22,10 @@ from tritoncheck.gpus.pool import Offer
 from tritoncheck.models.running_models import RunningModels
 from tritoncheck.record.schema import Gpu
 from tritoncheck.settings.file import Settings
+from tritoncheck.support import privacy
 from tritoncheck.support.errors import Infrastructure
 from tritoncheck.targets.base import PreparedTarget
+from tritoncheck.text.prompts import own_questions
 
 IDLE_CPU_PERCENT = 10
 
@@ -81,6 +83,8 @@ class ServerPool:
                 self._make_room(use)
             deployment = self._start(request, key, use)
         self._shareable_as, self._users = key, [*use.earlier, use.check]
+        if deployment.evidence.log.is_private:
+            privacy.withhold()
         self._note_gpus(use)
         use.deployments.append(deployment)
         return deployment
@@ -147,6 +151,12 @@ class ServerPool:
             use.logs.append(log)
             raise failure.with_traceback(None)
         self._prepare_for(request, use)
+        deployment = self._launch(request, key, use, measured)
+        if _may_get_samples(deployment, request, self._settings):
+            deployment.evidence.make_private()
+        return deployment
+
+    def _launch(self, request: ServerRequest, key: Hashable, use: ServerUse, measured: bool) -> Deployment:
         while True:
             folder = use.evidence.with_name(f"{use.evidence.name}-{secrets.token_hex(3)}")
             evidence = ServerEvidence(folder, self._settings)
@@ -193,6 +203,12 @@ class ServerPool:
         use.node_was_idle = self._node_was_idle
         if self._lease:
             use.leased = [self._lease.machine.describe(device) for device in self._lease.devices]
+
+
+def _may_get_samples(deployment: Deployment, request: ServerRequest, settings: Settings) -> bool:
+    if request.source and request.source.replaces_llms:
+        return bool(settings.requests or settings.prompts)
+    return any(model.text and own_questions(model.text, settings) for model in deployment.models.values())
 
 
 @contextmanager

@@ -19,6 +19,7 @@ from tritoncheck.diagnosis.story import Story
 from tritoncheck.diagnosis.unwrapping import unwrap
 from tritoncheck.record.schema import Diagnosis
 from tritoncheck.support.errors import BadInput
+from tritoncheck.support.privacy import WITHHELD, private
 
 LISTED_LINES = 20
 DESCRIBED_LINES = 3
@@ -84,8 +85,17 @@ def summarise(diagnosis: Diagnosis) -> str | None:
     """Returns the cause for a failure's message. It quotes the error once, and whole unless that is very long."""
     if not diagnosis.line:
         return diagnosis.cause
-    error = _shortened(_plain(without_lead_ins(parse(diagnosis.line).message)), 1000)
+    error = private(_shortened(_plain(without_lead_ins(parse(diagnosis.line).message)), 1000))
     return f"{diagnosis.cause}: {error}" if ADVICE[diagnosis.kind or "unknown"].cause else error
+
+
+def without_quotes(diagnosis: Diagnosis) -> Diagnosis:
+    """Returns what can be said of a private log: the known cause and its general advice, but none of its lines."""
+    if not diagnosis.line:
+        return diagnosis.model_copy(update={"noise": [], "fallout": []})
+    general = _finding(ADVICE[diagnosis.kind or "unknown"])
+    general.line, general.line_number, general.cause = WITHHELD, diagnosis.line_number, general.cause or WITHHELD
+    return general
 
 
 def _states_a_cause(event: LogEvent | None) -> bool:

@@ -13,6 +13,7 @@ from tritoncheck.judges.questions import Question
 from tritoncheck.judges.unseen_prompts import UnseenPrompts, is_readable
 from tritoncheck.record.schema import BadReply, LoadStep
 from tritoncheck.support.failures import CrossTalk, CutShort, Looping, NoAnswer, Refused, WrongAnswer
+from tritoncheck.support.privacy import private
 from tritoncheck.support.wording import quoted
 
 RECURS = 3  # a flaw that could be mere drift counts once it shows on this many different prompts
@@ -198,7 +199,7 @@ def _flaw(
 
 
 def _refusal(reply: Completion, when: str) -> _Flaw:
-    return _Flaw(reply, when, Refused, True, f"got the error: {reply.error}", (0, 0))
+    return _Flaw(reply, when, Refused, True, f"got the error: {private(reply.error)}", (0, 0))
 
 
 def _wrong(reply: Completion, question: Question, when: str, hard: bool) -> _Flaw:

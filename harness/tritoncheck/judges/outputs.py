@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from tritoncheck.support.privacy import private
+
 FLOAT_TOLERANCE = 0.02
 LONGEST_SHORT_AXIS, TOLERANCE_OF_AN_INDEX = 16, 0.25
 _ROUNDING = 1e-5  # of the whole output's magnitude; an index is not held to less than this
@@ -69,13 +71,14 @@ class Yardstick:
         share = largest[place] / self._magnitude if self._magnitude else math.inf if largest[place] else 0
         if share > self._tolerance:
             at = int(errors[place].argmax())
-            example = f"{after[place].flat[at]:.5g} for {before[place].flat[at]:.5g}"
+            example = private(f"{after[place].flat[at]:.5g} for {before[place].flat[at]:.5g}")
             size = f"{share:.1%} of its largest value" if self._magnitude else "more than its zeros allow"
             return Difference(share, f"is off by {size}{self._allowed}: {example}", place)
         for number, (one, error) in enumerate(zip(before, largest, strict=True)):
             own = float(np.abs(self._plain(one)).max(initial=0))
             if error > max(own * max(TOLERANCE_OF_AN_INDEX, self._tolerance), self._magnitude * self._tolerance / 2):
-                return Difference(share, f"is off by {error:.3g} in a sample whose largest value is {own:.3g}", number)
+                example = private(f"by {error:.3g}, and the sample's largest value is {own:.3g}")
+                return Difference(share, f"is off by over a quarter of one sample's own size: {example}", number)
         for axis, magnitudes in self._by_index.items():
             allowed = np.maximum(magnitudes * max(TOLERANCE_OF_AN_INDEX, self._tolerance), self._magnitude * _ROUNDING)
             for place, error in enumerate(errors):

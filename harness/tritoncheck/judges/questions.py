@@ -8,12 +8,13 @@ import json
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tritoncheck.judges.completion import Completion
 from tritoncheck.judges.degeneration import degeneration
 from tritoncheck.judges.findings import Findings
 from tritoncheck.support.failures import CutShort, Refused, WrongAnswer
+from tritoncheck.support.privacy import is_withholding, private
 from tritoncheck.support.wording import quoted, visible
 
 SHORT_NUMBERS = 12
@@ -30,6 +31,7 @@ class Question:
     answer: str | None = None  # None if only consistency can be checked
     endless: bool = False  # the answer goes on for longer than any reply
     reply_tokens: int = 0  # how many are asked for
+    origin: str = field(default="a count", compare=False, repr=False)  # names it without quoting it
 
     def is_cut_short(self, reply: str) -> bool:
         """Tells whether a count has fewer numbers than its tokens must hold in any tokenizer, less one."""
@@ -84,12 +86,13 @@ def judge_answers(answers: Sequence[Answer]) -> Findings:
     findings = Findings()
     for answer in answers:
         model, question, text = answer.model, answer.question, answer.text
+        if question and is_withholding():
+            model = f"{model}, for {question.origin}"
         if answer.made_up and (answer.error or not text):
-            findings.unasked.append(
-                f"{model}: it did not take made-up input ({answer.error or 'no output'}). {request_advice(model)}"
-            )
+            said = private(answer.error) if answer.error else "no output"
+            findings.unasked.append(f"{model}: it did not take made-up input ({said}). {request_advice(model)}")
         elif answer.error:
-            findings.problems.append(Refused(f"{model}: wanted an answer, but got the error: {answer.error}"))
+            findings.problems.append(Refused(f"{model}: wanted an answer, but got the error: {private(answer.error)}"))
         elif question and question.answer is not None and not question.is_right(text):
             wanted = quoted(question.answer, 20)
             findings.problems.append(WrongAnswer(f"{model}: wanted {wanted}, but it answered {quoted(text)}."))

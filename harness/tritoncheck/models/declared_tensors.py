@@ -37,7 +37,10 @@ class Declared:
     def fit(self, value: Any, shape: list[int] | None = None) -> Tensor:
         """Returns the value as a tensor of this type, or raises BadInput. A flat list takes the declared shape."""
         datatype = "FP32" if self.datatype == "BF16" else self.datatype
-        array = as_declared(self.name, value, {"datatype": datatype, "shape": [-1]})
+        try:
+            array = as_declared(self.name, value, {"datatype": datatype, "shape": [-1]})
+        except BadInput:  # which quotes the value
+            raise BadInput(f"{self.name} is {self.datatype}, which cannot hold the values that it is given.") from None
         if datatype == "BYTES":
             items = [item if isinstance(item, bytes) else str(item).encode() for item in array.flat]
             array = np.array(items, dtype=object).reshape(array.shape)

@@ -114,8 +114,8 @@ def read_settings(given: dict[str, Any]) -> Settings:
         if not any(folder.iterdir()):
             raise BadInput(f"--backend {name}: {folder} is empty, so the target's own backend would be tested.")
     answers = {prompt.prompt: prompt.answer for prompt in settings.prompts}
-    if twice := [prompt.prompt for prompt in settings.prompts if answers[prompt.prompt] != prompt.answer]:
-        raise BadInput(f"[[prompts]] has two answers for {redaction.shorten(twice[0], 60)!r}.")
+    if twice := [n for n, prompt in enumerate(settings.prompts, start=1) if answers[prompt.prompt] != prompt.answer]:
+        raise BadInput(f"[[prompts]] has two answers for prompt {twice[0]}, which comes again further on.")
     if "CUDA_VISIBLE_DEVICES" in settings.server.env:
         raise BadInput("server.env cannot set CUDA_VISIBLE_DEVICES, which each check's GPUs decide. Use --gpus.")
     require_http(settings.server.flags)

@@ -9,6 +9,7 @@ from tritoncheck.models.samples import Sample
 from tritoncheck.probing.probe import Probe
 from tritoncheck.support.errors import CouldNotAsk
 from tritoncheck.support.failures import Refused, WrongAnswer
+from tritoncheck.support.privacy import private
 
 MOST_SAMPLES, MOST_BYTES = 16, 128 << 20
 REPEATS_FOR_REPLICAS = 16
@@ -61,7 +62,7 @@ class Alone:
         number = sent % len(self.requests)
         origin, when = self.samples[number].origin, f"{self._probe}: after {sent:,} requests"
         if answered.error:
-            raise Refused(f"{when}, {origin} got the error: {answered.error}")
+            raise Refused(f"{when}, {origin} got the error: {private(answered.error)}")
         for name, problem in self.differences(number, answered).items():
             if name not in self.varying:
                 raise WrongAnswer(f"{when}, {name} of {origin} is not as before: it {problem}.")

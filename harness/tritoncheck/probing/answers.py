@@ -62,7 +62,7 @@ def judge_answers_of(probe: Probe, facts: ModelFacts, run_folder: Path) -> Findi
         return _with_advice(probe, findings)
 
     record.samples, record.samples_digest = len(probe.samples), digest.hexdigest()
-    file = probe.deployment.evidence.log.folder / f"outputs-{secrets.token_hex(4)}.npz"
+    file = probe.deployment.evidence.log.private_folder() / f"outputs-{secrets.token_hex(4)}.npz"
     record.outputs = store_outputs(kept, file, run_folder)
     if probe.served.text:
         _judge_texts(probe, kept, record, findings)

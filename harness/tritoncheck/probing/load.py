@@ -18,6 +18,7 @@ from tritoncheck.support.background_thread import on_a_thread
 from tritoncheck.support.errors import NotRun
 from tritoncheck.support.failures import CrossTalk, Refused, WrongAnswer
 from tritoncheck.support.grouping import grouped
+from tritoncheck.support.privacy import private
 
 FEWEST_AT_ONCE, MOST_AT_ONCE = 8, 256
 FEWEST_ROUNDS, MOST_ROUNDS, SECONDS = 2, 16, 1  # of each sender; it stops early once the time is up
@@ -92,7 +93,7 @@ def _in_runs_of_one_shape(alone: Alone, length: int) -> list[int]:
 def _problem(probe: Probe, alone: Alone, number: int, answered: Answered, when: str) -> AssertionError | None:
     origin = alone.samples[number].origin
     if answered.error:
-        return Refused(f"{probe}: {when}, {origin} got the error: {answered.error}")
+        return Refused(f"{probe}: {when}, {origin} got the error: {private(answered.error)}")
     if not alone.differences(number, answered):
         return None
     return _mismatch(probe, alone, number, answered.arrays(), when)

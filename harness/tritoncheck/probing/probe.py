@@ -16,6 +16,7 @@ from tritoncheck.record.model_facts import Tolerance
 from tritoncheck.settings.file import Settings
 from tritoncheck.support.errors import BadInput, CouldNotAsk, NotRun
 from tritoncheck.support.failures import Refused
+from tritoncheck.support.privacy import private
 from tritoncheck.support.wording import nearest
 from tritoncheck.text.prompts import questions_for_answers, tokens_for
 from tritoncheck.text.route import TextRoute
@@ -94,9 +95,10 @@ class Probe:
         """Sends a request that has to be answered. Refusing made-up input is no fault of the model's."""
         answered = self.calls.ask(request, self.seconds)
         if answered.error and self.is_made_up and not self._another_version_takes(request):
-            raise CouldNotAsk(f"{self}: it did not take made-up input ({answered.error}). {request_advice(self.name)}")
+            said = private(answered.error)
+            raise CouldNotAsk(f"{self}: it did not take made-up input ({said}). {request_advice(self.name)}")
         if answered.error:
-            raise Refused(f"{self}: wanted an answer to {origin}, but got the error: {answered.error}")
+            raise Refused(f"{self}: wanted an answer to {origin}, but got the error: {private(answered.error)}")
         return answered
 
     def _another_version_takes(self, request: Request) -> bool:
@@ -112,7 +114,7 @@ class Probe:
         question = self.questions[number]
         values: dict[str, Any] = route.dialect.inputs(question.prompt, tokens_for(question), stream=False)
         declared = inputs_of(self.config)
-        return Sample(f"prompt {number + 1}", [[declared[name].fit(value) for name, value in values.items()]])
+        return Sample(question.origin, [[declared[name].fit(value) for name, value in values.items()]])
 
 
 def _ensemble_steps(deployment: Deployment, config: Any) -> Iterator[Any]:

@@ -9,6 +9,7 @@ from tritoncheck.judges.texts import COUNTS
 from tritoncheck.probing.alone import Alone
 from tritoncheck.probing.probe import Probe
 from tritoncheck.support.failures import Refused
+from tritoncheck.support.privacy import private
 from tritoncheck.text.openai_client import FrontendClient
 
 _FRONTEND_TOKENS = 8  # few, so that the frontend's own time shows beside the engine's
@@ -38,7 +39,7 @@ class FrontendStopwatch:
                 COUNTS[sent % self.samples].prompt, _FRONTEND_TOKENS, stream=way.streamed, via=way.api
             )
             if reply.error:
-                raise Refused(f"{self.name}: wanted an answer {way}, but got the error: {reply.error}")
+                raise Refused(f"{self.name}: wanted an answer {way}, but got the error: {private(reply.error)}")
         return (time.perf_counter() - started) / len(ways)
 
 

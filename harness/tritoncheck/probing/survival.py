@@ -12,6 +12,7 @@ from tritoncheck.judges.findings import Findings
 from tritoncheck.probing.alone import Alone
 from tritoncheck.probing.probe import Probe
 from tritoncheck.support.failures import Refused, WrongAnswer
+from tritoncheck.support.privacy import private
 
 _MOMENTS = (0.25, 0.5, 0.75)  # at which a request is given up, as shares of the time that it takes
 _MOST_ASKED_AGAIN = 4
@@ -31,7 +32,7 @@ def judge_survival(probe: Probe) -> Findings:
             answered, after = probe.calls.ask(request, probe.seconds), f"{probe}: after a request was {name}"
             origin = alone.samples[number].origin
             if answered.error:
-                return Findings([Refused(f"{after}, {origin} got the error: {answered.error}")])
+                return Findings([Refused(f"{after}, {origin} got the error: {private(answered.error)}")])
             for output, problem in alone.differences(number, answered).items():
                 return Findings([WrongAnswer(f"{after}, {output} of {origin} is not as before: it {problem}.")])
     return Findings()

@@ -53,7 +53,7 @@ def compare(
         expected = private_checks(settings)
         answer = sign_off(runs["candidate"], runs["production"], settings, expected, allow_inherited=True)
         say("")
-        saved = save(answer, trials.folder, _PAGE)
+        answer, saved = save(answer, trials.folder, _PAGE)
         return answer, [*saved, write_whole(trials.folder / _JUNIT, signoff_junit(answer))]
 
 

@@ -1,17 +1,21 @@
 """Turns what a check observed into its result in the record."""
 
+from collections.abc import Callable, Sequence
 from datetime import datetime, timezone
 from pathlib import Path
+from typing import Any
 
 from tritoncheck.authoring.events import MOST_MESSAGE_CHARACTERS, events_of
 from tritoncheck.authoring.observations import Observations
-from tritoncheck.deployment.evidence import diagnose_log, excerpt
+from tritoncheck.deployment.evidence import diagnose_log, excerpt, folder_name
 from tritoncheck.judges.verdict import Decision, Expectation, decide
 from tritoncheck.planning.plan import Planned
-from tritoncheck.record.schema import Check, Result, TargetRecord, Verdict
+from tritoncheck.record.private_files import move_replies
+from tritoncheck.record.schema import PRIVATE, Check, Result, TargetRecord, Verdict
 from tritoncheck.settings.policy import Waiver, known_impact_of, waiver_in_force
-from tritoncheck.support import redaction
+from tritoncheck.support import privacy, redaction
 from tritoncheck.support.errors import MissingBackend
+from tritoncheck.support.nested import with_each_text
 
 _QUOTING_FIELDS = {"message", "notes", "retries", "diagnosis", "log_excerpt", "measurements"}
 
@@ -47,6 +51,8 @@ def observed(planned: Planned, run_id: str, seen: Observations, folder: Path) ->
     result.gpus = seen.servers.leased
     result.notes = list(seen.notes)
     result.measurements = seen.measurements
+    if (facts := seen.measurements.model) and facts.answers:
+        move_replies(facts.answers, seen.servers.logs[-1].private_folder(), folder)
     result.evidence = [str(log.folder.relative_to(folder)) for log in seen.servers.logs]
     result.assertion_held = seen.judged
     result.failed_only_afterwards = seen.failed_only_afterwards
@@ -80,8 +86,32 @@ def judged(
         diagnosed = [(log, diagnose_log(log)) for log in reversed(seen.servers.logs)]
         log, result.diagnosis = next((pair for pair in diagnosed if pair[1].cause), diagnosed[0])
         result.log_excerpt = excerpt(log, result.diagnosis.line_number)
+    return _rewritten(result, redaction.clear_everywhere)
+
+
+def published(result: Result, check: Check, printed: Sequence[tuple[str, str]], folder: Path) -> Result:
+    """Returns the result without anything that may quote a sample. The whole of it goes to a file under `private/`."""
+    if not privacy.is_withholding():
+        return result
+    public = _rewritten(result, lambda fields: with_each_text(fields, privacy.public))
+    if result.diagnosis:
+        from tritoncheck.diagnosis import without_quotes  # which is slow to import
+
+        public.diagnosis = without_quotes(result.diagnosis)
+    public.log_excerpt, public.measurements.bad_replies = "", []
+    if public != result or printed:
+        bad_replies = [reply.model_dump_json(indent=1) for reply in result.measurements.bad_replies]
+        parts = [explain(result, check, folder), *bad_replies, result.log_excerpt, *map("\n".join, printed)]
+        file = privacy.private_folder(folder / PRIVATE) / f"{folder_name(result.id)}.txt"
+        with open(file, "a", encoding="utf-8", errors="replace", opener=privacy.for_the_owner) as details:
+            details.write(redaction.clear_message(privacy.revealed("\n\n".join(filter(None, parts)))) + "\n")
+        public.notes.append(f"What may quote a sample is in {file.relative_to(folder)}.")
+    return public
+
+
+def _rewritten(result: Result, rewrite: Callable[[Any], Any]) -> Result:
     fields = result.model_dump()
-    return Result.model_validate(fields | redaction.clear_everywhere({name: fields[name] for name in _QUOTING_FIELDS}))
+    return Result.model_validate(fields | rewrite({name: fields[name] for name in _QUOTING_FIELDS}))
 
 
 def explain(result: Result, check: Check, folder: Path) -> str:

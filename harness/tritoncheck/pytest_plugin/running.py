@@ -28,7 +28,7 @@ from tritoncheck.pytest_plugin.collection import PLANNED
 from tritoncheck.record.run_folder import RunFolder
 from tritoncheck.record.schema import EVIDENCE, Check, Result, Verdict
 from tritoncheck.record.writing import append_result
-from tritoncheck.support import redaction
+from tritoncheck.support import privacy, redaction
 from tritoncheck.support.deadline import OutOfTime, deadline, deadline_paused
 from tritoncheck.support.errors import Infrastructure, NotApplicable, NotRun
 from tritoncheck.support.failures import NoAnswer, Runaway, ServerDied
@@ -53,6 +53,7 @@ class _Attempt:
     seen: Observations = field(default_factory=observations.begin)
     gave_back_control: threading.Event = field(default_factory=threading.Event)
     started: float = field(default_factory=time.monotonic)
+    printed: list[tuple[str, str]] = field(default_factory=list)  # by the case, under pytest's titles
     engine_is_healthy: bool | None = None  # None if it was not asked
 
     @property
@@ -138,6 +139,8 @@ class CheckRunner:
         if raised:
             self._attempt.seen.record(raised.value)
         report = yield
+        if privacy.is_withholding():
+            self._attempt.printed, report.sections = list(report.sections), []
         self._show(None, item, report)
         if raised and call.when == "setup":
             report.outcome = "failed"  # so that the check is not called
@@ -248,7 +251,8 @@ class CheckRunner:
         if after := [each for each in attempt.seen.servers.earlier if each.variant.model in (None, model)]:
             facts.after = [f"{each.case.name}.{each.name}" for each in after]
             facts.rerun = planned.rerun(request, after)
-        return results.judged(facts, attempt.seen, planned.case.path, check, described, request.settings.waivers)
+        result = results.judged(facts, attempt.seen, planned.case.path, check, described, request.settings.waivers)
+        return results.published(result, check, attempt.printed, self._folder.path)
 
     def _show(self, result: Result | None, item: pytest.Item, report: pytest.TestReport) -> None:
         """Rewrites a pytest report to show the result. Only one report of a check has it; the others are silent."""

@@ -38,7 +38,8 @@ class Answers(BaseModel):
     samples_digest: str = ""
     is_text: bool = False
     counts_right: bool = False  # a text model went on with every count as it should
-    replies: list[TextReplies] = []
+    replies: list[TextReplies] = []  # until they are stored
+    stored_replies: StoredOutputs | None = None
     refusal: str | None = None
     varying: list[str] = []  # the outputs that differed when a sample was sent again
     tolerances: dict[str, Tolerance] = {}  # by output, those that the user set
@@ -49,7 +50,7 @@ class Answers(BaseModel):
 
     @property
     def can_be_compared(self) -> bool:
-        return bool(self.replies if self.is_text else self.outputs)
+        return bool((self.replies or self.stored_replies) if self.is_text else self.outputs)
 
 
 class Holdings(BaseModel):

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from tritoncheck.record.schema import PRIVATE
+from tritoncheck.support import privacy
 from tritoncheck.support.errors import BadInput
 
 REPORTS = ("junit.xml", "index.html", "summary.md")
@@ -13,6 +15,7 @@ SIGNOFF = ("signoff.json", "signoff.md", SIGNOFF_PAGE)
 OUTPUT_HEADING = "The output of tritoncheck run:\n"
 _OUTPUT = re.compile(re.escape(OUTPUT_HEADING.encode()) + rb"|=+ test session starts")
 _BEGINNINGS = {
+    ".gitignore": re.escape(privacy.GITIGNORE.encode()),
     "run.json": rb'"harness_version"',
     "junit.xml": rb'<testsuites [^>]*name="tritoncheck"',
     "index.html": rb"<title>tritoncheck: ",
@@ -34,6 +37,13 @@ def require_replaceable(folder: Path, names: Iterable[str]) -> None:
     for path in (folder / name for name in names):
         if path.exists() and not is_ours(path):
             raise _not_ours(path)
+
+
+def require_private_folder_to_be_ours(folder: Path) -> None:
+    """Refuses someone else's folder of that name, whose mode and files would be changed."""
+    private = folder / PRIVATE
+    if private.exists() and not (is_ours(private / ".gitignore") or _holds_nothing(private)):
+        raise _not_ours(private)
 
 
 def require_only_runs(folder: Path) -> None:

@@ -107,6 +107,10 @@ class ServerSetup(BaseModel):
     tolerances: str | None = None  # as JSON
     packages_hash: str | None = None
 
+    @property
+    def has_samples(self) -> bool:
+        return bool(self.requests_hash or self.prompts_hash)
+
 
 class Run(BaseModel):
     format: int = FORMAT

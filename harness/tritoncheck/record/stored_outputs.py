@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import math
+import secrets
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tritoncheck.record.model_facts import StoredOutputs
-from tritoncheck.support.errors import BadInput
+from tritoncheck.record.private_files import read, store
 
 MOST_STORED_BYTES = 64 << 20  # for each version of a model
 
@@ -24,20 +25,12 @@ def store_outputs(samples: Sequence[SampleOutputs], file: Path, run_folder: Path
     shapes = {name: [[array.shape for array in sample.get(name, [])] for sample in samples] for name in names}
     values = [np.concatenate([_storable(a) for sample in samples for a in sample.get(name, [])]) for name in names]
     content = io.BytesIO()
-    np.savez(content, *values, shapes=json.dumps(shapes))
-    file.write_bytes(content.getbuffer())
-    digest = hashlib.sha256(content.getbuffer()).hexdigest()
-    return StoredOutputs(file=str(file.relative_to(run_folder)), sha256=digest, samples=len(samples))
+    np.savez(content, *values, shapes=json.dumps(shapes), salt=secrets.token_hex())
+    return store(content.getvalue(), len(samples), file, run_folder)
 
 
 def read_outputs(stored: StoredOutputs, run_folder: Path) -> list[SampleOutputs]:
-    file = run_folder / stored.file
-    try:
-        content = file.read_bytes()
-    except OSError as error:
-        raise BadInput(f"{file} cannot be read: {error.strerror}.") from None
-    if hashlib.sha256(content).hexdigest() != stored.sha256:
-        raise BadInput(f"{file} has changed since its run.")
+    content = read(stored, run_folder)
     samples: list[dict[str, list[Any]]] = [{} for _ in range(stored.samples)]
     with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
         for number, (name, shapes) in enumerate(json.loads(arrays["shapes"].item()).items()):

@@ -6,11 +6,13 @@ from pathlib import Path
 from tritoncheck.judges.leaks import growth_of
 from tritoncheck.judges.paired import DEFAULT_LIMIT_PERCENT, describe_pairing, side_of
 from tritoncheck.record.model_facts import Answers, ModelFacts
+from tritoncheck.record.private_files import with_replies
 from tritoncheck.record.schema import Verdict
 from tritoncheck.signoff.answer import Aspect, ModelRow
 from tritoncheck.signoff.requirements import Requirements
 from tritoncheck.signoff.same_texts import compare_texts
 from tritoncheck.signoff.target_results import SourcedResult, TargetResults
+from tritoncheck.support import privacy
 from tritoncheck.support.errors import BadInput
 from tritoncheck.support.grouping import grouped
 from tritoncheck.support.wording import counted, first_line, size
@@ -24,6 +26,8 @@ Results = Sequence[SourcedResult]
 
 
 def model_rows(candidate: TargetResults, baseline: TargetResults | None, required: Requirements) -> list[ModelRow]:
+    if any(run.setup and run.setup.has_samples for side in (candidate, baseline) if side for run in side.runs):
+        privacy.withhold()
     before = _by_model(baseline) if baseline else {}
     rows = []
     for (repository, name, version, frontend), found in _by_model(candidate).items():
@@ -154,11 +158,11 @@ def _compared(row: ModelRow, seen: SourcedResult, after: Answers, was: SourcedRe
         return Aspect(state="open", text="production was sent other samples, so the outputs cannot be compared")
     if before.counts_right and not after.counts_right:
         return Aspect(state="blocks", text="it no longer goes on with a count, which it does on production")
-    if after.is_text:
-        aspect = compare_texts(before, after)
-        return aspect if aspect.state == "blocks" or row.answers.state == "fine" else None
-    assert before.outputs and after.outputs
     try:
+        if after.is_text:
+            aspect = compare_texts(with_replies(before, Path(was.folder)), with_replies(after, Path(seen.folder)))
+            return aspect if aspect.state == "blocks" or row.answers.state == "fine" else None
+        assert before.outputs and after.outputs
         aspect, excerpt = compare_outputs(before, Path(was.folder), after, Path(seen.folder))
     except BadInput as problem:
         return Aspect(state="open", text=str(problem))

@@ -1,13 +1,13 @@
 """Signs off a target from the folders of its runs, and saves the answer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime, timezone
 from pathlib import Path
 
 from tritoncheck.record import folder_locks, own_files
 from tritoncheck.record.finding import run_folders
 from tritoncheck.record.reading import RecordedRun, read_run
-from tritoncheck.record.schema import RUNNING_SERVER, Check
+from tritoncheck.record.schema import PRIVATE, RUNNING_SERVER, Check
 from tritoncheck.settings.file import Settings, find_settings_file, project_folder
 from tritoncheck.settings.recorded import setup_of
 from tritoncheck.signoff import render
@@ -17,15 +17,18 @@ from tritoncheck.signoff.fit import earlier_failures
 from tritoncheck.signoff.page import signoff_html
 from tritoncheck.signoff.repositories import RequiredRepositories
 from tritoncheck.signoff.target_results import gather
+from tritoncheck.support import privacy
 from tritoncheck.support.errors import BadInput
 from tritoncheck.support.folders import write_whole
+from tritoncheck.support.nested import with_each_text
 
 
 def withdraw(folder: Path, names: Sequence[str]) -> None:
     """Removes an earlier answer, since an old GO must not outlive a sign-off that fails."""
     folder_locks.require_no_owner(folder)
     own_files.require_replaceable(folder, names)
-    for earlier in filter(Path.is_file, (folder / name for name in names)):
+    own_files.require_private_folder_to_be_ours(folder)
+    for earlier in filter(Path.is_file, (place / name for name in names for place in (folder, folder / PRIVATE))):
         earlier.unlink()
 
 
@@ -68,11 +71,22 @@ def _are_running_servers(candidate: Sequence[RecordedRun], baseline: Sequence[Re
     return any(attached)
 
 
-def save(answer: SignOff, folder: Path, page: str = own_files.SIGNOFF_PAGE) -> list[Path]:
+def save(answer: SignOff, folder: Path, page: str = own_files.SIGNOFF_PAGE) -> tuple[SignOff, list[Path]]:
+    """Saves the answer, and returns its public form with the files. What may quote a sample gets a private page."""
     folder.mkdir(parents=True, exist_ok=True)
+    public, private_pages = _rewritten(answer, privacy.public), []
+    for row in public.models if privacy.is_withholding() else []:
+        row.excerpt = None
+    if public != answer:
+        whole = signoff_html(_rewritten(answer, privacy.revealed))
+        private_pages.append(write_whole(privacy.private_folder(folder / PRIVATE) / page, whole, mode=0o600))
     texts = {
-        page: signoff_html(answer),
-        "signoff.json": answer.model_dump_json(indent=1),
-        "signoff.md": render.as_markdown(answer),
+        page: signoff_html(public),
+        "signoff.json": public.model_dump_json(indent=1),
+        "signoff.md": render.as_markdown(public),
     }
-    return [write_whole(folder / name, text) for name, text in texts.items()]
+    return public, [*(write_whole(folder / name, text) for name, text in texts.items()), *private_pages]
+
+
+def _rewritten(answer: SignOff, change: Callable[[str], str]) -> SignOff:
+    return SignOff.model_validate(with_each_text(answer.model_dump(), change))

@@ -53,10 +53,11 @@ def make_readable(folder: Path, except_for: Path | None = None) -> None:
             path.chmod(mode | (0o555 if mode & 0o100 else 0o444))
 
 
-def write_whole(path: Path, text: str) -> Path:
+def write_whole(path: Path, text: str, mode: int = 0o666) -> Path:
     """Replaces a file so that a kill or a full disk leaves the old one or the new one, never half of one."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
+        draft.touch(mode)
         draft.write_text(text, encoding="utf-8")
         return draft.replace(path)
     finally:

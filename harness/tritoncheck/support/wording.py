@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from tritoncheck.support.privacy import private
 from tritoncheck.support.redaction import shorten
 
 
@@ -18,7 +19,8 @@ def size(count: float) -> str:
 
 
 def quoted(text: str, limit: int = 48) -> str:
-    return repr(shorten(text, limit))
+    """Quotes a prompt or a reply, either of which may be private."""
+    return private(repr(shorten(text, limit)))
 
 
 def counted(count: int, noun: str) -> str:

@@ -12,7 +12,8 @@ _TOKENS_WITHOUT_AN_ANSWER = 24
 
 def own_questions(route: TextRoute, settings: Settings) -> list[Question]:
     """Returns the user's own prompts, or none for a model that is known to answer the counting prompts."""
-    unique = {given.prompt: Question(given.prompt, given.answer) for given in settings.prompts}
+    numbered = enumerate(settings.prompts, start=1)
+    unique = {given.prompt: Question(given.prompt, given.answer, origin=f"prompt {n}") for n, given in numbered}
     return [] if route.counts else list(unique.values())
 
 

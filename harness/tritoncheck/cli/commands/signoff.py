@@ -44,4 +44,4 @@ def command(
     answer = sign_off(
         runs, baseline, settings, private_checks(settings), target=triton, allow_inherited=allow_inherited
     )
-    exit_with(answer, save(answer, folder))
+    exit_with(*save(answer, folder))
