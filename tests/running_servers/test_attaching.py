@@ -18,7 +18,9 @@ total = "total.json"
 prompt = "400, 401, 402,"
 answer = "403, 404"
 """
-READS = r"GET /triton/v2(/health/ready|/models/\w+(/versions/1)?(/ready|/config)?)?|POST /triton/v2/repository/index"
+READS = (
+    r"GET /triton/v2(/health/ready|/models/\w+(/versions/1)?(/ready|/config|/stats)?)?|POST /triton/v2/repository/index"
+)
 ASKS = r"POST /triton/v2/models/(double|total|llm)(/versions/1)?/(infer|generate_stream)"
 
 
@@ -79,7 +81,7 @@ def test_grpc_alone_serves_with_tls_and_a_token_and_input_is_made_up_only_if_all
     assert [result["verdict"] for result in ran.results] == ["passed"] * 6 and "made-up samples" in ran.output
     calls = {each["path"].rpartition("/")[2] for each in site.requests()}
     assert calls <= {"ServerMetadata", "ServerReady", "RepositoryIndex"} | {
-        f"Model{call}" for call in ("Config", "Metadata", "Ready", "Infer", "StreamInfer")
+        f"Model{call}" for call in ("Config", "Metadata", "Ready", "Statistics", "Infer", "StreamInfer")
     }
 
 

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from http.client import HTTPException
 
+from tritoncheck.client.flights import Flight, InFlight, LastingFlight
 from tritoncheck.client.gateway import Gateway
 from tritoncheck.support.failures import NoAnswer, Runaway
 from tritoncheck.support.privacy import private
@@ -34,6 +35,7 @@ class Endpoint:
     has_http: bool = True  # without it, the harness's own requests go over gRPC
     has_grpc: bool = True
     gateway: Gateway | None = None  # only for a server that someone else runs
+    in_flight: InFlight | None = None  # with it, no inference request is ever cancelled
     has_been_silent: bool = False  # it has let a deadline pass
     overflows: list[Runaway] = field(default_factory=list)  # on streams, which their reader may never look at
     open_clients: ExitStack = field(default_factory=ExitStack)
@@ -53,6 +55,10 @@ class Endpoint:
 
     def url(self, path: str) -> str:
         return f"{self.gateway.address}{path}" if self.gateway else f"http://{self.host}:{self.ports.http}{path}"
+
+    def flight(self, model: str, requests: int = 1) -> Flight:
+        """Returns what carries one inference request, one sequence, or a load of so many at once."""
+        return LastingFlight(self.in_flight, model, requests) if self.in_flight else Flight(model, requests)
 
     def require_passage(self, status: int | str, said: str, when: str, location: str | None = None) -> None:
         if self.gateway:

@@ -26,6 +26,10 @@ class NoAccess(Infrastructure):
     """The server or its gateway wants credentials that the request did not have."""
 
 
+class Unreachable(Infrastructure):
+    """Nothing that could be Triton answered at the address."""
+
+
 @dataclass(frozen=True)
 class Gateway:
     address: Address
@@ -45,7 +49,7 @@ class Gateway:
             "".join(c if c.isprintable() and c.isascii() else " " for c in problem).split()
         ).removesuffix(".")
         hint = next((f" {hint}" for words, hint in _HINTS.items() if re.search(words, problem, re.IGNORECASE)), "")
-        return Infrastructure(f"Could not reach Triton at {self.address}: {problem}.{hint}")
+        return Unreachable(f"Could not reach Triton at {self.address}: {problem}.{hint}")
 
     def require_passage(self, status: int | str, said: str, when: str, location: str | None = None) -> None:
         """Raises if a reply says that the request never reached a model. A redirect is never followed."""

@@ -3,6 +3,7 @@
 import queue
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain, repeat
@@ -11,7 +12,8 @@ from typing import Any
 from tritonclient import grpc as triton
 
 from tritoncheck.client.endpoint import Endpoint
-from tritoncheck.client.grpc_channel import LOST_CONNECTION, connect
+from tritoncheck.client.flights import LastingFlight
+from tritoncheck.client.grpc_channel import LOST_CONNECTION, SECONDS_TO_END_A_STREAM, connect
 from tritoncheck.client.replies import Reply
 from tritoncheck.client.signatures import Signatures
 from tritoncheck.client.tensors import Outputs, Tensor, from_raw_bytes, plain, requested
@@ -52,7 +54,8 @@ class Grpc:
         return self._call(self._shared_client, model, inputs, options)
 
     def stream(self, *, headers: Mapping[str, str] | None = None, seconds: float | None = None) -> "Stream":
-        stream = Stream(self._endpoint, self._signatures, headers, seconds or self._seconds)
+        kind = _LastingStream if self._endpoint.in_flight else Stream
+        stream = kind(self._endpoint, self._signatures, headers, seconds or self._seconds)
         self._resources.callback(stream.cancel)
         return stream
 
@@ -113,10 +116,17 @@ class Stream:
         self._bytes = 0
         self._overflow: Runaway | None = None
         self._client = connect(endpoint)
-        self._client.start_stream(self._receive, headers=dict(headers or {}))
+        self._headers = dict(headers or {})
+        self._open()
+
+    def _open(self) -> None:
+        self._client.start_stream(self._receive, headers=self._headers)
 
     def send(self, model: str, inputs: Mapping[str, Any], **options: Any) -> None:
         request = _request(self._signatures, model, inputs, **{"enable_empty_final_response": True, **options})
+        self._write(model, request)
+
+    def _write(self, model: str, request: dict[str, Any]) -> None:
         try:
             self._client.async_stream_infer(**request)
         except triton.InferenceServerException as error:
@@ -197,6 +207,52 @@ class Stream:
             reply = Reply("RESOURCE_EXHAUSTED", error=str(self._overflow))
         self.received.append((time.monotonic(), reply))
         self._unread.put(reply)
+
+
+class _LastingStream(Stream):
+    """Carries one request to a running server, and stays open until the server has ended that request."""
+
+    def _open(self) -> None:
+        """Opens nothing yet. A stream belongs to its flight's thread, which a signal cannot stop halfway."""
+        self._flight: LastingFlight | None = None
+        self._final_flag: Future[None] = Future()
+
+    def cancel(self) -> None:
+        if self._flight:
+            self._flight.give_up()
+
+    def leave(self) -> None:
+        self.cancel()
+
+    def _write(self, model: str, request: dict[str, Any]) -> None:
+        assert self._endpoint.in_flight and not self._flight
+        open_it, write, hang_up = super()._open, super()._write, super().cancel
+
+        def exchange() -> None:
+            open_it()
+            with suppress(NoAnswer):  # the reader gets the error that has ended the stream
+                write(model, request)
+            # An error need not be a request's last reply, so only the flag or the stream's end will do.
+            ended = on_a_thread(self._client.close)
+            wait([ended, self._final_flag], return_when=FIRST_COMPLETED)
+            wait([ended], SECONDS_TO_END_A_STREAM)
+            hang_up()
+
+        self._flight = LastingFlight(self._endpoint.in_flight, model)
+        self._flight.hang_up = hang_up
+        self._flight.start(exchange)
+
+    def _next(self, when: str, seconds: float) -> Reply:
+        try:
+            return super()._next(when, seconds)
+        except BaseException:
+            self.cancel()
+            raise
+
+    def _receive(self, result: Any, error: Any) -> None:
+        super()._receive(result, error)
+        if not error and is_final(_reply(result, None)) and not self._final_flag.done():
+            self._final_flag.set_result(None)
 
 
 def is_final(reply: Reply) -> bool:

@@ -13,13 +13,15 @@ _CHANNEL = [
     ("grpc.use_local_subchannel_pool", 1),  # so that a new client really is a new connection
     ("grpc.max_send_message_length", -1),
 ]
+SECONDS_TO_END_A_STREAM = 5  # for a running server, after a request's final flag. Triton 2.45 may never end it.
 LOST_CONNECTION = re.compile(
     r"socket|connect|recvmsg|sendmsg|pipe|stream removed|end of|resol|handshake", re.IGNORECASE
 )
 
 
 def _options(endpoint: Endpoint) -> list[tuple[str, int]]:
-    return [*_CHANNEL, ("grpc.max_receive_message_length", endpoint.most_reply_bytes)]
+    # gRPC cancels a call whose reply is past this limit, so a running server's replies are measured by their reader.
+    return [*_CHANNEL, ("grpc.max_receive_message_length", -1 if endpoint.in_flight else endpoint.most_reply_bytes)]
 
 
 def open_channel(endpoint: Endpoint) -> Any:

@@ -12,6 +12,8 @@ from typing import Any
 
 from tritoncheck.client.compression import expanded
 from tritoncheck.client.endpoint import Endpoint
+from tritoncheck.client.flights import Flight, LastingFlight
+from tritoncheck.client.http_relay import relayed
 from tritoncheck.client.http_requests import JSON_LENGTH, http_request
 from tritoncheck.client.replies import Reply, Response
 from tritoncheck.client.server_sent_events import parse_events
@@ -38,6 +40,7 @@ class Connection:
         self._incoming = HTTPResponse(self.socket)
         self._whole: Response | None = None
         self._bytes = 0
+        self._flight = Flight()
 
     def __bool__(self) -> bool:
         raise BadInput("A connection is neither true nor false. Look at its `.reply()` or its `.status`.")
@@ -46,10 +49,25 @@ class Connection:
         self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None
     ) -> "Connection":
         """Sends a whole request, with the path and the headers that the server's gateway needs."""
+        return self.send(self._encoded(method, path, body, headers))
+
+    def ask(self, model: str, path: str, body: Any, headers: Mapping[str, str] | None = None) -> "Connection":
+        """Sends an inference request. A running server is left to end it, whatever becomes of this connection."""
+        request, self._flight = self._encoded("POST", path, body, headers), self._endpoint.flight(model)
+        if not isinstance(self._flight, LastingFlight):
+            return self.send(request)
+        self._incoming.close()
+        server, self.socket = self.socket, socket.socket()  # so that `close` cannot reach the server's socket
+        with self.socket:
+            self.socket = relayed(self._flight, server, request)
+        self._incoming = HTTPResponse(self.socket)
+        return self
+
+    def _encoded(self, method: str, path: str, body: Any, headers: Mapping[str, str] | None) -> bytes:
         endpoint = self._endpoint
         host = {"Host": endpoint.gateway.address.authority} if endpoint.gateway else {}
         every_header = {**host, **endpoint.gateway_headers, **(headers or {})}
-        return self.send(http_request(method, endpoint.prefix + path, body, every_header))
+        return http_request(method, endpoint.prefix + path, body, every_header)
 
     def send(self, data: bytes) -> "Connection":
         with self._endpoint.expecting_an_answer(self._when, self._seconds):
@@ -123,6 +141,7 @@ class Connection:
         return events
 
     def close(self) -> None:
+        self._flight.give_up()
         self._incoming.close()
         self.socket.close()
 

@@ -75,9 +75,8 @@ class OpenAiCall:
         self._unwatched = endpoint.unwatched()
         self._unwatched.has_been_silent = False
         try:
-            self._connection = Connection(self._unwatched, f"POST {path}", seconds).request(
-                "POST", path, body, JSON_BODY
-            )
+            self._connection = Connection(self._unwatched, f"POST {path}", seconds)
+            self._connection.ask(str(body.get("model")), path, body, JSON_BODY)
         except NoAnswer:
             endpoint.explain_loss(self._when, True)
             raise

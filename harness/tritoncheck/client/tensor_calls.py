@@ -13,12 +13,11 @@ from tritonclient.grpc import service_pb2
 from tritonclient.grpc.model_config_pb2 import TYPE_STRING
 
 from tritoncheck.client.endpoint import Endpoint
+from tritoncheck.client.flights import Flight
 from tritoncheck.client.tensors import Tensor, from_raw_bytes, raw_bytes
 from tritoncheck.client.transports import GrpcTransport, HttpTransport
 from tritoncheck.support.errors import CouldNotAsk
 from tritoncheck.support.failures import WrongAnswer
-
-_SECONDS_TO_END_A_SEQUENCE = 5
 
 T = TypeVar("T", GrpcTransport, HttpTransport)
 Request = Sequence[bytes]  # encoded: one step, or each step of a sequence
@@ -79,21 +78,15 @@ class TensorCalls:
 
     def ask(self, request: Request, seconds: float | None = None) -> Answered:
         """Sends each step, and waits for its responses."""
-        seconds, started = seconds or self._endpoint.seconds, time.perf_counter()
-        responses: list[Any] = []
-        error, identity = None, self._take_an_id()
-        steps = self._in_sequence(request, identity)
-        with self._ending_it_anyway(steps), self._transport() as transport:
-            for step in steps:
-                with self._endpoint.expecting_an_answer(self._when, seconds):
-                    more, problem = transport.send(step, seconds)
-                # After an error the remaining steps still go out, since only the last one frees the sequence's slot.
-                responses, error = responses + more, error or problem
-        if self._endpoint.gateway and "must specify the START flag" in (error or ""):
+        seconds, identity = seconds or self._endpoint.seconds, self._take_an_id()
+        steps, flight = self._in_sequence(request, identity), self._endpoint.flight(self._config.name)
+        with self._endpoint.expecting_an_answer(self._when, seconds):
+            answered = flight.run(lambda: self._exchange(steps, seconds, flight), seconds)
+        if self._endpoint.gateway and "must specify the START flag" in (answered.error or ""):
             why = "the steps of a sequence reached different replicas. Give the address of one replica."
             raise CouldNotAsk(f"{self._config.name}: {why}")
         self._free_ids.append(identity)
-        return Answered([each for each in responses if each.outputs], time.perf_counter() - started, error)
+        return answered
 
     def begin(self, step: bytes) -> Any:
         """Sends one step, as a whole sequence if the model has them, and returns the call without waiting."""
@@ -101,15 +94,31 @@ class TensorCalls:
         assert self._shared  # a running server gets no request that might be given up
         return self._shared.begin(encoded, self._endpoint.seconds)
 
+    def _exchange(self, steps: Request, seconds: float, flight: Flight) -> Answered:
+        responses: list[Any] = []
+        error, started = None, time.perf_counter()
+        with self._ending_it_anyway(steps, seconds, flight), self._transport() as transport:
+            flight.hang_up = transport.hang_up
+            for place, step in enumerate(steps, 1):
+                # Only the last step frees the sequence's slot, so it goes out even if nobody waits, or after an error.
+                if flight.was_hung_up or (flight.is_given_up and 1 < place < len(steps)):
+                    continue
+                flight.moved()
+                more, problem = transport.send(step, seconds, flight)
+                responses, error = responses + more, error or problem
+        return Answered([each for each in responses if each.outputs], time.perf_counter() - started, error)
+
     @contextmanager
-    def _ending_it_anyway(self, steps: Request) -> Iterator[None]:
-        """Sends the last step even after an interruption, or the sequence would keep a running server's slot."""
+    def _ending_it_anyway(self, steps: Request, seconds: float, flight: Flight) -> Iterator[None]:
+        """Sends the last step even if the connection has failed, or the sequence would keep a running server's slot."""
         try:
             yield
-        except BaseException:
-            if self._endpoint.gateway and steps[1:]:
+        except Exception as failure:
+            flight.fail(failure)
+            if steps[1:] and not flight.was_hung_up:
                 with suppress(Exception), self._transport() as transport:
-                    transport.send(steps[-1], _SECONDS_TO_END_A_SEQUENCE)
+                    flight.hang_up = transport.hang_up
+                    transport.send(steps[-1], seconds, flight)
             raise
 
     def _transport(self) -> AbstractContextManager[GrpcTransport | HttpTransport]:

@@ -1,8 +1,9 @@
 """Carries an encoded inference request to a server, over gRPC or over HTTP, and brings back gRPC's messages."""
 
 import json
+import socket
 from contextlib import suppress
-from http.client import HTTPConnection, HTTPSConnection
+from http.client import HTTPConnection, HTTPResponse, HTTPSConnection
 from typing import Any
 
 import grpc
@@ -10,7 +11,8 @@ import numpy as np
 from tritonclient.grpc import service_pb2
 
 from tritoncheck.client.endpoint import Endpoint
-from tritoncheck.client.grpc_channel import LOST_CONNECTION, open_channel
+from tritoncheck.client.flights import Flight
+from tritoncheck.client.grpc_channel import LOST_CONNECTION, SECONDS_TO_END_A_STREAM, open_channel
 from tritoncheck.client.http_requests import JSON_LENGTH, infer_body, model_path
 from tritoncheck.client.server_sent_events import parse_events
 from tritoncheck.client.tensors import Tensor, from_raw_bytes, plain, raw_bytes
@@ -38,16 +40,22 @@ class GrpcTransport:
     def close(self) -> None:
         self._channel.close()
 
-    def begin(self, step: bytes, seconds: float) -> Any:
+    def hang_up(self) -> None:
+        self._channel.close()
+
+    def begin(self, step: bytes, seconds: float | None) -> Any:
         if self._decoupled:
             return self._stream(iter([step]), timeout=seconds, metadata=self._metadata)
         return self._infer.future(step, timeout=seconds, metadata=self._metadata)
 
-    def send(self, step: bytes, seconds: float) -> Sent:
+    def send(self, step: bytes, seconds: float, flight: Flight) -> Sent:
         try:
             if self._decoupled:
-                return self._read(self.begin(step, seconds))
-            return [self._infer(step, timeout=seconds, metadata=self._metadata)], None
+                return self._read(self.begin(step, flight.timeout(seconds)), flight, seconds)
+            response = self._infer(step, timeout=flight.timeout(seconds), metadata=self._metadata)
+            if flight.is_left_to_end and response.ByteSize() > self._endpoint.most_reply_bytes:
+                flight.fail(self._endpoint.reply_too_large(self._when))
+            return [response], None
         except grpc.RpcError as error:
             code, details = error.code(), error.details() or ""
             self._endpoint.require_passage(code.name, details, self._when)
@@ -59,23 +67,24 @@ class GrpcTransport:
                 raise self._endpoint.reply_too_large(self._when) from None
             return [], details or code.name
 
-    def _read(self, call: Any) -> Sent:
+    def _read(self, call: Any, flight: Flight, seconds: float) -> Sent:
         """Reads a stream to its end, since cancelling it as it ends can crash some releases."""
         responses: list[Any] = []
         size, error = 0, None
         for message in call:
-            if error := message.error_message:
-                break
-            responses.append(message.infer_response)
+            error = error or message.error_message
             size += message.ByteSize() + _BYTES_TO_KEEP_A_RESPONSE
             if size > self._endpoint.most_reply_bytes:
-                raise self._endpoint.reply_too_large(self._when)
+                flight.fail(self._endpoint.reply_too_large(self._when))
+            elif not error:
+                responses.append(message.infer_response)
             final = message.infer_response.parameters.get("triton_final_response")
-            if final and final.bool_param:
+            # A model may go on after an error. A request that Triton has refused gets no flag at all.
+            if (final.bool_param if final else error) or (error and not flight.is_left_to_end):
                 break
-        # Triton 2.45 may never end it. A server that is not ours gets all the time that it needs.
+        flight.moved()
         with suppress(grpc.FutureTimeoutError, grpc.FutureCancelledError):
-            call.exception(timeout=5 if self._endpoint.gateway else 0.2)
+            call.exception(timeout=min(SECONDS_TO_END_A_STREAM, seconds / 2) if flight.is_left_to_end else 0.2)
         return responses, error or None
 
 
@@ -86,19 +95,27 @@ class HttpTransport:
         self._endpoint, self._decoupled, self._when = endpoint, decoupled, when
         place = endpoint.host, endpoint.ports.http
         self._connection = HTTPSConnection(*place, context=endpoint.tls) if endpoint.tls else HTTPConnection(*place)
+        self._socket: socket.socket | None = None  # the connection forgets it once a reply says that it is the last
 
     def close(self) -> None:
         self._connection.close()
 
-    def send(self, step: bytes, seconds: float) -> Sent:
+    def hang_up(self) -> None:
+        if self._socket:
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def send(self, step: bytes, seconds: float, flight: Flight) -> Sent:
         request = service_pb2.ModelInferRequest.FromString(step)
         route, body, framing = self._generate(request) if self._decoupled else self._infer(request)
         path = f"{self._endpoint.prefix}{model_path(request.model_name, request.model_version)}/{route}"
-        self._connection.timeout = seconds
+        if not self._connection.sock:
+            self._connection.timeout = seconds
+            self._connection.connect()
+        self._socket = self._connection.sock
+        self._socket.settimeout(flight.timeout(seconds))
         self._connection.request("POST", path, body, {**self._endpoint.gateway_headers, **framing})
         response = self._connection.getresponse()
-        if len(reply := response.read(self._endpoint.most_reply_bytes + 1)) > self._endpoint.most_reply_bytes:
-            raise self._endpoint.reply_too_large(self._when)
+        reply = self._read(response, flight)
         if response.status != 200:
             said = reply.decode(errors="replace")
             self._endpoint.require_passage(response.status, said, self._when, response.getheader("Location"))
@@ -109,6 +126,18 @@ class HttpTransport:
             return _events(reply) if self._decoupled else ([message_in(reply, response.getheader(JSON_LENGTH))], None)
         except (ValueError, KeyError, TypeError, AttributeError):
             raise CouldNotAsk(f"The reply {self._when} is not Triton's: it begins {private(reply[:60])}.") from None
+
+    def _read(self, response: HTTPResponse, flight: Flight) -> bytes:
+        body = bytearray()
+        with response:
+            flight.moved()
+            while piece := response.read1(1 << 20):
+                flight.moved()
+                if len(body) <= self._endpoint.most_reply_bytes:
+                    body += piece
+                if len(body) > self._endpoint.most_reply_bytes:
+                    flight.fail(self._endpoint.reply_too_large(self._when))
+        return bytes(body)
 
     def _infer(self, request: Any) -> tuple[str, bytes, dict[str, str]]:
         marks = {name: getattr(each, each.WhichOneof("parameter_choice")) for name, each in request.parameters.items()}

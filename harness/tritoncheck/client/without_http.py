@@ -13,7 +13,8 @@ from tritoncheck.client.grpc_channel import LOST_CONNECTION, connect
 from tritoncheck.client.replies import Response
 from tritoncheck.support.errors import BadInput
 
-_MODEL = re.compile(r"/v2/models/(?P<name>[^/]+)(?:/versions/(?P<version>\d+))?(?P<route>|/ready|/config)")
+_MODEL = re.compile(r"/v2/models/(?P<name>[^/]+)(?:/versions/(?P<version>\d+))?(?P<route>|/ready|/config|/stats)")
+_GATEWAY_ALONE = re.compile(r"status: 50[234]|no healthy upstream")  # with no server behind it
 
 
 def ask_over_grpc(endpoint: Endpoint, path: str, seconds: float) -> Response:
@@ -27,7 +28,8 @@ def ask_over_grpc(endpoint: Endpoint, path: str, seconds: float) -> Response:
                 raise TimeoutError from None
             if error.status() == "StatusCode.UNAVAILABLE" and LOST_CONNECTION.search(error.message()):
                 raise ConnectionError(error.message()) from None
-            status = 404 if error.status() == "StatusCode.UNIMPLEMENTED" else 400
+            is_from_a_gateway = _GATEWAY_ALONE.search(error.message())
+            status = 404 if error.status() == "StatusCode.UNIMPLEMENTED" else 503 if is_from_a_gateway else 400
             return Response(status, Message(), error.message().encode())
     return Response(400 if answer is False else 200, Message(), json.dumps(answer).encode())
 
@@ -46,6 +48,8 @@ def _call(client: Any, path: str, **limit: float) -> Any:
     model = unquote(parts["name"]), parts["version"] or ""
     if parts["route"] == "/ready":
         return client.is_model_ready(*model, **limit)
+    if parts["route"] == "/stats":
+        return client.get_inference_statistics(*model, as_json=True, **limit)
     if parts["route"] == "/config":
         return client.get_model_config(*model, as_json=True, **limit)["config"]
     return {"inputs": [], **client.get_model_metadata(*model, as_json=True, **limit)}

@@ -7,6 +7,7 @@ from dataclasses import replace
 from string import Template
 
 from tritoncheck.client.endpoint import Endpoint, Ports
+from tritoncheck.client.flights import InFlight
 from tritoncheck.client.gateway import Gateway, NoAccess
 from tritoncheck.client.http import own_request
 from tritoncheck.client.model_status import Entry, ModelStatus
@@ -64,6 +65,7 @@ def endpoint_at(url: str, settings: Settings) -> Endpoint:
         has_http=not address.is_grpc,
         has_grpc=address.is_grpc,
         gateway=Gateway(address, settings.server.ca, bool(headers), most_at_once),
+        in_flight=InFlight(url, settings.server.max_concurrency or 1, settings.timeouts.drain),
     )
 
 
@@ -94,8 +96,7 @@ def discover(url: str, settings: Settings) -> Inventory:
     return Inventory(version or "unknown", {}, {}, frozenset(), served=served)
 
 
-def attach(url: str, models: RunningModels, settings: Settings, evidence: ServerEvidence) -> Deployment:
-    endpoint = endpoint_at(url, settings)
+def attach(endpoint: Endpoint, models: RunningModels, evidence: ServerEvidence) -> Deployment:
     served = {model.name: model for model in models.already_served()}
     deployment = Deployment(endpoint, RunningStatus(endpoint), served, evidence)
     deployment.resources.push(endpoint.open_clients)

@@ -10,12 +10,11 @@ from typing import Any
 
 import psutil
 
-from tritoncheck.deployment.attaching import attach
+from tritoncheck.deployment.attached_servers import AttachedServers
 from tritoncheck.deployment.deployment import Deployment
 from tritoncheck.deployment.endings import require_a_good_end
 from tritoncheck.deployment.evidence import ServerEvidence, ServerLog
 from tritoncheck.deployment.inspection import measure_context
-from tritoncheck.deployment.running_frontend import attach_to_frontend
 from tritoncheck.deployment.starting import ServerRequest, start_server
 from tritoncheck.gpus.lease import Lease, is_busy
 from tritoncheck.gpus.pool import Offer
@@ -57,6 +56,7 @@ class ServerUse:
 class ServerPool:
     def __init__(self, settings: Settings, *, parallel: bool) -> None:
         self.running: list[Deployment] = []
+        self.attached = AttachedServers(settings)
         self._settings = settings
         self._parallel = parallel
         self._lease: Lease | None = None
@@ -69,7 +69,9 @@ class ServerPool:
         self._contexts: dict[Hashable, int | None] = {}
 
     def provide(self, request: ServerRequest, use: ServerUse) -> Deployment:
-        is_first = not use.logs
+        if is_first := not use.logs:
+            with _waiting(use):
+                self.attached.settle()
         # A model that the case wrote has state and counters of its own, so its server is never shared.
         shareable = request.source and not request.models and is_first
         key = (request, use.gpu_count, use.repetition) if shareable else None
@@ -162,8 +164,8 @@ class ServerPool:
             evidence = ServerEvidence(folder, self._settings)
             use.logs.append(evidence.log)
             if isinstance(request.source, RunningModels):
-                join = attach_to_frontend if request.frontend else attach
-                self.running.append(join(request.target.target.name, request.source, self._settings, evidence))
+                url = request.target.target.name
+                self.running.append(self.attached.attach(url, request.source, evidence, is_frontend=request.frontend))
                 return self.running[-1]
             try:
                 context_bytes = self._context_bytes(request.target) if measured else None

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from tritoncheck.client.endpoint import Endpoint
 from tritoncheck.client.openai_api import FrontendStatus
 from tritoncheck.deployment.attaching import FIRST_CONTACT_SECONDS, READINESS_QUESTIONS, attach, endpoint_at
 from tritoncheck.deployment.deployment import Deployment
@@ -36,8 +37,8 @@ def discover_frontend(url: str, settings: Settings) -> Inventory:
     return Inventory("unknown", {}, {}, frozenset(), served=served)
 
 
-def attach_to_frontend(url: str, models: RunningModels, settings: Settings, evidence: ServerEvidence) -> Deployment:
-    deployment = attach(url, models, settings, evidence)
+def attach_to_frontend(endpoint: Endpoint, models: RunningModels, evidence: ServerEvidence) -> Deployment:
+    deployment = attach(endpoint, models, evidence)
     deployment.status = _ReplicatedStatus(deployment.endpoint)
     for name, model in deployment.models.items():
         assert model.text

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from tritoncheck.authoring.catalog import DeclaredCase
 from tritoncheck.authoring.declaration import Needs
 from tritoncheck.settings.file import Settings
 from tritoncheck.support.addresses import is_address
@@ -25,6 +26,19 @@ def require_suitable_options(given: Mapping[str, Any], targets: Sequence[str]) -
 
 def may_run(needs: Needs, settings: Settings) -> bool:
     return (needs.running_server == "load" and bool(settings.server.max_concurrency)) or needs.running_server is True
+
+
+def known_crashes(versions: Mapping[str, str], cases: Sequence[DeclaredCase]) -> Iterator[str]:
+    """Warns of each address whose version, as the cases declare, can crash when a request is cancelled."""
+    crashes = [
+        each for each in cases if each.declaration.impact == "crash" and "cancellation" in each.declaration.concerns
+    ]
+    for address, version in versions.items():
+        if names := sorted(case.name for case in crashes if any(c.affects.covers(version, None) for c in case.checks)):
+            yield (
+                f"{address} is Triton {version}, which has a known crash when a request is cancelled "
+                f"({', '.join(names)}). The run lets its requests end, up to timeouts.drain. Do not kill it."
+            )
 
 
 def what_is_left_out(inventories: Sequence[Inventory], settings: Settings, frontend: str | None) -> Iterator[str]:

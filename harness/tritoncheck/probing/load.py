@@ -2,7 +2,9 @@
 
 import itertools
 import re
+import threading
 import time
+from concurrent.futures import FIRST_EXCEPTION, wait
 from statistics import median
 
 import numpy as np
@@ -34,12 +36,13 @@ def judge_under_load(probe: Probe, facts: ModelFacts, steps: list[LoadStep]) -> 
     order = _in_runs_of_one_shape(alone, at_once)
     numbers, started = itertools.count(), time.perf_counter()
     seconds = probe.seconds + 2 * at_once * alone.seconds  # a request may wait for all the others
+    is_over = threading.Event()
 
     def send() -> list[tuple[float, AssertionError | None]]:
         """Returns the time of each request that was served, and what was wrong with its reply."""
         served = []
         for done in range(MOST_ROUNDS):
-            if done >= FEWEST_ROUNDS and time.perf_counter() - started > SECONDS:
+            if is_over.is_set() or (done >= FEWEST_ROUNDS and time.perf_counter() - started > SECONDS):
                 break
             number = order[next(numbers) % len(order)]
             answered = probe.calls.ask(alone.requests[number], seconds)
@@ -47,7 +50,11 @@ def judge_under_load(probe: Probe, facts: ModelFacts, steps: list[LoadStep]) -> 
                 served.append((answered.seconds, _problem(probe, alone, number, answered, f"at {at_once} at once")))
         return served
 
-    senders = [on_a_thread(send) for _ in range(at_once)]
+    try:
+        senders = [on_a_thread(send) for _ in range(at_once)]
+        wait(senders, return_when=FIRST_EXCEPTION)
+    finally:
+        is_over.set()
     failures = [sender.exception() for sender in senders]  # so that all have ended before any is raised
     if failure := next(filter(None, failures), None):
         raise failure

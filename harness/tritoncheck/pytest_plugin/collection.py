@@ -18,7 +18,7 @@ from tritoncheck.models.features_used import features_to_record
 from tritoncheck.planning import plan, unused
 from tritoncheck.planning.plan import Planned
 from tritoncheck.planning.request import RunRequest
-from tritoncheck.planning.running_servers import what_is_left_out
+from tritoncheck.planning.running_servers import known_crashes, what_is_left_out
 from tritoncheck.pytest_plugin.results import unstarted
 from tritoncheck.pytest_plugin.scheduling import JOBS_FILE, WorkItem, timing_key
 from tritoncheck.pytest_plugin.workers import is_parallel
@@ -27,7 +27,7 @@ from tritoncheck.record.run_folder import RunFolder
 from tritoncheck.record.schema import RUNNING_SERVER, WORKLOAD, Run, TargetRecord
 from tritoncheck.record.writing import append_result
 from tritoncheck.settings.recorded import setup_of, tuning_of
-from tritoncheck.support import garbage, redaction
+from tritoncheck.support import garbage, progress, redaction
 from tritoncheck.support.digests import folder_digest
 from tritoncheck.support.errors import BadInput, Infrastructure
 from tritoncheck.targets.base import PreparedTarget, Target
@@ -157,16 +157,21 @@ class Collector:
     def _describe(self, claimed: Run, selected: Sequence[Planned], targets: dict[Target, TargetRecord]) -> Run:
         request, settings = self._request, self._request.settings
         ids = {planned.id for planned in selected}
+        cases = self._all_cases()
         checks = [
             planned.record(request, targets[planned.variant.target].server_version).model_copy(
                 update={"planned": planned.id in ids, "shard": self._shard_of.get(planned.id)}
             )
-            for planned in self._whole_corpus()
+            for planned in self._whole_corpus(cases)
         ]
         driver, gpus = self._testbed.gpus.describe()
         digests = {str(folder): folder_digest(folder) for folder in settings.model_repository}
         on_a_base = any(target.kind == "embedded" and target.image for target in targets)
         problems = [*self._problems, *unused.absent_engines(request, list(targets.values()))]
+        versions = {each.name: each.server_version for each in targets.values() if each.server_version}
+        warnings = list(known_crashes(versions, cases)) if settings.attaches else []
+        for warning in warnings:
+            progress.say(warning)
         return Run(
             **claimed.model_dump(include={"id", "harness_version", "command", "host", "started"}),
             workload=WORKLOAD,
@@ -182,6 +187,7 @@ class Collector:
             base_image=settings.base_image if on_a_base else None,
             tuning=tuning_of(settings),
             notes=[
+                *warnings,
                 *unused.idle_options(request, checks),
                 *unused.unloaded_models(request.settings),
                 *self._left_alone(),
@@ -209,13 +215,16 @@ class Collector:
             described.engines = {name: version for name, version in present.items() if name in shown}
         return described
 
-    def _whole_corpus(self) -> list[Planned]:
-        """Lists every check, even those never collected, so that a sign-off can see what this run left out."""
+    def _all_cases(self) -> list[DeclaredCase]:
         cases = [case for case in self._cases.values() if case]
         try:
             cases = catalog.unique([*cases, *self._uncollected({case.path for case in cases})])
         except (BadInput, OSError) as problem:
             self._problems.append(str(problem))
+        return cases
+
+    def _whole_corpus(self, cases: Sequence[DeclaredCase]) -> list[Planned]:
+        """Lists every check, even those never collected, so that a sign-off can see what this run left out."""
         met = {(planned.case.name, planned.check.name) for planned in self._met}
         unmet: list[Planned] = []
         for case in cases:

@@ -1,9 +1,11 @@
 """Ends a run, however it stops: cleans up, writes the reports, and sets the exit status and the summary."""
 
+import math
 import os
 import signal
 import threading
-from collections.abc import Generator
+import time
+from collections.abc import Generator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ import pytest
 
 from tritoncheck.deployment.testbed import Testbed
 from tritoncheck.planning.request import RunRequest
+from tritoncheck.pytest_plugin.leaving import Leaving
 from tritoncheck.pytest_plugin.running import CheckRunner
 from tritoncheck.pytest_plugin.scheduling import keep_timings
 from tritoncheck.pytest_plugin.workers import is_parallel
@@ -21,8 +24,11 @@ from tritoncheck.record.schema import Run
 from tritoncheck.support import progress
 from tritoncheck.support.digests import folder_digest
 from tritoncheck.support.errors import BadInput, TritoncheckError
+from tritoncheck.support.waiting import poll
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_SECONDS_OF_ONE_SIGNAL = 0.25  # it may come twice: to the whole group of processes, and from a parent that passes it on
+_ENDED_BY_ITSELF = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
 
 
 class RunEnding:
@@ -38,19 +44,30 @@ class RunEnding:
         self._is_worker = hasattr(config, "workerinput")
         self._summary: list[str] = []
         self._places: dict[str, int | None] = {}  # by result, its place among pytest's failures, or None if folded
+        self._signal_times: list[float] = []
+        self._leaving = Leaving(testbed.servers.attached, folder, lambda: len(self._signal_times) > 1)
         self._handlers: dict[signal.Signals, Any] = {}
         if threading.current_thread() is threading.main_thread():
             wanted = [number for number in _STOP_SIGNALS if number != signal.SIGHUP or not signal.getsignal(number)]
             self._handlers = {number: signal.signal(number, self._interrupt) for number in wanted}
+        if self._is_worker and request.settings.attaches and folder.is_claimed:
+            self._leaving.hold_the_controller()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         self._ignore_signals()
+        self._leaving.begin()
         if self._is_worker:
             self._clean_up()
             return
-        if is_parallel(session.config) and session.exitstatus == pytest.ExitCode.INTERRUPTED:
+        if is_parallel(session.config) and session.exitstatus not in _ENDED_BY_ITSELF:
             self._interrupt_workers()
+        try:
+            self._conclude(session)
+        finally:
+            self._leaving.finish()  # before xdist ends its workers
+
+    def _conclude(self, session: pytest.Session) -> None:
         # Whoever sent SIGTERM may send SIGKILL soon, so the reports come before the clean-up.
         run = self._folder.recorded()
         if not self._folder.is_claimed:
@@ -62,7 +79,10 @@ class RunEnding:
         looks_harmless = [pytest.ExitCode.OK]
         if run and run.targets:
             looks_harmless.append(pytest.ExitCode.NO_TESTS_COLLECTED)
-        if not self._report(run, session) and session.exitstatus in looks_harmless:
+        problems = self._late_problems(run, session) if run else []
+        if self._request.settings.attaches:
+            problems += self._leave_running_servers(session, problems)
+        if not self._report(problems, session) and session.exitstatus in looks_harmless:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     @pytest.hookimpl(trylast=True)
@@ -90,13 +110,25 @@ class RunEnding:
             terminalreporter.stats["failed"] = failed
 
     def pytest_unconfigure(self) -> None:
+        self._ignore_signals()
+        self._leaving.finish()  # a worker has said that it is done, so its controller can write the reports meanwhile
         if self._runner.keeps_server:
             self._hold_server()
         self._clean_up()
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
 
-    def _report(self, run: Run | None, session: pytest.Session) -> bool:
+    def _leave_running_servers(self, session: pytest.Session, problems: Sequence[str]) -> list[str]:
+        """Returns what is wrong with the servers. A red run does not keep its reports waiting for that."""
+        left = self._leaving.begin()
+        poll(lambda: left.done() or self._signal_times or session.exitstatus != pytest.ExitCode.OK, math.inf)
+        if not left.done():
+            if session.exitstatus == pytest.ExitCode.OK:  # it cannot be green before the server is seen to live
+                session.exitstatus = pytest.ExitCode.INTERRUPTED
+            self._report(problems, session)
+        return self._leaving.finish()
+
+    def _report(self, problems: Sequence[str], session: pytest.Session) -> bool:
         """Writes the reports, and tells whether the run is green.
 
         Whatever makes pytest fail goes into the record, so that the reports are red exactly when the run is.
@@ -108,7 +140,7 @@ class RunEnding:
 
         folder = self._folder.path
         try:
-            self._folder.finish(self._late_problems(run, session) if run else [])
+            self._folder.finish(problems)
             if session.exitstatus != pytest.ExitCode.OK and outcome(read_run(folder)).green:
                 self._folder.finish([f"pytest ended with status {int(session.exitstatus)}, outside any check."])
             recorded = write_reports(folder)
@@ -157,27 +189,45 @@ class RunEnding:
         stop.wait()
 
     def _interrupt(self, number: int, _frame: object) -> None:
+        self._testbed.servers.attached.stop_sending()
+        # A worker gets one Ctrl-C from the terminal, and some time later from its controller.
+        if not self._count_signal() or (self._is_worker and self._runner.interrupted_by):
+            return
         # The exception may be swallowed, for example by an extension's import, or leave a job half started.
         self._runner.interrupted_by, self._testbed.tidy = signal.Signals(number).name, False
         self._runner.insist(f"The run got {self._runner.interrupted_by}.")
         raise KeyboardInterrupt(self._runner.interrupted_by)
 
     def _abandon(self, why: str) -> None:
-        """Writes the reports and exits at once. The workspace's guardian removes the servers."""
+        """Writes the reports, leaves the running servers and exits. The workspace's guardian removes the others."""
         from tritoncheck.reporting import write_reports
 
+        def record(problems: Sequence[str]) -> None:
+            for problem in problems:
+                progress.say(problem)
+            if problems and not self._is_worker:
+                with suppress(OSError, TritoncheckError):
+                    self._folder.finish(problems)
+                    write_reports(self._folder.path)
+
         try:
-            progress.say(why)
-            if not self._is_worker:
-                self._folder.finish([why])
-                write_reports(self._folder.path)
+            self._leaving.begin()
+            record([why])
+            record(self._leaving.finish())
         finally:
             os._exit(pytest.ExitCode.INTERRUPTED)
 
+    def _count_signal(self, *_: object) -> bool:
+        """Tells whether this is a signal of its own, and not the last one again."""
+        now = time.monotonic()
+        if is_new := not self._signal_times or now - self._signal_times[-1] > _SECONDS_OF_ONE_SIGNAL:
+            self._signal_times.append(now)
+        return is_new
+
     def _ignore_signals(self) -> None:
-        """Ignores the stop signals, so that a second one cannot cut the reports or the clean-up short."""
+        """Only counts the stop signals, so that a second one cannot cut the reports or the clean-up short."""
         for number in self._handlers:
-            signal.signal(number, lambda *_: None)
+            signal.signal(number, self._count_signal)
 
     def _interrupt_workers(self) -> None:
         """Terminates xdist's workers, since a signal may have reached only the controller."""

@@ -114,6 +114,7 @@ class Timeouts(Section):
     request: Seconds = 30
     stall: Seconds | None = None  # without a token on any stream
     stop: Seconds = 40
+    drain: Seconds = 120  # for a request to a running server to end, once the run has given up on it
     gpu_wait: Seconds = 600  # for a GPU that is busy with someone else's work
     check: Seconds = 3600  # a check's own steps, without waiting for GPUs or loading
 

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TextIO
 
 _stream: TextIO | None = None
@@ -20,7 +20,8 @@ def stream() -> TextIO:
 
 
 def say(text: str) -> None:
-    print(f"tritoncheck: {text}", file=stream(), flush=True)
+    with suppress(OSError):  # a terminal that has hung up must not stop the work
+        print(f"tritoncheck: {text}", file=stream(), flush=True)
 
 
 @contextmanager

@@ -70,7 +70,7 @@ class LlmClient:
         else:
             path, sent = self.model.http_path(streamed=True), time.monotonic()
             with closing(Connection(self.endpoint, f"POST {path}", self.seconds)) as connection:
-                opening, first = connection.request("POST", path, inputs).event(), time.monotonic()
+                opening, first = connection.ask(name, path, inputs).event(), time.monotonic()
                 replies = [] if opening is None else [opening, *connection.events(in_all=self.seconds_in_all)]
                 ended = time.monotonic()
         self.unfinished.remove(request)
@@ -131,6 +131,8 @@ class Generation(ABC):
         return self._completion
 
     def cancel(self) -> None:
+        if self._client.endpoint.in_flight:
+            raise NotRun("cancelling a request could crash a running server, so it was left to end")
         self._was_cancelled = True
         self._hang_up()
 

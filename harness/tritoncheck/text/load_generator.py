@@ -6,7 +6,7 @@ import json
 import socket
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -15,12 +15,14 @@ from typing import Any
 import aiohttp
 
 from tritoncheck.client.endpoint import Endpoint
+from tritoncheck.client.flights import Flight
 from tritoncheck.client.openai_api import JSON_BODY
 from tritoncheck.client.server_sent_events import parse_events
 from tritoncheck.judges.completion import Completion
 from tritoncheck.judges.load import LoadLevel
 from tritoncheck.support.background_thread import on_a_thread
 from tritoncheck.support.errors import Infrastructure
+from tritoncheck.support.failures import Runaway
 from tritoncheck.support.open_files import require_open_files
 from tritoncheck.support.redaction import shorten
 from tritoncheck.text.route import STALLS_IN_A_REPLY, TextRoute
@@ -33,6 +35,7 @@ _OTHER_DESCRIPTORS = 64  # that this process or the server may have open besides
 _BYTES_WORTH_WAKING_FOR = 16384
 _SECONDS_BEFORE_LOOKING = 2  # at what is held back, since a slow stream must not pass for a stalled one
 _UNDER_WAY: ContextVar[Completion] = ContextVar("the reply that a client is waiting for")
+_Outcome = tuple[bool, float, float]  # whether it stalled, its seconds, and its seconds of CPU
 
 
 @dataclass
@@ -59,17 +62,21 @@ def generate(
     exchanges = [
         _Exchange(Completion(prompt), endpoint.url(path), json.dumps(body).encode()) for prompt, path, body in requests
     ]
-    traffic = _Traffic(endpoint, route, max_tokens * _MOST_BYTES_PER_TOKEN, stall_seconds * STALLS_IN_A_REPLY)
+    flight = endpoint.flight(route.triton_model, concurrency)
+    traffic = _Traffic(endpoint, route, flight, max_tokens * _MOST_BYTES_PER_TOKEN, stall_seconds * STALLS_IN_A_REPLY)
 
-    def run() -> tuple[bool, float, float]:
+    def run() -> _Outcome:
         sys.settrace(None)  # the harness's own tracing would slow the load down
         started, cpu = time.monotonic(), time.thread_time()
-        stalled = asyncio.run(traffic.run(exchanges, concurrency, stall_seconds))
-        return stalled, time.monotonic() - started, time.thread_time() - cpu
+
+        def outcome(stalled: bool) -> _Outcome:
+            return stalled, time.monotonic() - started, time.thread_time() - cpu
+
+        return asyncio.run(traffic.run(exchanges, concurrency, stall_seconds, outcome))
 
     require_open_files(concurrency + _OTHER_DESCRIPTORS, f"A load of {concurrency} at once")
     # On a thread of its own, so that a signal never lands inside the event loop.
-    stalled, seconds, cpu = on_a_thread(run).result()
+    stalled, seconds, cpu = flight.run(lambda: on_a_thread(run).result())
     for exchange in exchanges:
         _parse(exchange, route, max_tokens)
     return LoadLevel(concurrency, [e.reply for e in exchanges], seconds, cpu, stall_seconds if stalled else None)
@@ -85,7 +92,10 @@ class _TimingConnector(aiohttp.TCPConnector):
 
 
 class _Traffic:
-    def __init__(self, endpoint: Endpoint, route: TextRoute, most_bytes: int, longest_seconds: float) -> None:
+    def __init__(
+        self, endpoint: Endpoint, route: TextRoute, flight: Flight, most_bytes: int, longest_seconds: float
+    ) -> None:
+        self._flight = flight
         self._longest_seconds = longest_seconds  # from a reply's first bytes
         self._endpoint = endpoint
         self._route = route
@@ -93,32 +103,64 @@ class _Traffic:
         self._moved = time.monotonic()
         self._holding_back: set[aiohttp.ClientResponse] = set()
 
-    async def run(self, exchanges: Sequence[_Exchange], concurrency: int, stall_seconds: float) -> bool:
+    async def run(
+        self,
+        exchanges: Sequence[_Exchange],
+        concurrency: int,
+        stall_seconds: float,
+        outcome: Callable[[bool], _Outcome],
+    ) -> _Outcome:
+        flight, loop, queue = self._flight, asyncio.get_running_loop(), iter(exchanges)
         connector = _TimingConnector(limit=0, force_close=True, ssl=self._endpoint.tls or True)
         async with aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout()) as session:
-            queue = iter(exchanges)
-            clients = asyncio.gather(*(self._client(session, queue) for _ in range(concurrency)))
-            look_after = min(_SECONDS_BEFORE_LOOKING, stall_seconds / 4)
-            while not clients.done() and (patience := self._moved + stall_seconds - time.monotonic()) > 0:
-                await asyncio.wait([clients], timeout=min(patience, look_after))
-                while self._holding_back and time.monotonic() - self._moved > look_after:
+            clients = [asyncio.create_task(self._client(session, queue)) for _ in range(concurrency)]
+            ended = asyncio.gather(*clients, return_exceptions=True)
+            flight.hang_up = lambda: loop.call_soon_threadsafe(ended.cancel)
+            try:
+                result = outcome(await self._stalls(clients, stall_seconds))
+                flight.give_up()
+                flight.answer(result)
+                return result
+            except Exception as failure:
+                flight.fail(failure)
+                raise
+            finally:
+                while self._holding_back:
                     _wake_for(1, self._holding_back.pop())
-            if clients.cancel():
-                await asyncio.gather(clients, return_exceptions=True)
-                return True
-            clients.result()
-            return False
+                if not flight.is_left_to_end:
+                    ended.cancel()
+                await asyncio.gather(ended, return_exceptions=True)
+
+    async def _stalls(self, clients: Sequence["asyncio.Task[None]"], stall_seconds: float) -> bool:
+        """Waits for the clients, and tells whether they stopped moving before they had ended."""
+        self._moved, look_after = time.monotonic(), min(_SECONDS_BEFORE_LOOKING, stall_seconds / 4)
+        busy = set(clients)
+        while busy and (patience := self._moved + stall_seconds - time.monotonic()) > 0:
+            done, busy = await asyncio.wait(busy, timeout=min(patience, look_after), return_when="FIRST_EXCEPTION")
+            for client in done:
+                client.result()
+            while self._holding_back and time.monotonic() - self._moved > look_after:
+                _wake_for(1, self._holding_back.pop())
+        return bool(busy)
 
     async def _client(self, session: aiohttp.ClientSession, queue: Iterator[_Exchange]) -> None:
-        for exchange in queue:
-            try:
-                await self._exchange(session, exchange)
-            except (aiohttp.ClientError, ConnectionError) as error:
-                if getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE):
-                    raise Infrastructure("The load ran out of open files. Raise `ulimit -n`.") from None
-                exchange.reply.error = f"the connection broke ({str(error) or type(error).__name__})"
-                exchange.reply.connection_broke = True
-            exchange.reply.ended = self._moved = time.monotonic()
+        try:
+            while not self._flight.is_given_up and (exchange := next(queue, None)):
+                await self._ask(session, exchange)
+        finally:
+            self._flight.requests -= 1
+
+    async def _ask(self, session: aiohttp.ClientSession, exchange: _Exchange) -> None:
+        reply, broke = exchange.reply, None
+        try:
+            await self._exchange(session, exchange)
+        except (aiohttp.ClientError, ConnectionError) as error:
+            if getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE):
+                raise Infrastructure("The load ran out of open files. Raise `ulimit -n`.") from None
+            broke = f"the connection broke ({str(error) or type(error).__name__})"
+        if not self._flight.is_given_up:  # or the reply has been judged as it was then
+            reply.error, reply.connection_broke = broke or reply.error, bool(broke)
+            reply.ended = self._moved = time.monotonic()
 
     async def _exchange(self, session: aiohttp.ClientSession, exchange: _Exchange) -> None:
         reply, received = exchange.reply, exchange.received
@@ -132,6 +174,8 @@ class _Traffic:
                 return
             began = 0.0
             while chunk := await response.content.readany():
+                if self._flight.is_given_up:
+                    continue
                 self._moved = time.monotonic()
                 received.append(chunk)
                 if reply.first_token is None and self._route.has_a_token(received):
@@ -143,7 +187,10 @@ class _Traffic:
                 too_long = self._moved - began > self._longest_seconds
                 if too_long or response.content.total_bytes > self._most_bytes:
                     reply.error = "the reply does not end"
-                    return
+                    if not self._flight.is_left_to_end:
+                        return
+                    # It keeps its place on the server, so the load cannot go on.
+                    self._flight.fail(Runaway(f"{self._route.triton_model}: under load, {reply.error}."))
 
 
 def _wake_for(size: int, response: aiohttp.ClientResponse) -> None:

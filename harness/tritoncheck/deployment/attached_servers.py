@@ -1,0 +1,73 @@
+"""Keeps the running servers that a process has attached to, from its first request until it leaves them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from tritoncheck.client.flights import InFlight
+from tritoncheck.deployment.attaching import FIRST_CONTACT_SECONDS, attach, endpoint_at
+from tritoncheck.deployment.deployment import Deployment
+from tritoncheck.deployment.evidence import ServerEvidence
+from tritoncheck.deployment.running_frontend import attach_to_frontend
+from tritoncheck.deployment.signs_of_life import SignsOfLife
+from tritoncheck.models.running_models import RunningModels
+from tritoncheck.settings.file import Settings
+from tritoncheck.support import progress
+from tritoncheck.support.waiting import poll
+
+_SECONDS_FOR_A_CRASH_TO_SHOW = 2
+
+
+@dataclass
+class _Attached:
+    in_flight: InFlight
+    life: SignsOfLife
+
+    def look(self, seconds: float = FIRST_CONTACT_SECONDS) -> str | None:
+        last_asked, self.in_flight.last_model = self.in_flight.last_model, None
+        self.life.look(seconds, last_asked)
+        return self.life.problem
+
+
+class AttachedServers:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._servers: dict[str, _Attached] = {}
+
+    def attach(self, url: str, models: RunningModels, evidence: ServerEvidence, *, is_frontend: bool) -> Deployment:
+        """Returns the server for one more check. All of its checks share one ledger of requests in flight."""
+        endpoint = endpoint_at(url, self._settings)
+        if url not in self._servers:
+            assert endpoint.in_flight
+            life = SignsOfLife(url, endpoint, models.already_served()[0].name, is_frontend=is_frontend)
+            self._servers[url] = _Attached(endpoint.in_flight, life)
+            self._servers[url].look()
+        endpoint = replace(endpoint, in_flight=self._servers[url].in_flight)
+        return (attach_to_frontend if is_frontend else attach)(endpoint, models, evidence)
+
+    def settle(self) -> None:
+        """Lets the requests of earlier checks end, and looks at each server that those checks have asked."""
+        for server in self._servers.values():
+            server.in_flight.drain()
+            if server.in_flight.last_model:
+                server.look()
+
+    def stop_sending(self) -> None:
+        for server in self._servers.values():
+            server.in_flight.is_closed = True
+
+    def leave(self, must_leave: Callable[[], bool]) -> list[str]:
+        """Lets what is in flight end, takes a last look at each server, and returns what is wrong."""
+        self.stop_sending()
+        problems = []
+        for url, server in list(self._servers.items()):
+            server.in_flight.drain(must_leave)
+            if unfinished := server.in_flight.hang_up():
+                why = "on a second signal" if must_leave() else "after timeouts.drain"
+                risk = f"That may yet crash the server at {url}, so see that it lives."
+                problems.append(f"The run cancelled {unfinished} {why}. {risk}")
+                progress.say(f"warning: {problems[-1]}")
+                problem = poll(server.look, _SECONDS_FOR_A_CRASH_TO_SHOW, longest_pause=0.5)
+            else:
+                problem = server.look(max(self._settings.timeouts.request, FIRST_CONTACT_SECONDS))
+            problems += [problem] if problem else []
+        return problems
