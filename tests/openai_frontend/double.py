@@ -32,6 +32,8 @@ def ask_triton(path, body=None):
 def responses(request):
     """Yields each of the model's responses. Up to 25.05, the bindings drop an error in silence."""
     prompt = request["prompt"] if "prompt" in request else request["messages"][-1]["content"]
+    if "messages" in request and getattr(options, "chat_template", None):
+        prompt = Path(options.chat_template).read_text().format(prompt)
     sampling = {"max_tokens": request.get("max_tokens", 16), "temperature": request.get("temperature", 1)}
     sampling["ignore_eos"] = request.get("ignore_eos", False)
     inputs = {"text_input": prompt, "stream": request.get("stream", False), "exclude_input_in_output": True}
@@ -158,6 +160,9 @@ parser = argparse.ArgumentParser()
 for name in ("model-repository", "tokenizer", "backend", "host", "uvicorn-log-level"):
     parser.add_argument(f"--{name}")
 parser.add_argument("--openai-port", type=int)
+if RELEASE >= "26.08":
+    parser.add_argument("--chat-template", help="Unlike --lora-separator, which this double lacks.")
+    parser.add_argument("--flag-of-the-future")
 options = parser.parse_args()
 holder = socket.socket()
 holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)

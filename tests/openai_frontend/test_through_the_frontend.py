@@ -66,6 +66,21 @@ def test_the_users_text_models_are_asked_and_the_others_are_not(run, project):
     assert "--log-verbose in server.flags was not used" in json.dumps(ran.results)
 
 
+def test_the_frontend_gets_the_flags_that_it_says_it_has_and_no_others(run, project):
+    template = project.write("chat.jinja", "Go on: {}")
+    flags = ["python3 main.py --chat-template chat.jinja --flag-of-the-future=1 --openai-port 9000 --log-verbose=1"]
+    project.write("tritoncheck.toml", f"[server]\nflags = {json.dumps(flags)}")
+    Reference(None, Settings()).deploy([Llm(batch_size=2)], ServerSite(project.folder / "models", [], True, None))
+    arguments = ("--model-repository=models", "--gpus=none", "-k", "model_answers")
+    ran = run(*arguments)
+    used = [f"--chat-template={template}", "--flag-of-the-future=1"]
+    assert ran.code == 0 and ran.record["setup"]["flags"] == used
+    assert " ".join(used) in next(ran.folder.rglob("command.txt")).read_text()
+    assert "has --chat-template" in run(*arguments, release="25.05").output
+    template.unlink()
+    assert "chat.jinja, which is neither on this machine nor in the target" in run(*arguments).output
+
+
 def test_a_target_without_a_frontend_is_not_applicable_and_leaves_a_gap(project, signoff):
     ran = project.run("--frontend=openai")
     assert {(result["verdict"], result["missing_backend"]) for result in ran.results} == {("not_applicable", True)}

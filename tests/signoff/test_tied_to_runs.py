@@ -7,7 +7,10 @@ from pathlib import Path
 import pytest
 from reporting.records import entry, write
 
+from tritoncheck.authoring.catalog import PACKAGED
 from tritoncheck.record.schema import ServerSetup, Shard
+from tritoncheck.settings.file import load_settings
+from tritoncheck.settings.recorded import setup_of
 from tritoncheck.targets import releases
 
 HOLDS = "def test_it(triton): assert triton.serve().is_ready()"
@@ -196,3 +199,48 @@ def test_models_that_the_flags_leave_out_are_named(project):
 def test_what_did_not_apply_is_listed_with_its_reason(signoff):
     done = signoff(write(Path("run"), entry("a.x"), entry("b.x", "not_applicable", message="needs Triton 2.60")))
     assert done.answer == "GO" and "b.x\n    needs Triton 2.60" in done.output
+
+
+def test_a_policy_alone_signs_off_only_runs_that_loaded_every_model(project):
+    def signed_off(*loaded, today=""):
+        flags = ["--model-control-mode=explicit", *(f"--load-model={name}" for name in loaded)]
+        project.write("tritoncheck.toml", f"[server]\nflags = {flags}")
+        project.run("--model-repository=models", "--gpus=none", "-k", "model_ready")
+        project.write("tritoncheck.toml", today + policy)
+        return project.command("signoff", "run")
+
+    others = ["gpu_selection.models_are_where_their_configs_say", "repeated_tokens.replies_stay_right_under_load"]
+    others += [file.stem.removeprefix("test_") for file in PACKAGED.glob("own_models/test_*.py")]
+    others.remove("model_ready")
+    policy = f'[signoff]\nrequire = []\nrepositories = ["models"]\nleave_out = {others}'
+    project.model("good")
+    project.model("other")
+    narrow = signed_off("good")
+    assert narrow.code == 3 and "--load-model left out other" in narrow.output
+    assert signed_off("good", "other").code == 0
+    assert "has now: server.flags" in signed_off("good", "other", today='model_repository = "models"\n').output
+
+
+@pytest.mark.parametrize(
+    ("setup", "why"),
+    [
+        (ServerSetup(flags=["--model-config-name", "small"]), "configs/small.pbtxt"),
+        (ServerSetup(tolerances='{"m": {"y": "ignore"}}'), "ignored outputs of m"),
+    ],
+)
+def test_other_settings_that_test_less_have_to_be_in_the_file(signoff, setup, why):
+    done = signoff(write(Path("run"), entry("a.x"), setup=setup, model_repository="/models"))
+    assert done.answer == "INCOMPLETE" and why in done.output
+
+
+def test_the_files_model_and_its_chat_template_are_held_to_the_run(signoff):
+    tiny = write(Path("tiny"), entry("a.x", engine="vllm"), model="org/tiny")
+    assert [signoff(tiny, policy=f'model = "org/{name}"').answer for name in ("tiny", "large")] == ["GO", "INCOMPLETE"]
+
+    file = '[server]\nflags = ["--chat-template=chat.jinja"]'
+    Path("tritoncheck.toml").write_text(file)
+    Path("chat.jinja").write_text("one")
+    run = write(Path("run"), entry("a.x"), setup=setup_of(load_settings(Path.cwd())))
+    assert signoff(run, policy=file).answer == "GO"
+    Path("chat.jinja").write_text("two")
+    assert "the file of --chat-template" in signoff(run, policy=file).output

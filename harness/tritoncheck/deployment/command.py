@@ -9,11 +9,14 @@ from tritoncheck.models.served import Mpi
 from tritoncheck.runtimes.base import Overlay
 from tritoncheck.settings.file import Mount
 from tritoncheck.support.errors import BadInput
-from tritoncheck.support.flags import values_of
+from tritoncheck.support.flags import is_switched_off, read_flags, restriction_in
 from tritoncheck.support.versions import in_range
 
 # The harness chooses these itself, so that servers can run side by side and on loopback alone.
-CHOSEN_BY_THE_HARNESS = ("--http-address", "--http-port", "--grpc-address", "--grpc-port", "--metrics-port")
+CHOSEN_BY_THE_HARNESS = (
+    *("--http-address", "--http-port", "--grpc-address", "--grpc-port", "--metrics-address", "--metrics-port"),
+    *("--host", "--openai-port", "--kserve-http-port", "--kserve-grpc-port"),  # the OpenAI frontend's
+)
 
 
 @dataclass(frozen=True)
@@ -35,21 +38,17 @@ class ServerOptions:
 
 
 def allows_http(flags: Sequence[str]) -> bool:
-    return not any(value.lower() in ("false", "off", "0") for value in values_of("--allow-http", flags))
-
-
-def require_http(flags: Sequence[str]) -> None:
-    if not allows_http(flags):
-        raise BadInput("--allow-http=false cannot be tested: tritoncheck asks a server about its models over HTTP.")
+    return not is_switched_off("--allow-http", flags)
 
 
 def access_headers(flags: Sequence[str]) -> dict[str, str]:
-    """Returns the headers with which the harness's own requests get past --http-restricted-api=GROUPS:KEY=VALUE."""
+    """Returns the headers with which the harness's own requests get past the flags that restrict an API over HTTP."""
     headers: dict[str, str] = {}
-    for restriction in values_of("--http-restricted-api", flags):
-        key, _, value = restriction.partition(":")[2].partition("=")
-        if key and headers.setdefault(key, value) != value:
-            raise BadInput(f"--http-restricted-api gives the header {key} two values. Use two headers.")
+    for flag in read_flags(flags):
+        if flag.name != "--grpc-restricted-protocol" and (restriction := restriction_in(flag)):
+            _, key, value = restriction
+            if key and headers.setdefault(key, value) != value:
+                raise BadInput(f"{flag.name} gives the header {key} two values. Use two headers.")
     return headers
 
 

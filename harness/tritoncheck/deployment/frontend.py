@@ -7,14 +7,15 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from tritoncheck.client.endpoint import Ports
 from tritoncheck.deployment.command import ServerOptions
 from tritoncheck.models.served import ServedModel
 from tritoncheck.models.source import ModelSource
 from tritoncheck.runtimes.base import Process
 from tritoncheck.runtimes.killing import SHARED_MEMORY, STUB_REGION
+from tritoncheck.settings.flag_paths import CHAT_TEMPLATE, TOKENIZER
 from tritoncheck.support.errors import LacksFeature, MissingBackend, NotRun
 from tritoncheck.support.flags import values_of
-from tritoncheck.support.versions import in_range
 from tritoncheck.targets.base import PreparedTarget
 from tritoncheck.text.dialects import is_vllms
 from tritoncheck.text.openai_route import OpenAiRoute
@@ -22,7 +23,6 @@ from tritoncheck.text.openai_route import OpenAiRoute
 PROGRAM = "python/openai/openai_frontend/main.py"  # under the target's home
 PACKAGE = "transformers"  # it imports this, which only the images for LLMs have
 _REGION = re.compile(STUB_REGION + "[0-9a-f-]{36}")
-_MODEL_CONTROL = ("--model-control-mode", "--load-model")  # the frontend takes these from 26.04 on
 # Chat needs a tokenizer only for its template. This one hands the message on as it is, so that answers stay known.
 _TOKENIZER_FILES = {
     "tokenizer_config.json": {
@@ -63,30 +63,21 @@ def behind_the_frontend(
     first, *others = [folder for folder in options.repositories if any(folder.iterdir())] or options.repositories
     if others:
         raise NotRun("the OpenAI frontend serves only one repository, so give them one at a time")
-    tokenizer = options.repositories[0].with_name("tokenizer")
-    _write_tokenizer(tokenizer)
+    own_flags = list(flags)
+    if not values_of(TOKENIZER, flags):
+        _write_tokenizer(tokenizer := options.repositories[0].with_name("tokenizer"))
+        own_flags.append(f"{TOKENIZER}={tokenizer}")
     # Left alone, it sends TensorRT-LLM's tensors to every model whose backend is not named vllm.
     all_are_vllms = all(is_vllms(model.text.dialect) for model in models if model.text)
-    own_flags = [f"--tokenizer={tokenizer}", *(["--backend=vllm"] if all_are_vllms else []), *flags]
+    if all_are_vllms and not values_of("--backend", flags):
+        own_flags.append("--backend=vllm")
+    keeps_the_prompt = not (values_of(TOKENIZER, flags) or values_of(CHAT_TEMPLATE, flags))
     # It cannot run under mpirun, so TensorRT-LLM has to start its ranks itself.
     env = {"TRTLLM_ORCHESTRATOR": "1", **options.env} if options.mpi else options.env
     opens_ports = options.opens_ports or options.mpi is not None
-    return list(map(_routed, models)), replace(
+    return [_routed(model, keeps_the_prompt) for model in models], replace(
         options, frontend=True, repositories=[first], flags=own_flags, env=env, mpi=None, opens_ports=opens_ports
     )
-
-
-def flags_it_takes(flags: Sequence[str], server_version: str) -> list[str]:
-    """Returns those of `tritonserver`'s flags that the frontend has too."""
-    names = _MODEL_CONTROL if in_range(server_version, ">=2.68") else ()
-    return [f"{name}={value}" for name in names for value in values_of(name, flags)]
-
-
-def notes_on_flags(flags: Sequence[str], server_version: str) -> list[str]:
-    taken = {flag.partition("=")[0] for flag in flags_it_takes(flags, server_version)}
-    unused = dict.fromkeys(name for flag in flags if (name := flag.partition("=")[0]).startswith("--"))
-    names = ", ".join(name for name in unused if name not in taken)
-    return [f"{names} in server.flags was not used: the OpenAI frontend has no such flag."] if names else []
 
 
 def repository_flag(options: ServerOptions) -> str:
@@ -94,10 +85,16 @@ def repository_flag(options: ServerOptions) -> str:
     return f"--model-repository={options.repositories[0]}"
 
 
-def frontend_command(home: str, options: ServerOptions, address: str, port: int) -> list[str]:
+def program(home: str) -> list[str]:
     # -B keeps it from writing into the target, and -u puts its last words in the log.
-    program = ["python3", "-B", "-u", f"{home}/{PROGRAM}", repository_flag(options), "--uvicorn-log-level=warning"]
-    return [*program, *options.flags, f"--host={address}", f"--openai-port={port}"]
+    return ["python3", "-B", "-u", f"{home}/{PROGRAM}"]
+
+
+def frontend_command(home: str, options: ServerOptions, address: str, ports: Ports) -> list[str]:
+    listening = [f"--host={address}", f"--openai-port={ports.http}"]
+    if values_of("--enable-kserve-frontends", options.flags):  # its metrics are at its own port, so that one is spare
+        listening += [f"--kserve-http-port={ports.metrics}", f"--kserve-grpc-port={ports.grpc}"]
+    return [*program(home), repository_flag(options), "--uvicorn-log-level=warning", *options.flags, *listening]
 
 
 def remove_regions(stubs: Sequence[Process]) -> None:
@@ -107,9 +104,11 @@ def remove_regions(stubs: Sequence[Process]) -> None:
             (SHARED_MEMORY / name).unlink()
 
 
-def _routed(model: ServedModel) -> ServedModel:
-    route = model.text and OpenAiRoute.in_front_of(model.text, is_vllm=is_vllms(model.text.dialect))
-    return replace(model, text=route, mpi=None)
+def _routed(model: ServedModel, keeps_the_prompt: bool) -> ServedModel:
+    if not model.text:
+        return replace(model, mpi=None)
+    route = OpenAiRoute.in_front_of(model.text, is_vllm=is_vllms(model.text.dialect))
+    return replace(model, text=replace(route, chat_keeps_the_prompt=keeps_the_prompt), mpi=None)
 
 
 def _write_tokenizer(folder: Path) -> None:

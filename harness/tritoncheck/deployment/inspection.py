@@ -15,6 +15,7 @@ from tritoncheck.gpus.lease import Lease
 from tritoncheck.models.written import Model
 from tritoncheck.runtimes.base import Launch
 from tritoncheck.settings.file import Settings
+from tritoncheck.settings.flag_paths import paths_in_flags
 from tritoncheck.support import redaction
 from tritoncheck.support.errors import Infrastructure
 from tritoncheck.support.versions import release_of
@@ -119,6 +120,7 @@ def trial_server(
 def _look_inside(target: PreparedTarget, settings: Settings) -> dict[str, list[str]]:
     packages = " ".join(["numpy", frontend.PACKAGE, *(name for engine in ENGINES.values() for name in engine.packages)])
     paths = [f"{target.home}/{frontend.PROGRAM}", *(path for engine in ENGINES.values() for path in engine.paths)]
+    paths += map(str, paths_in_flags(settings))
     command = ["sh", "-c", _LOOK_INSIDE, "sh", f"{target.home}/backends", packages, *paths]
     launch = Launch(*target.workspace.new_job(), command, env=settings.server.env, user_mounts=settings.server.mounts)
     _, output = target.runtime.run(launch, IDLE_START_SECONDS)

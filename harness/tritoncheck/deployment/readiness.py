@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from urllib.parse import quote
 
 from tritoncheck.client.http import own_request
@@ -14,15 +13,25 @@ from tritoncheck.support.failures import NoAnswer, NotReady
 from tritoncheck.support.waiting import poll
 
 MOST_PATIENCES = 20  # a load that keeps logging still fails after this many times its patience
+REFUSING_SECONDS = 2  # in which the cause reaches the log, and a server that is about to exit does
 
 
 def await_live(server: ServerProcess, patience: float) -> None:
     probe, path = server.endpoint.unwatched(), READY_PATH if server.options.frontend else "/v2/health/live"
 
+    refused_since = None
+
     def is_live() -> bool:
-        with suppress(NoAnswer):
-            return own_request(probe, "GET", path, seconds=1).status == 200
-        return False
+        nonlocal refused_since
+        try:
+            response = own_request(probe, "GET", path, seconds=1)
+        except NoAnswer:
+            return False
+        # A server opens its port only when its start is over, so a refusal is final, as under --exit-on-error=false.
+        refused_since = refused_since or time.monotonic()
+        if response.status != 200 and time.monotonic() - refused_since > REFUSING_SECONDS:
+            server.blame(NotReady, "the server stays up, but failed to start", f"{path} gave {response}")
+        return response.status == 200
 
     _await_progress(server, is_live, patience, "while starting")
     server.has_started = True

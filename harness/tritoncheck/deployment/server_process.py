@@ -158,7 +158,7 @@ class ServerProcess:
         return Launch(
             name=self.name,
             folder=self.folder,
-            command=frontend_command(target.home, options, address, ports.http)
+            command=frontend_command(target.home, options, address, ports)
             if options.frontend
             else server_command(target.home, self.name, options, address, ports),
             env=options.env,

@@ -10,12 +10,7 @@ from pathlib import Path
 from tritoncheck.client.model_status import ModelStatus
 from tritoncheck.client.openai_api import FrontendStatus
 from tritoncheck.deployment import frontend
-from tritoncheck.deployment.command import (
-    CHOSEN_BY_THE_HARNESS,
-    ServerOptions,
-    flags_for_cases,
-    overlay_backends,
-)
+from tritoncheck.deployment.command import ServerOptions, flags_for_cases, overlay_backends
 from tritoncheck.deployment.compile_cache import CompileCache, compile_cache_for
 from tritoncheck.deployment.deployment import Deployment
 from tritoncheck.deployment.evidence import ServerEvidence
@@ -23,6 +18,7 @@ from tritoncheck.deployment.gpu_watch import GpuWatch
 from tritoncheck.deployment.readiness import await_live, load_model, require_ready
 from tritoncheck.deployment.server_process import ServerProcess
 from tritoncheck.deployment.site import site_for
+from tritoncheck.deployment.users_flags import UsersFlags, taken_by_the_frontend, users_flags
 from tritoncheck.gpus.lease import Lease
 from tritoncheck.models.served import ServedModel
 from tritoncheck.models.source import Llm, ModelSource
@@ -69,21 +65,21 @@ def start_server(
         repositories += copy.repositories
     _forbid_bytecode(repositories)
 
-    flags = [] if copy else flags_for_cases(request.target.inventory.server_version)
-    flags += [*(flag for model in served for flag in model.flags), *request.flags]
-    flags += settings.server.flags if request.source else []
-    controlled = any(flag.startswith("--model-control-mode") for flag in flags)
+    inventory = request.target.inventory
+    users = users_flags(settings, inventory, frontend=request.frontend) if request.source else UsersFlags()
+    flags = [] if copy else flags_for_cases(inventory.server_version)
+    flags += [flag for model in served for flag in model.flags]
+    flags = taken_by_the_frontend(flags, inventory) if request.frontend else flags
+    flags += [*request.flags, *users.words]
+    controlled = bool(values_of("--model-control-mode", flags) or values_of("--load-model", flags))
     # Engines size their caches by what is free, and a device's growth tells models apart, so they load in turn.
     spans_ranks = any(model.mpi and model.mpi.ranks > 1 for model in served)
     all_at_start = controlled or spans_ranks or request.frontend or any(model.loads_at_start for model in served)
     in_turn = bool(lease) and len(served) > 1 and not all_at_start
     options = _options(request, settings, served, repositories, [*flags, EXPLICIT] if in_turn else flags)
-    notes = _unused_flags(flags)
+    options = replace(options, mounts=[*options.mounts, *users.mounts])
     if request.frontend:
-        version = request.target.inventory.server_version
-        flags = list(dict.fromkeys([*frontend.flags_it_takes(flags, version), *request.flags]))
         served, options = frontend.behind_the_frontend(served, request.source, options, flags)
-        notes = frontend.notes_on_flags(settings.server.flags if request.source else [], version)
     patience = settings.timeouts.start or max((model.start_seconds for model in served), default=60)
 
     watch = GpuWatch(lease, context_bytes, evidence)
@@ -111,7 +107,7 @@ def start_server(
             request.source.settle(served, deployment.config) if request.source and not request.frontend else served
         )
         deployment.models = {model.name: model for model in settled}
-        deployment.notes = [*(note for model in settled for note in model.notes), *notes]
+        deployment.notes = [*(note for model in settled for note in model.notes), *users.notes]
         return deployment
     except BaseException as failure:
         with resources:
@@ -163,11 +159,6 @@ def _options(
         users_copy=copy.folder if copy else None,
         overlays=[Overlay.prepared(lower, upper, folder) for upper, lower in copy.overlays.items()] if copy else [],
     )
-
-
-def _unused_flags(flags: Sequence[str]) -> list[str]:
-    unused = [option for option in CHOSEN_BY_THE_HARNESS if values_of(option, flags)]
-    return [f"{option} in server.flags was not used: tritoncheck chooses addresses and ports." for option in unused]
 
 
 def _expected(served: Sequence[ServedModel], flags: Sequence[str]) -> list[str]:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from tritoncheck.deployment.attaching import discover
 from tritoncheck.deployment.inspection import take_inventory
+from tritoncheck.deployment.offered_flags import with_offered_flags
 from tritoncheck.deployment.pool import ServerPool
 from tritoncheck.deployment.python_trial import Trouble, try_python
 from tritoncheck.deployment.running_frontend import discover_frontend
@@ -43,6 +44,7 @@ class Testbed:
                     prepared.inventory = self._discover(target)
                 else:
                     prepared.inventory = take_inventory(prepared, self.settings)
+                    prepared.inventory = with_offered_flags(prepared, self.settings)
                 self._prepared[target] = prepared
             except Infrastructure as problem:
                 self._prepared[target] = problem

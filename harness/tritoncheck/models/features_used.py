@@ -8,7 +8,7 @@ from pathlib import Path
 from tritoncheck.models.users_configs import KIND_MODEL, UserModel, read_models
 from tritoncheck.settings.file import Settings, project_folder
 from tritoncheck.support.errors import BadInput
-from tritoncheck.support.flags import is_switched_on, values_of
+from tritoncheck.support.flags import is_switched_on, read_flags, values_of
 from tritoncheck.support.folders import walk
 
 _MOST_SOURCE_BYTES = 1 << 20
@@ -58,7 +58,7 @@ def _of_flags(flags: Sequence[str]) -> Iterator[str]:
         "model_control": is_given("--model-control-mode", but_for="none"),
         "namespaces": is_switched_on("--model-namespacing", flags),
         "rate_limiter": is_given("--rate-limit", but_for="off"),
-        "tracing": any(flag.startswith("--trace-") for flag in flags),
+        "tracing": any(flag.name.startswith("--trace-") for flag in read_flags(flags)),
         "header_forwarding": is_given("--http-header-forward-pattern") or is_given("--grpc-header-forward-pattern"),
         "response_cache": is_given("--cache-config") or is_given("--response-cache-byte-size", but_for="0"),
     }

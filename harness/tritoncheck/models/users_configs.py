@@ -12,7 +12,7 @@ import yaml
 from tritoncheck.models.config import parse_config, steps_of
 from tritoncheck.support import redaction
 from tritoncheck.support.errors import BadInput
-from tritoncheck.support.flags import values_of
+from tritoncheck.support.flags import last_value_of
 from tritoncheck.support.grouping import grouped
 
 MOST_CONFIG_BYTES = 10 << 20
@@ -126,7 +126,7 @@ class UserModel:
 
 def read_models(repositories: Sequence[Path], flags: Sequence[str]) -> list[UserModel]:
     """Returns the repositories' models in an order in which they can load: an ensemble comes after its steps."""
-    config_name = next(reversed(values_of("--model-config-name", flags)), None)
+    config_name = last_value_of("--model-config-name", flags)
     models = [_read_model(folder, config_name) for repository in repositories for folder in _model_folders(repository)]
     for first, *others in grouped(models, lambda model: model.name).values():
         if others:

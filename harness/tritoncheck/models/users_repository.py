@@ -51,7 +51,11 @@ class UsersRepository(ModelSource):
     def built(self) -> list[BuiltEngine]:
         """The TensorRT-LLM engines that the configs name."""
         named = [Path(path) for model in self.models if (path := model.parameter("gpt_model_path"))]
-        return [read_engine(folder) for folder in map(self._on_host, named) if (folder / "config.json").is_file()]
+        return [
+            read_engine(folder)
+            for folder in map(self.settings.server.on_host, named)
+            if (folder / "config.json").is_file()
+        ]
 
     @cached_property
     def ranks(self) -> int:
@@ -172,20 +176,16 @@ class UsersRepository(ModelSource):
             )
         mounts = []
         for path in model.paths:
-            if self._on_host(path) == path and path.exists():
+            if self.settings.server.on_host(path) == path and path.exists():
                 mounts += mounts_for(path)
-            elif not self._on_host(path).exists() and "yes" not in site.run(["sh", "-c", _EXISTS, "sh", str(path)]):
+            elif not self.settings.server.on_host(path).exists() and "yes" not in site.run(
+                ["sh", "-c", _EXISTS, "sh", str(path)]
+            ):
                 raise BadInput(
                     f"{model.name}: its config names {path}, which is neither on this machine nor in the target. "
                     f'Add "FOLDER_HERE:{path}" to server.mounts in tritoncheck.toml.'
                 )
         return mounts
-
-    def _on_host(self, path: Path) -> Path:
-        for mount in self.settings.server.mounts:
-            if path.is_relative_to(mount.inside):
-                return mount.source / path.relative_to(mount.inside)
-        return path
 
     def _text_route(self, name: str, dialect: Dialect, configs: Mapping[str, Any]) -> TextRoute:
         config = configs[name]

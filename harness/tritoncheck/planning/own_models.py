@@ -7,6 +7,7 @@ from tritoncheck.authoring.declaration import EachModel
 from tritoncheck.models.users_configs import UserModel, read_models
 from tritoncheck.settings.file import Settings, project_folder
 from tritoncheck.support.errors import BadInput
+from tritoncheck.support.flags import values_of
 from tritoncheck.support.wording import nearest
 from tritoncheck.targets.releases import NEWEST
 from tritoncheck.text.dialects import recognise
@@ -46,6 +47,9 @@ def without_tensors(settings: Settings) -> Settings:
 def require_settings_to_fit(settings: Settings) -> None:
     """Refuses samples and tolerances that fit no model here, nor one of another repository that the policy requires."""
     models = {model.name: model for model in read_models(settings.model_repository, settings.server.flags)}
+    if absent := set(values_of("--load-model", settings.server.flags)) - {"*", *models}:
+        where = " and ".join(map(str, settings.model_repository))
+        raise BadInput(f"server.flags: --load-model names {min(absent)}, which is not in {where}.")
     required = [project_folder(Path.cwd()) / Path(path).expanduser() for path in settings.signoff.repositories]
     others = [entry.name for folder in required if folder.is_dir() for entry in folder.iterdir()]
     for table, entries in (("requests", settings.requests), ("tolerances", settings.tolerances)):

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tritoncheck.deployment.command import access_headers, require_http
+from tritoncheck.deployment.users_flags import require_usable_flags
 from tritoncheck.engines import ENGINES
 from tritoncheck.engines.reference import Reference
 from tritoncheck.fixtures.reference_engine.faults import FAULTS
@@ -108,6 +108,7 @@ def read_settings(given: dict[str, Any]) -> Settings:
     for engine in settings.engine:
         if engine not in ENGINES:
             raise BadInput(f"--engine: unknown engine '{engine}'. {nearest(engine, ENGINES)}")
+    require_usable_flags(settings)
     if settings.model_repository:
         require_settings_to_fit(settings)
     for name, folder in settings.backend.items():
@@ -118,8 +119,6 @@ def read_settings(given: dict[str, Any]) -> Settings:
         raise BadInput(f"[[prompts]] has two answers for prompt {twice[0]}, which comes again further on.")
     if "CUDA_VISIBLE_DEVICES" in settings.server.env:
         raise BadInput("server.env cannot set CUDA_VISIBLE_DEVICES, which each check's GPUs decide. Use --gpus.")
-    require_http(settings.server.flags)
-    access_headers(settings.server.flags)
     return settings
 
 

@@ -5,11 +5,18 @@ from collections.abc import Iterator, Sequence
 
 import pytest
 
+from tritoncheck.deployment import frontend
+from tritoncheck.deployment.testbed import Testbed
+from tritoncheck.deployment.users_flags import UsersFlags, users_flags
 from tritoncheck.engines.reference import Reference
 from tritoncheck.models.users_repository import chosen_models
+from tritoncheck.planning.plan import Variant
 from tritoncheck.planning.request import RunRequest
+from tritoncheck.record.conditions import NOT_LOADED
 from tritoncheck.record.schema import Check, TargetRecord
 from tritoncheck.settings.file import Settings
+from tritoncheck.support.flags import read_flags, words_of
+from tritoncheck.targets.base import PreparedTarget
 
 
 def unmatched_words(expression: str, items: Sequence[pytest.Item]) -> Iterator[str]:
@@ -49,6 +56,20 @@ def idle_options(request: RunRequest, checks: Sequence[Check]) -> Iterator[str]:
             yield f"--{name.replace('_', '-')} was not used: {why}."
 
 
+def flags_in_force(variants: Sequence[Variant], testbed: Testbed) -> UsersFlags:
+    """Returns those of `server.flags` that the servers of these checks get, with a note on each of the others."""
+    kinds = dict.fromkeys((variant.target, bool(variant.frontend)) for variant in variants if variant.source)
+    if testbed.settings.server.flags and variants and not kinds:
+        return UsersFlags(notes=["server.flags was not used: no selected check runs an engine or your repository."])
+    found = []
+    for target, through_the_frontend in kinds if testbed.settings.server.flags else ():
+        prepared = testbed.prepare(target)
+        if isinstance(prepared, PreparedTarget) and not (through_the_frontend and frontend.why_absent(prepared)):
+            found.append(users_flags(testbed.settings, prepared.inventory, frontend=through_the_frontend))
+    used = dict.fromkeys(flag for each in found for flag in read_flags(each.words))
+    return UsersFlags(words_of(list(used)), notes=list(dict.fromkeys(note for each in found for note in each.notes)))
+
+
 def unloaded_models(settings: Settings) -> Iterator[str]:
     if settings.model_repository and (left_out := chosen_models(settings)[1]):
-        yield f"Not tested, since no --load-model in server.flags names them: {', '.join(m.name for m in left_out)}."
+        yield f"{NOT_LOADED}{', '.join(model.name for model in left_out)}."

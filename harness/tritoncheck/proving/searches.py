@@ -5,6 +5,7 @@ from tritoncheck.proving.trials import Shown, Trials, cases_named, describe, sho
 from tritoncheck.record.reading import RecordedRun
 from tritoncheck.record.schema import Verdict
 from tritoncheck.settings.file import Settings
+from tritoncheck.signoff.answer import ModelRow
 from tritoncheck.signoff.own_models import model_rows
 from tritoncheck.signoff.requirements import Requirements
 from tritoncheck.signoff.target_results import gather
@@ -57,14 +58,19 @@ class ModelSearch:
             return True, f" ({describe(failed[0])})"
         rows = model_rows(gather([recorded]), gather([self._first]), self._required) if self._first else []
         if worse := [row for row in rows if row.answers.state == "blocks"]:
-            return True, f" ({worse[0]}: {worse[0].answers.text})"
+            return True, self._describe(worse[0])
         if unsure := [
             result for result in recorded.results if result.verdict is not Verdict.PASSED or result.simulated
         ]:
             return None, f" ({'it ran on simulated GPUs' if unsure[0].simulated else describe(unsure[0])})"
         if unknown := [row for row in rows if row.answers.state != "fine"]:
-            return None, f" ({unknown[0]}: {unknown[0].answers.text})"
+            return None, self._describe(unknown[0])
         if self._first:
             return False, ""
         self._first = recorded
         return False, " (the oldest on which every model answers, so its answers are taken to be right)"
+
+    def _describe(self, row: ModelRow) -> str:
+        """A sign-off calls its baseline production, which here is only the oldest good release."""
+        assert self._first
+        return f" ({row}: {row.answers.text.replace('production', self._first.run.targets[0].name)})"

@@ -130,6 +130,7 @@ class Collector:
                 lambda claimed: self._describe(claimed, selected, targets), lambda run: self._begin(run, session)
             )
         except BadInput as problem:
+            self._folder.finish([str(problem)])  # so that the reports name it too
             raise pytest.UsageError(redaction.clear(str(problem))) from None
         broken = {planned.id for planned in self._on_broken_targets}
         self._deselect(session.config, session.items, lambda planned: planned.id in broken)
@@ -172,6 +173,7 @@ class Collector:
         warnings = list(known_crashes(versions, cases)) if settings.attaches else []
         for warning in warnings:
             progress.say(warning)
+        flags = unused.flags_in_force([planned.variant for planned in selected], self._testbed)
         return Run(
             **claimed.model_dump(include={"id", "harness_version", "command", "host", "started"}),
             workload=WORKLOAD,
@@ -183,12 +185,13 @@ class Collector:
             repositories=digests if len(digests) > 1 else {},
             features_used=features_to_record(settings),
             backends={name: str(folder) for name, folder in settings.backend.items()},
-            setup=setup_of(settings),
+            setup=setup_of(settings, flags.words),
             base_image=settings.base_image if on_a_base else None,
             tuning=tuning_of(settings),
             notes=[
                 *warnings,
                 *unused.idle_options(request, checks),
+                *flags.notes,
                 *unused.unloaded_models(request.settings),
                 *self._left_alone(),
             ],

@@ -98,8 +98,10 @@ class ServerSetup(BaseModel):
     """The settings that change what a server does or is asked. It holds no secret."""
 
     env: dict[str, str] = {}  # by name, a slow hash of the value
-    flags: list[str] = []  # cleared of secrets
-    flags_hash: str | None = None  # a slow hash of them as they were given
+    flags: list[str] = []  # those that its servers got, cleared of secrets
+    flags_hash: str | None = None  # a slow hash of all that were given
+    template_hash: str | None = None  # of the file that --chat-template names, if it is on this machine
+    models: list[str] | None = None  # `server.models`, or None if the run did not record it
     mounts: list[str] = []  # where the server sees each
     ranks: int | None = None
     requests_hash: str | None = None

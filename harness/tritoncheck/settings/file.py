@@ -25,6 +25,7 @@ from tritoncheck.settings.policy import Policy, Section, Waiver
 from tritoncheck.support import redaction
 from tritoncheck.support.addresses import is_address, parse_address
 from tritoncheck.support.errors import BadInput
+from tritoncheck.support.flags import Flag, read_flags, restriction_in, words_of
 from tritoncheck.support.wording import nearest
 
 FILE_NAME = "tritoncheck.toml"
@@ -105,6 +106,13 @@ class ServerSettings(Section):
     def folder(self) -> Path:
         """The folder of the file that these came from. A relative path in a flag or a requirement starts there."""
         return self._folder
+
+    def on_host(self, path: Path) -> Path:
+        """Returns where this machine has what the server sees at `path`."""
+        for mount in self.mounts:
+            if path.is_relative_to(mount.inside):
+                return mount.source / path.relative_to(mount.inside)
+        return path
 
 
 class Timeouts(Section):
@@ -202,11 +210,17 @@ def load_settings(start: Path, **options: Any) -> Settings:
     path = find_settings_file(start)
     stored = _validated(_read(path), path.parent, str(path)) if path else Settings()
     redaction.hide_variables(stored.server.env)
-    redaction.hide_settings_in(stored.server.flags)
+    _hide_secrets_in(read_flags(stored.server.flags))
     given = _validated(
         {name: value for name, value in options.items() if value not in (None, [], {})}, start, "options"
     )
     return stored.model_copy(update={name: getattr(given, name) for name in given.model_fields_set})
+
+
+def _hide_secrets_in(flags: list[Flag]) -> None:
+    redaction.hide_settings_in(words_of(flags))
+    for _, _, key in filter(None, map(restriction_in, flags)):
+        redaction.hide_parameter("password", key)
 
 
 def _read(path: Path) -> dict[str, Any]:

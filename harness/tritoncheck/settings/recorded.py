@@ -2,25 +2,32 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
+from tritoncheck.record.conditions import Wanted
 from tritoncheck.record.schema import ServerSetup
 from tritoncheck.settings.file import Settings
+from tritoncheck.settings.flag_paths import CHAT_TEMPLATE, local_copy, path_in
 from tritoncheck.support import redaction
 from tritoncheck.support.digests import file_digest, slow_hash
+from tritoncheck.support.flags import read_flags
 from tritoncheck.support.folders import sample_files
 from tritoncheck.support.requirements_files import requirements_digest
 
 
-def setup_of(settings: Settings) -> ServerSetup:
+def setup_of(settings: Settings, flags_used: Sequence[str] = ()) -> ServerSetup:
+    """`flags_used` are those of `server.flags` that a run's servers get, which depends on the targets."""
     server, prompts = settings.server, [prompt.model_dump() for prompt in settings.prompts]
     requests = {
         name: _contents(given) if isinstance(given, Path) else given for name, given in settings.requests.items()
     }
     return ServerSetup(
         env={name: slow_hash(name, value) for name, value in server.env.items()},
-        flags=[redaction.clear(flag) for flag in server.flags],
+        flags=[redaction.clear(flag) for flag in flags_used],
         flags_hash=slow_hash("flags", server.flags) if server.flags else None,
+        template_hash=_template_hash(settings),
+        models=sorted(server.models),
         mounts=sorted(redaction.clear(str(mount.inside)) for mount in server.mounts),
         ranks=server.ranks,
         requests_hash=slow_hash("requests", requests) if requests else None,
@@ -28,6 +35,17 @@ def setup_of(settings: Settings) -> ServerSetup:
         packages_hash=_short([requirements_digest(server.packages, server.folder)]) if server.packages else None,
         prompts_hash=slow_hash("prompts", prompts) if prompts else None,
     )
+
+
+def wanted_by(settings: Settings) -> Wanted:
+    describes_runs = {"server", "model_repository", "requests", "tolerances", "prompts"} & settings.model_fields_set
+    return Wanted(setup_of(settings) if describes_runs else None, settings.model and redaction.clear(settings.model))
+
+
+def _template_hash(settings: Settings) -> str | None:
+    named = [path_in(flag, settings) for flag in read_flags(settings.server.flags) if flag.name == CHAT_TEMPLATE]
+    template = named and named[-1] and local_copy(named[-1], settings)
+    return _contents(template) if template else None
 
 
 def _contents(path: Path) -> str:

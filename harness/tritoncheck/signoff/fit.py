@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from tritoncheck.record.comparison_folder import CANDIDATE
-from tritoncheck.record.conditions import conditions_of, mounted_over_programs
+from tritoncheck.record.conditions import Wanted, conditions_of, mounted_over_programs, narrowed_by
 from tritoncheck.record.labels import check_name
 from tritoncheck.record.reading import RecordedRun, read_run
-from tritoncheck.record.schema import EARLIER, ServerSetup, TargetRecord, Verdict
+from tritoncheck.record.schema import EARLIER, TargetRecord, Verdict
 from tritoncheck.signoff.answer import Gap
 from tritoncheck.support.errors import BadInput
 from tritoncheck.support.grouping import grouped
@@ -45,7 +45,7 @@ def missing_shards(runs: Sequence[RecordedRun]) -> Iterator[Gap]:
             yield Gap(why=f"Shard {index}/{count} of the job that wrote {first.folder} is missing.", remedy=remedy)
 
 
-def differing_conditions(tested: Sequence[tuple[RecordedRun, TargetRecord]], today: ServerSetup) -> Iterator[Gap]:
+def differing_conditions(tested: Sequence[tuple[RecordedRun, TargetRecord]], today: Wanted | None) -> Iterator[Gap]:
     """Yields a gap where runs differ in settings from each other or from `today`, since a pass does not carry over."""
     vouching = [pair for pair in tested if any(result.verdict.observed for result in pair[0].results)]
     for alike in grouped(vouching, lambda pair: pair[0].run.repository_digest or pair[0].run.model_repository).values():
@@ -57,12 +57,40 @@ def differing_conditions(tested: Sequence[tuple[RecordedRun, TargetRecord]], tod
     for path, alike in grouped(vouching, lambda pair: pair[0].run.model_repository).items():
         if len({recorded.run.repository_digest for recorded, _ in alike} - {None}) > 1:
             yield Gap(why=f"These runs tested different contents of {path}.", remedy="Leave the older ones out.")
-    for recorded, _ in vouching:
-        # A file that holds only a policy says nothing about how servers are to be run.
-        wanted = conditions_of(recorded.run, today)
-        if recorded.run.setup and wanted and (names := _differing(wanted, conditions_of(recorded.run))):
-            why = f"{recorded.folder} ran with other settings than tritoncheck.toml has now: {names}."
-            yield Gap(why=why, remedy=_AGAIN)
+    if today:
+        yield from (gap for recorded, _ in vouching for gap in _unlike_the_file(recorded, today))
+
+
+def _unlike_the_file(recorded: RecordedRun, today: Wanted) -> Iterator[Gap]:
+    if names := _changed_since(recorded, today):
+        why = f"{recorded.folder} ran with other settings than tritoncheck.toml has now: {names}."
+        yield Gap(why=why, remedy=_AGAIN)
+    # A file that holds only a policy takes runs with any settings, but they have to have tested everything.
+    elif not today.setup and (narrowings := narrowed_by(recorded.run)):
+        why = f"{recorded.folder} tested less than tritoncheck.toml asks for: {'; '.join(narrowings)}."
+        yield Gap(why=why, remedy="Repeat that run, or put those settings in the file if production has them.")
+
+
+def _changed_since(recorded: RecordedRun, today: Wanted) -> str:
+    """Names the settings in which today's file differs from a run."""
+    run, names = recorded.run, []
+    if run.setup and today.setup:
+        # An older run may not have recorded these, and the template may be on another machine.
+        optional = ("template_hash", "models")
+        unknown = [name for name in optional if None in (getattr(run.setup, name), getattr(today.setup, name))]
+        wanted = today.setup.model_copy(update={name: getattr(run.setup, name) for name in unknown})
+        names.append(_differing(conditions_of(run, wanted), conditions_of(run)))
+    ran_an_engine = not run.model_repository and any(
+        result.engine and result.verdict.observed and not result.simulated for result in recorded.results
+    )
+    if today.model and ran_an_engine and _portable(today.model) != _portable(run.model or ""):
+        names.append("model")
+    return ", ".join(filter(None, names))
+
+
+def _portable(model: str) -> str:
+    """A model's folder has another path in each checkout, and an id is the same everywhere."""
+    return PurePath(model).name if PurePath(model).is_absolute() else model
 
 
 def _division(recorded: RecordedRun) -> object:

@@ -9,7 +9,7 @@ from tritoncheck.record.finding import run_folders
 from tritoncheck.record.reading import RecordedRun, read_run
 from tritoncheck.record.schema import PRIVATE, RUNNING_SERVER, Check
 from tritoncheck.settings.file import Settings, find_settings_file, project_folder
-from tritoncheck.settings.recorded import setup_of
+from tritoncheck.settings.recorded import wanted_by
 from tritoncheck.signoff import render
 from tritoncheck.signoff.answer import SignOff
 from tritoncheck.signoff.decision import decide
@@ -52,7 +52,7 @@ def sign_off(
         frontends = list({check.frontend for each in candidate_runs for check in each.run.checks} - {None})
         policy = settings.signoff.model_copy(update={"repositories": [RUNNING_SERVER], "frontends": frontends})
         settings = settings.model_copy(update={"signoff": policy})
-    candidate = gather(candidate_runs, target, repositories, setup_of(settings), expected=expected)
+    candidate = gather(candidate_runs, target, repositories, wanted_by(settings), expected=expected)
     before = gather(baseline_runs, None, repositories, in_baseline=True) if baseline else None
     if before and (shared := {run.id for run in before.runs} & {run.id for run in candidate.runs}):
         raise BadInput(f"The run {min(shared)} is also the baseline, so it would be compared with itself.")

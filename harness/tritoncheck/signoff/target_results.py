@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from tritoncheck.record.conditions import mounted_over_programs
+from tritoncheck.record.conditions import Wanted, mounted_over_programs
 from tritoncheck.record.labels import check_name
 from tritoncheck.record.outcome import MISBEHAVED
 from tritoncheck.record.reading import STAND_IN_ENGINE, RecordedRun
-from tritoncheck.record.schema import Check, Result, Run, ServerSetup, TargetRecord, Verdict
+from tritoncheck.record.schema import Check, Result, Run, TargetRecord, Verdict
 from tritoncheck.record.triage import is_predicted
 from tritoncheck.settings.options import DEFAULT_FOR_FOLDERS, DEFAULT_FOR_IMAGES, run_arguments
 from tritoncheck.settings.policy import names_of, traits_of
@@ -151,7 +151,7 @@ def gather(
     runs: Sequence[RecordedRun],
     choice: str | None = None,
     repositories: RequiredRepositories | None = None,
-    today: ServerSetup | None = None,
+    today: Wanted | None = None,
     *,
     expected: Sequence[Check] = (),
     in_baseline: bool = False,
@@ -165,7 +165,7 @@ def gather(
     tested = _one_triton(runs, choice)
     own_runs = [recorded for recorded in runs if any(recorded is other for other, _ in tested)]
     gaps = [gap for recorded in runs for gap in fit.record_gaps(recorded)]
-    gaps += [*fit.missing_shards(own_runs), *fit.differing_conditions(tested, today or ServerSetup())]
+    gaps += [*fit.missing_shards(own_runs), *fit.differing_conditions(tested, today)]
     # An image's name reruns anywhere; the path of the install inside it does not.
     target = min((target for _, target in tested), key=lambda t: (bool(t.problem), t.kind == "install"))
     version = next((other.server_version for _, other in tested if other.server_version), None)

@@ -21,8 +21,11 @@ class Inventory:
     server_version: str
     backends: Mapping[str, Sequence[str]]  # each with the names of its files
     packages: Mapping[str, str]  # the versions of NumPy and of those Python packages that engines asked about
-    paths: frozenset[str]  # those paths and programs that engines asked about, if they exist
+    paths: frozenset[str]  # those paths and programs that engines and flags asked about, if they exist
     digest: str | None = None
     embedded: bool = False
     cpu_only: bool = False  # Triton was built without GPU support
+    # What its programs list under --help. Each is asked only if `server.flags` makes that matter.
+    server_flags: frozenset[str] = frozenset()
+    frontend_flags: frozenset[str] = frozenset()
     served: Mapping[str, FoundModel] = field(default_factory=dict)  # only by a running server
