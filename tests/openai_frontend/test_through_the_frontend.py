@@ -62,7 +62,7 @@ def test_the_users_text_models_are_asked_and_the_others_are_not(run, project):
         ("model_answers", "llm", "failed"),
         ("model_ready", "llm", "passed"),
     ]
-    assert "llm (over completions): wanted" in ran.results[0]["message"]
+    assert "llm (over completions), for prompt 1: wanted" in ran.results[0]["message"]
     assert "--log-verbose in server.flags was not used" in json.dumps(ran.results)
 
 
