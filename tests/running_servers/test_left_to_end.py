@@ -141,6 +141,17 @@ def test_after_a_signal_the_reports_come_first_and_the_request_ends(triton, begi
     assert len(triton.events) == 2 and not list(run.folder.glob(".leaving*"))
 
 
+def test_ctrl_c_to_compare_is_one_signal_for_its_run(project, triton):
+    project.write("tritoncheck.toml", '[server]\nmodels = ["unary"]\n[requests.unary]\nx = [1]')
+    addresses = triton.address("grpc"), triton.address("http")
+    process = project.start(*addresses, program=(*project.PROGRAM[:-1], "compare"))
+    assert triton.has_begun(1)
+    os.killpg(process.pid, signal.SIGINT)
+    assert any(WAITS in line for line in process.stdout)
+    triton.let_go()
+    assert project.finish(process).code == 128 + signal.SIGINT and triton.events == ["began unary 0", "ended"]
+
+
 def test_a_check_that_cannot_be_stopped_is_abandoned_only_after_its_request(project, triton, begin):
     project.case("mine", OWN_CHECK.format('while True:\n  try: llm.complete("1", 4)\n  except: time.sleep(0.1)'))
     run = begin(triton.address("grpc"), "llm", "-k", "test_mine")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tritoncheck.support.addresses import Address
 from tritoncheck.support.errors import BadInput, Infrastructure
+from tritoncheck.support.redaction import clear_reply
 
 _NO_ACCESS = (401, 403, 407, "UNAUTHENTICATED", "PERMISSION_DENIED")
 _TRITONS_REFUSAL = "is restricted, expecting header"
@@ -58,7 +59,7 @@ class Gateway:
             advice = f"Check the token under {table}." if self.has_headers else f"Give a token under {table}."
             raise NoAccess(f"{self.address} refused access ({status}) {when}. {advice}")
         if isinstance(status, int) and 300 <= status < 400:
-            elsewhere = (location or "another address").partition("?")[0]
+            elsewhere = clear_reply(location).partition("?")[0] if location else "another address"
             raise Infrastructure(f"{self.address} redirects to {elsewhere} {when}. Give the server's own address.")
         if status in _LIMITS and not said.startswith('{"error"'):
             raise Infrastructure(f"{self.address} answered {status} {when}: {_LIMITS[int(status)]}.")

@@ -21,6 +21,7 @@ from tritoncheck.support.background_thread import on_a_thread
 from tritoncheck.support.errors import BadInput
 from tritoncheck.support.failures import NoAnswer, Runaway
 from tritoncheck.support.predicates import predicate
+from tritoncheck.support.redaction import clear_reply
 from tritoncheck.support.waiting import poll
 
 _PLACE = ("shared_memory_region", "shared_memory_byte_size", "shared_memory_offset")
@@ -131,7 +132,9 @@ class Stream:
             self._client.async_stream_infer(**request)
         except triton.InferenceServerException as error:
             self._endpoint.explain_loss(f"on a request to {model}", True)
-            raise NoAnswer(f"the gRPC stream ended before a request to {model}: {error.message()}") from None
+            raise NoAnswer(
+                f"the gRPC stream ended before a request to {model}: {clear_reply(error.message())}"
+            ) from None
 
     def take(self, count: int, seconds: float | None = None) -> list[Reply]:
         """Returns the next replies that have outputs or an error. `seconds` is the longest silence before each."""
@@ -312,7 +315,7 @@ def _outputs(message: Any) -> dict[str, Any]:
 
 def _reply(result: Any, error: Any) -> Reply:
     if error:  # one that arrives inside a stream has no code
-        return Reply((error.status() or "ERROR").removeprefix("StatusCode."), error=error.message())
+        return Reply((error.status() or "ERROR").removeprefix("StatusCode."), error=clear_reply(error.message()))
     message = result.get_response()
     return Reply(
         "OK",

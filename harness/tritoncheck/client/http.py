@@ -20,6 +20,7 @@ from tritoncheck.client.server_sent_events import parse_events
 from tritoncheck.client.tensors import from_raw_bytes, plain
 from tritoncheck.support.errors import BadInput
 from tritoncheck.support.predicates import predicate
+from tritoncheck.support.redaction import clear_reply
 
 _BYTES_TO_KEEP_AN_EVENT = 1024  # counted on top of its size, so that endless tiny events reach the limit too
 
@@ -114,7 +115,7 @@ class Connection:
         """Returns the response to `infer` or `generate`, parsed into a `Reply`."""
         response = self.response()
         if response.status != 200:
-            return Reply(response.status, error=_error_in(response), raw=response)
+            return Reply(response.status, error=clear_reply(_error_in(response)), raw=response)
         split = int(response.headers.get(JSON_LENGTH, len(response.body)))
         return _reply(Response(200, response.headers, response.body[:split]).json(), response, response.body[split:])
 
@@ -194,7 +195,7 @@ def _error_in(response: Response) -> str:
 
 def _reply(document: dict[str, Any], response: Response, tail: bytes = b"") -> Reply:
     if "error" in document:  # Triton reports some errors with the status 200
-        return Reply(response.status, error=str(document["error"]), raw=response)
+        return Reply(response.status, error=clear_reply(str(document["error"])), raw=response)
     fields = dict(document)
     request_id, version = fields.pop("id", ""), fields.pop("model_version", "")
     fields.pop("model_name", None)

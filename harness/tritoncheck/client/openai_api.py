@@ -14,6 +14,7 @@ from tritoncheck.client.server_sent_events import DONE
 from tritoncheck.support.background_thread import on_a_thread
 from tritoncheck.support.errors import BadInput
 from tritoncheck.support.failures import NoAnswer, NotReady, Refused
+from tritoncheck.support.redaction import clear_reply
 from tritoncheck.support.waiting import poll
 
 Api = Literal["completions", "chat"]
@@ -49,7 +50,7 @@ def read_events(events: Sequence[Mapping[str, Any]], *, streamed: bool) -> OpenA
     choices = [choice for event in events for choice in event.get("choices") or ()]
     reasons = [reason for choice in choices if (reason := choice.get("finish_reason"))]
     usage = next((event["usage"] for event in reversed(events) if event.get("usage")), None)
-    error = next((str(event["error"]) for event in events if "error" in event), None)
+    error = next((clear_reply(str(event["error"])) for event in events if "error" in event), None)
     if streamed and not error and not (events and DONE in events[-1]):
         error = f"the stream ended without {DONE}"
     return OpenAiReply(200, list(filter(None, map(_text_of, choices))), reasons[-1] if reasons else None, usage, error)

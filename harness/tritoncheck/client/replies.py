@@ -7,11 +7,10 @@ from email.message import Message
 from functools import cached_property
 from typing import Any
 
-from tritoncheck.support import redaction
 from tritoncheck.support.errors import BadInput
 from tritoncheck.support.failures import Refused
 from tritoncheck.support.privacy import private
-from tritoncheck.support.redaction import shorten
+from tritoncheck.support.redaction import clear_reply, shorten
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +56,7 @@ class Reply:
         raise BadInput("A reply is neither true nor false. Look at its `.ok`, or at one of its outputs.")
 
     def __repr__(self) -> str:
-        return f"{self.status} {private(shorten(str(self.error or self.outputs), 400))}"
+        return f"{self.status} {private(shorten(clear_reply(str(self.error or self.outputs)), 400))}"
 
 
 @dataclass(frozen=True)
@@ -80,4 +79,4 @@ class Response:
         raise BadInput("A response is neither true nor false. Look at its `.status`.")
 
     def __repr__(self) -> str:
-        return f"{self.status} {private(redaction.shorten(self.text, 300))}"
+        return f"{self.status} {private(shorten(clear_reply(self.text), 300))}"

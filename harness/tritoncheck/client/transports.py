@@ -17,8 +17,10 @@ from tritoncheck.client.http_requests import JSON_LENGTH, infer_body, model_path
 from tritoncheck.client.server_sent_events import parse_events
 from tritoncheck.client.tensors import Tensor, from_raw_bytes, plain, raw_bytes
 from tritoncheck.support.errors import CouldNotAsk
-from tritoncheck.support.privacy import private
+from tritoncheck.support.redaction import clear_reply
+from tritoncheck.support.wording import quoted
 
+_BYTES_TO_CLEAR = 1 << 16  # of a reply whose start is quoted, so that no secret is cut before it is found
 _SERVICE = "/inference.GRPCInferenceService"
 _BYTES_TO_KEEP_A_RESPONSE = 2048  # counted on top of its size, so that endless tiny responses reach the limit too
 
@@ -65,7 +67,7 @@ class GrpcTransport:
                 self._endpoint.explain_loss(self._when, True)
             if "Received message larger than max" in details:
                 raise self._endpoint.reply_too_large(self._when) from None
-            return [], details or code.name
+            return [], clear_reply(details) or code.name
 
     def _read(self, call: Any, flight: Flight, seconds: float) -> Sent:
         """Reads a stream to its end, since cancelling it as it ends can crash some releases."""
@@ -85,7 +87,7 @@ class GrpcTransport:
         flight.moved()
         with suppress(grpc.FutureTimeoutError, grpc.FutureCancelledError):
             call.exception(timeout=min(SECONDS_TO_END_A_STREAM, seconds / 2) if flight.is_left_to_end else 0.2)
-        return responses, error or None
+        return responses, clear_reply(error) if error else None
 
 
 class HttpTransport:
@@ -121,11 +123,12 @@ class HttpTransport:
             self._endpoint.require_passage(response.status, said, self._when, response.getheader("Location"))
             if response.status in (404, 405) and not said.startswith("{"):
                 raise CouldNotAsk(f"The server's gateway does not pass on POST {path}: it answered {response.status}.")
-            return [], f"{response.status} {' '.join(said.split())[:1000]}"
+            return [], f"{response.status} {' '.join(clear_reply(said).split())[:1000]}"
         try:
             return _events(reply) if self._decoupled else ([message_in(reply, response.getheader(JSON_LENGTH))], None)
         except (ValueError, KeyError, TypeError, AttributeError):
-            raise CouldNotAsk(f"The reply {self._when} is not Triton's: it begins {private(reply[:60])}.") from None
+            begins = quoted(reply[:_BYTES_TO_CLEAR].decode(errors="replace"), 60)
+            raise CouldNotAsk(f"The reply {self._when} is not Triton's: it begins {begins}.") from None
 
     def _read(self, response: HTTPResponse, flight: Flight) -> bytes:
         body = bytearray()
@@ -173,7 +176,7 @@ def _events(body: bytes) -> Sent:
     messages: list[Any] = []
     for event in parse_events(body):
         if "error" in event:
-            return messages, str(event["error"])
+            return messages, clear_reply(str(event["error"]))
         if "text_output" in event:
             text = Tensor("text_output", "BYTES", np.array(event["text_output"], dtype=object, ndmin=1))
             messages.append(message := service_pb2.ModelInferResponse(raw_output_contents=[raw_bytes(text)]))

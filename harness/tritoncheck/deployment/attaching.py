@@ -38,7 +38,8 @@ class RunningStatus(ModelStatus):
     def state(self, model: str, version: int | None = None) -> str:
         if self.index() is None:
             return "READY" if self.is_ready(model, str(version or "")) else "not ready"
-        return super().state(model, version)
+        state = super().state(model, version)
+        return state if state == "READY" else redaction.clear_reply(state)
 
     def is_ready(self, model: str | None = None, version: str = "") -> bool:
         is_ready = super().is_ready
@@ -111,18 +112,18 @@ def _headers_for(address: Address, settings: Settings) -> dict[str, str]:
         if origin == address.origin
         for name, value in each.items()
     }
+    redaction.hide_headers(given.values())
     return {name: Template(value).substitute(_Variables(name)) for name, value in given.items()}
 
 
 class _Variables(dict[str, str]):
-    """Reads each variable that a header names, and hides its value from then on."""
+    """Reads each variable that a header names."""
 
     def __init__(self, header: str) -> None:
         self._header = header
 
     def __missing__(self, name: str) -> str:
         value = os.environ.get(name, "").strip()
-        redaction.hide_variables({name: value})
         if not value or not (value.isascii() and value.isprintable()):
             state = "is not one line of ASCII" if value else "is not set"
             raise Infrastructure(f"The header {self._header} needs the environment variable {name}, which {state}.")
@@ -141,7 +142,7 @@ def _version_of(endpoint: Endpoint, *, may_be_hidden: bool) -> str | None:
     about = response.json() if response.status == 200 else None
     if not isinstance(about, Mapping) or "version" not in about:
         raise AssertionError(f"wanted its description at /v2, but got {response}")
-    return str(about["version"])
+    return redaction.clear_reply(str(about["version"]))
 
 
 def _meant_to_serve(entries: list[Entry]) -> list[str]:

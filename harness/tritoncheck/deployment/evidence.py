@@ -121,6 +121,7 @@ class ServerEvidence:
                     self.keep(f"models/{config.relative_to(repository)}", text)
 
     def keep_reply(self, reply: object) -> None:
+        reply = redaction.clear_replies(reply)
         if not self.log.is_private:
             self.keep_json("replies.jsonl", reply)
             return

@@ -14,6 +14,7 @@ from tritoncheck.judges.unseen_prompts import UnseenPrompts, is_readable
 from tritoncheck.record.schema import BadReply, LoadStep
 from tritoncheck.support.failures import CrossTalk, CutShort, Looping, NoAnswer, Refused, WrongAnswer
 from tritoncheck.support.privacy import private
+from tritoncheck.support.redaction import clear_reply
 from tritoncheck.support.wording import quoted
 
 RECURS = 3  # a flaw that could be mere drift counts once it shows on this many different prompts
@@ -238,8 +239,8 @@ def _examples(flaws: Sequence[_Flaw], baselines: Mapping[str, str]) -> list[BadR
     return [
         BadReply(
             prompt=flaw.reply.prompt,
-            baseline=baselines.get(flaw.reply.prompt, ""),
-            observed=flaw.reply.text,
+            baseline=clear_reply(baselines.get(flaw.reply.prompt, "")),
+            observed=clear_reply(flaw.reply.text),
             problem=f"{flaw.when}, it {flaw.problem}",
             start=flaw.span[0],
             end=flaw.span[1],

@@ -12,6 +12,7 @@ from tritoncheck.judges.string_search import common_prefix
 from tritoncheck.record.model_facts import Pace, TextReplies
 from tritoncheck.support.failures import WrongAnswer
 from tritoncheck.support.grouping import grouped
+from tritoncheck.support.redaction import clear_reply
 from tritoncheck.support.wording import quoted, visible
 
 COUNTS = [counting(number, known=False) for number in range(8)]  # not every model can continue them
@@ -41,7 +42,9 @@ def continues_counts(asked: Sequence[Question], texts: Sequence[str]) -> bool:
 def to_keep(way: str, asked: Sequence[Question], texts: Sequence[str], pace: Pace | None = None) -> list[TextReplies]:
     replies_to = grouped(zip(asked, texts, strict=True), lambda pair: pair[0] in COUNTS)
     return [
-        TextReplies(way=way, to_counts=to_counts, texts=[text for _, text in pairs[:_MOST_KEPT]], pace=pace)
+        TextReplies(
+            way=way, to_counts=to_counts, texts=[clear_reply(text) for _, text in pairs[:_MOST_KEPT]], pace=pace
+        )
         for to_counts, pairs in replies_to.items()
     ]
 

@@ -211,6 +211,7 @@ def load_settings(start: Path, **options: Any) -> Settings:
     stored = _validated(_read(path), path.parent, str(path)) if path else Settings()
     redaction.hide_variables(stored.server.env)
     _hide_secrets_in(read_flags(stored.server.flags))
+    redaction.hide_headers(value for headers in stored.server.headers.values() for value in headers.values())
     given = _validated(
         {name: value for name, value in options.items() if value not in (None, [], {})}, start, "options"
     )

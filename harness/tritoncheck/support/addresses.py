@@ -48,8 +48,9 @@ def is_address(text: str) -> bool:
 
 def parse_address(text: str) -> Address:
     if "@" in text or "?" in text:
-        for secret in re.findall(r"://([^/]*)@|\?(.*)", text):
-            redaction.hide_variables({"SECRET": "".join(secret)})
+        for user, query in re.findall(r"://([^/]*)@|\?(.+)", text):
+            redaction.hide_variables({"SECRET": user or query})
+            redaction.hide_exactly(*((f"?{query}", "?$SECRET") if query else (f"//{user}@", "//$SECRET@")))
         raise BadInput("An address cannot hold a user, a password or a query. Give a token under [server.headers].")
     try:
         parts = urlsplit(text.strip())

@@ -8,6 +8,8 @@ import os
 import re
 from pathlib import Path
 
+from tritoncheck.support.redaction import clear_reply
+
 WITHHELD = "[see private/]"
 GITIGNORE = "# tritoncheck keeps here what may hold your samples.\n*\n"
 _PLACEHOLDER = re.compile(r"\[private (\d+)\]")
@@ -31,9 +33,10 @@ def is_withholding() -> bool:
 
 def private(said: object) -> str:
     """Returns what stands in a message for something that came from the server or from a sample."""
+    text = clear_reply(str(said))
     if _numbers is None:
-        return str(said)
-    return f"[private {_numbers.setdefault(str(said), len(_numbers))}]"
+        return text
+    return f"[private {_numbers.setdefault(text, len(_numbers))}]"
 
 
 def public(message: str) -> str:

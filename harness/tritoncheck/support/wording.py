@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 from tritoncheck.support.privacy import private
-from tritoncheck.support.redaction import shorten
+from tritoncheck.support.redaction import clear_reply, shorten
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
@@ -20,7 +20,7 @@ def size(count: float) -> str:
 
 def quoted(text: str, limit: int = 48) -> str:
     """Quotes a prompt or a reply, either of which may be private."""
-    return private(repr(shorten(text, limit)))
+    return private(repr(shorten(clear_reply(text), limit)))
 
 
 def counted(count: int, noun: str) -> str:

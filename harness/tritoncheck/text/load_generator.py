@@ -24,7 +24,8 @@ from tritoncheck.support.background_thread import on_a_thread
 from tritoncheck.support.errors import Infrastructure
 from tritoncheck.support.failures import Runaway
 from tritoncheck.support.open_files import require_open_files
-from tritoncheck.support.redaction import shorten
+from tritoncheck.support.redaction import clear_reply, shorten
+from tritoncheck.support.wording import quoted
 from tritoncheck.text.route import STALLS_IN_A_REPLY, TextRoute
 
 # A stream that sends this much for each token that it was asked for will never end.
@@ -157,7 +158,7 @@ class _Traffic:
         except (aiohttp.ClientError, ConnectionError) as error:
             if getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE):
                 raise Infrastructure("The load ran out of open files. Raise `ulimit -n`.") from None
-            broke = f"the connection broke ({str(error) or type(error).__name__})"
+            broke = f"the connection broke ({clear_reply(str(error)) or type(error).__name__})"
         if not self._flight.is_given_up:  # or the reply has been judged as it was then
             reply.error, reply.connection_broke = broke or reply.error, bool(broke)
             reply.ended = self._moved = time.monotonic()
@@ -170,7 +171,7 @@ class _Traffic:
             if response.status != 200:
                 said = (await response.content.read(self._most_bytes)).decode(errors="replace")
                 self._endpoint.require_passage(response.status, said, "under load", response.headers.get("Location"))
-                reply.error = f"{response.status} {shorten(said, 300)}"
+                reply.error = f"{response.status} {shorten(clear_reply(said), 300)}"
                 return
             began = 0.0
             while chunk := await response.content.readany():
@@ -190,7 +191,7 @@ class _Traffic:
                     if not self._flight.is_left_to_end:
                         return
                     # It keeps its place on the server, so the load cannot go on.
-                    self._flight.fail(Runaway(f"{self._route.triton_model}: under load, {reply.error}."))
+                    self._flight.fail(Runaway(f"{self._route.triton_model}: under load, a reply does not end."))
 
 
 def _wake_for(size: int, response: aiohttp.ClientResponse) -> None:
@@ -204,10 +205,10 @@ def _parse(exchange: _Exchange, route: TextRoute, max_tokens: int) -> None:
     try:
         events = parse_events(body.rpartition(b"\n\n")[0] if route.streams else body)  # a stall may end mid-event
     except ValueError:
-        reply.error = reply.error or f"the reply is not JSON: {shorten(body.decode(errors='replace'), 200)!r}"
+        reply.error = reply.error or f"the reply is not JSON: {quoted(body.decode(errors='replace'), 200)}"
         return
     # Triton reports some errors inside a reply whose status is 200.
-    reply.error = reply.error or next((str(event["error"]) for event in events if "error" in event), None)
+    reply.error = reply.error or next((clear_reply(str(event["error"])) for event in events if "error" in event), None)
     route.read_into(reply, events)
     # An engine merges tokens into one response when its reader lags, so responses are counted only as a last resort.
     is_whole = bool(reply.ended and reply.chunks) and not (reply.error or reply.ended_by_itself)
