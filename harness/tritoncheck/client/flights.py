@@ -194,7 +194,7 @@ class InFlight:
             return not awaited or seconds_left() <= 0
 
         if not poll(is_over, _SECONDS_BEFORE_SAYING):
-            progress.say(
+            progress.warn(
                 f"waiting up to {math.ceil(seconds_left())} s (timeouts.drain) for {self._address} to end "
                 f"{_named(awaited)}, since a cancelled request can crash a server. A second signal ends the wait."
             )

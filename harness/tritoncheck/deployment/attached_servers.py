@@ -65,7 +65,7 @@ class AttachedServers:
                 why = "on a second signal" if must_leave() else "after timeouts.drain"
                 risk = f"That may yet crash the server at {url}, so see that it lives."
                 problems.append(f"The run cancelled {unfinished} {why}. {risk}")
-                progress.say(f"warning: {problems[-1]}")
+                progress.warn(problems[-1])
                 problem = poll(server.look, _SECONDS_FOR_A_CRASH_TO_SHOW, longest_pause=0.5)
             else:
                 problem = server.look(max(self._settings.timeouts.request, FIRST_CONTACT_SECONDS))

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager
 from datetime import datetime, timezone
 from enum import Enum
@@ -23,6 +24,7 @@ from tritoncheck.record.schema import RUN_FILE, Result, Verdict
 from tritoncheck.settings.file import Settings
 from tritoncheck.settings.options import run_arguments
 from tritoncheck.support import lifeline, progress
+from tritoncheck.support.background_thread import on_a_thread
 from tritoncheck.support.errors import BadInput, Infrastructure
 from tritoncheck.support.wording import first_line, nearest
 
@@ -84,6 +86,7 @@ class Trials:
         self._claiming = threading.Lock()
         self._lock: int | None = None
         self._running: set[subprocess.Popen[bytes]] = set()
+        self._followers: list[Future[None]] = []
         self._stopped = False
 
     def claim(self) -> int:
@@ -137,6 +140,9 @@ class Trials:
                 start_new_session=True,  # or a Ctrl-C would reach it twice, and count as a second signal
             )
         self._running.add(process)
+        self._followers.append(
+            on_a_thread(lambda: progress.pass_on_warnings(output, lambda: process.returncode is not None))
+        )
         if self._stopped:
             process.terminate()
         return process.wait()
@@ -154,6 +160,7 @@ class Trials:
             for process in list(self._running):
                 process.wait()
                 process.communicate()  # closes its lifeline, which would have been a second signal
+            wait(self._followers)
 
     def on_signal(self, number: int, _frame: object) -> None:
         """Passes each signal on to the runs. The first one also ends the command, once they have ended."""

@@ -172,7 +172,7 @@ class Collector:
         versions = {each.name: each.server_version for each in targets.values() if each.server_version}
         warnings = list(known_crashes(versions, cases)) if settings.attaches else []
         for warning in warnings:
-            progress.say(warning)
+            progress.warn(warning)
         flags = unused.flags_in_force([planned.variant for planned in selected], self._testbed)
         return Run(
             **claimed.model_dump(include={"id", "harness_version", "command", "host", "started"}),
