@@ -97,7 +97,7 @@ def test_a_sequence_gets_its_last_step_after_the_one_that_was_held(triton, begin
         ("grpc", 'llm.complete("1", 4)', "huge", "bounds.reply_mib"),
         ("http", 'llm.complete("1", 4)', "huge", "bounds.reply_mib"),
         ("grpc", 'assert not llm.complete("1", 4).error', "error", "not yet"),
-        ("grpc", "llm.start(4)\n raise ValueError('oops')", "nothing", "oops"),
+        ("grpc", "llm.start(4)\n raise ValueError", "nothing", "harness, ValueError"),
     ],
 )
 def test_a_request_for_text_outlasts_its_check(project, triton, begin, scheme, code, first, said):
@@ -106,7 +106,7 @@ def test_a_request_for_text_outlasts_its_check(project, triton, begin, scheme, c
     run = begin(triton.address(scheme), "llm", "-k", "test_mine", timeouts="stall = 1")
     assert run.says(WAITS) and connections_to(triton.address(scheme)) == 1
     triton.let_go()
-    assert said in run.finish().only["message"] and triton.events == ["began llm 0", "ended"]
+    assert said in run.finish().everything_written and triton.events == ["began llm 0", "ended"]
 
 
 def test_a_stream_past_its_bound_is_read_to_its_end(triton, begin):

@@ -109,6 +109,8 @@ class LastingFlight(Flight):
                 if (left := self._moved_at + seconds - time.monotonic()) <= 0:
                     raise TimeoutError
                 wait([self._outcome], min(left, threading.TIMEOUT_MAX))
+            if failure := self._outcome.exception():
+                raise failure  # from here, since only a failure that the harness has raised is shown in public
             result: T = self._outcome.result()
             return result
         finally:
