@@ -76,9 +76,10 @@ class Triton:
             None if ready is None else tuple(ready),
             frontend=bool(self._frontend),
         )
+        model = self._subject.model if self._subject else None
         try:
             with deadline_paused(), plain_asserts.not_watching():
-                deployment = self._testbed.servers.provide(request, self._seen.servers)
+                deployment = self._testbed.servers.provide(request, self._seen.servers, model)
         except AssertionError:
             self._seen.asked_the_server = True
             raise

@@ -1,6 +1,5 @@
 """Defines a server under test: its endpoint, and whatever else the harness can do with it."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,6 +11,7 @@ from tritoncheck.client.openai_api import FrontendStatus
 from tritoncheck.deployment.compile_cache import CompileCache
 from tritoncheck.deployment.evidence import ServerEvidence
 from tritoncheck.deployment.gpu_watch import GpuWatch
+from tritoncheck.deployment.load_failures import LoadFailure
 from tritoncheck.deployment.server_process import ServerProcess
 from tritoncheck.models.config import config_from_json, steps_of
 from tritoncheck.models.served import ServedModel
@@ -30,9 +30,10 @@ class Deployment:
     gpu_watch: GpuWatch | None = None
     start_seconds: float | None = None
     start_compiled: bool = False
-    notes: Sequence[str] = ()
+    notes: list[str] = field(default_factory=list)
     compile_cache: CompileCache | None = None
     resources: ExitStack = field(default_factory=ExitStack)  # held until the server is gone
+    not_loaded: dict[str, LoadFailure] = field(default_factory=dict)  # the user's models that it goes on without
 
     @property
     def is_frontend(self) -> bool:
@@ -57,7 +58,8 @@ class Deployment:
         """The models that others pass their requests through."""
         if self.is_frontend:  # it shows no configs, and no check through it is made for a step
             return set()
-        return {step for name in self.models for step in steps_of(self.config(name))}
+        of_the_loaded = {step for name in self.models for step in steps_of(self.config(name))}
+        return of_the_loaded.union(*(failure.steps for failure in self.not_loaded.values()))
 
     def destroy(self) -> None:
         with self.resources:

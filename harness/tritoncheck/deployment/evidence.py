@@ -5,11 +5,13 @@ import re
 import shlex
 import shutil
 import signal
+import sys
 import threading
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from io import BytesIO
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -34,6 +36,15 @@ class ServerLog:
     printed: bytearray = field(default_factory=bytearray)
 
     is_private: bool = False  # the server may have been sent the user's samples
+    diagnosed_lines: Container[int] | None = None  # the indexes of the lines that a diagnosis reads, if not all
+
+    @property
+    def line_count(self) -> int:
+        return self.printed.count(b"\n")
+
+    def diagnose_only_what_follows(self) -> None:
+        """Sets aside the failures so far, which have been told, so that they are not blamed for a later one."""
+        self.diagnosed_lines = range(self.line_count, sys.maxsize)
 
     @property
     def path(self) -> Path:
@@ -158,9 +169,14 @@ def diagnose_log(log: ServerLog) -> Diagnosis:
 
     try:
         with log.path.open("rb") as file:
-            return diagnosis.diagnose(file, exit_code=log.exit_code, out_of_memory=log.out_of_memory)
+            read = file if log.diagnosed_lines is None else _blank_but_for(log.diagnosed_lines, file)
+            return diagnosis.diagnose(read, exit_code=log.exit_code, out_of_memory=log.out_of_memory)
     except (BadInput, OSError):  # it has printed nothing that Triton would
         return Diagnosis()
+
+
+def _blank_but_for(kept: Container[int], lines: Iterable[bytes]) -> BytesIO:
+    return BytesIO(b"".join(line if index in kept else b"\n" for index, line in enumerate(lines)))
 
 
 def folder_name(check_id: str) -> str:

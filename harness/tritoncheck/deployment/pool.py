@@ -1,51 +1,48 @@
 """Owns the running servers and their GPUs, and decides when a check reuses the previous check's server."""
 
-import secrets
 import time
 from collections.abc import Hashable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import psutil
 
 from tritoncheck.deployment.attached_servers import AttachedServers
+from tritoncheck.deployment.bringing_up import Starts, bring_up, protect_samples
 from tritoncheck.deployment.deployment import Deployment
 from tritoncheck.deployment.endings import require_a_good_end
-from tritoncheck.deployment.evidence import ServerEvidence, ServerLog
+from tritoncheck.deployment.evidence import ServerLog
 from tritoncheck.deployment.inspection import measure_context
-from tritoncheck.deployment.starting import ServerRequest, start_server
+from tritoncheck.deployment.starting import ServerRequest
 from tritoncheck.gpus.lease import Lease, is_busy
 from tritoncheck.gpus.pool import Offer
 from tritoncheck.models.running_models import RunningModels
 from tritoncheck.record.schema import Gpu
 from tritoncheck.settings.file import Settings
 from tritoncheck.support import privacy
-from tritoncheck.support.errors import Infrastructure
+from tritoncheck.support.failures import NotReady
 from tritoncheck.targets.base import PreparedTarget
-from tritoncheck.text.prompts import own_questions
 
 IDLE_CPU_PERCENT = 10
 
 
 @dataclass
-class ServerUse:
+class ServerUse(Starts):
     """Records which GPUs one check may have, and what the pool has done for that check."""
 
-    evidence: Path  # each server's folder has this path, with a random suffix
     gpus: Offer | None = None
     gpu_count: int = 0
     repetition: int = 1  # a repeat never shares the server of an earlier one
     check: object = None  # by which later checks know this one
     earlier: list[Any] = field(default_factory=list)  # the checks that had used its server before
     deployments: list[Deployment] = field(default_factory=list)
-    logs: list[ServerLog] = field(default_factory=list)  # also of the servers that failed to start
     leased: list[Gpu] = field(default_factory=list)
-    retries: list[str] = field(default_factory=list)
     waited_seconds: float = 0  # for GPUs and downloads
     node_was_idle: bool = False
     disturbed: bool = False  # the check did more than look at its server and read text
+    was_turned_away: bool = False  # a model that it needs did not load, so it never had the server
     unfinished: set[object] = field(default_factory=set)  # its requests for text that may still be running
 
     @property
@@ -68,7 +65,8 @@ class ServerPool:
         self._failed_starts: dict[Hashable, tuple[AssertionError, ServerLog]] = {}
         self._contexts: dict[Hashable, int | None] = {}
 
-    def provide(self, request: ServerRequest, use: ServerUse) -> Deployment:
+    def provide(self, request: ServerRequest, use: ServerUse, model: str | None = None) -> Deployment:
+        """Returns a server for a check of this one of the user's models, or else of all its models."""
         if is_first := not use.logs:
             with _waiting(use):
                 self.attached.settle()
@@ -79,15 +77,19 @@ class ServerPool:
         if wanted_again:  # even if it has died since, which is then this check's failure
             deployment = self.running[0]
             use.logs.append(deployment.evidence.log)
-            use.earlier = list(self._users)
         else:
             if is_first:
                 self._make_room(use)
             deployment = self._start(request, key, use)
-        self._shareable_as, self._users = key, [*use.earlier, use.check]
+            self._users = []
+        self._shareable_as = key
+        self._note_gpus(use)
+        _require_loaded(deployment, model, use)
+        if wanted_again:
+            use.earlier = self._users
+        self._users = [*use.earlier, use.check]
         if deployment.evidence.log.is_private:
             privacy.withhold()
-        self._note_gpus(use)
         use.deployments.append(deployment)
         return deployment
 
@@ -105,7 +107,8 @@ class ServerPool:
     def provide_beside(self, request: ServerRequest, use: ServerUse) -> Deployment:
         """Returns a server of another target on the same GPUs. It is not among those that the check is judged by."""
         if not self._beside:
-            apart = ServerUse(use.evidence.with_name(f"{use.evidence.name}-beside"), use.gpus, use.gpu_count)
+            evidence = use.evidence.with_name(f"{use.evidence.name}-beside")
+            apart = ServerUse(evidence, gpus=use.gpus, gpu_count=use.gpu_count)
             self._beside = self._start(request, (request.target, "beside"), apart, measured=False)
         return self._beside
 
@@ -153,32 +156,19 @@ class ServerPool:
             use.logs.append(log)
             raise failure.with_traceback(None)
         self._prepare_for(request, use)
-        deployment = self._launch(request, key, use, measured)
-        if _may_get_samples(deployment, request, self._settings):
-            deployment.evidence.make_private()
-        return deployment
-
-    def _launch(self, request: ServerRequest, key: Hashable, use: ServerUse, measured: bool) -> Deployment:
-        while True:
-            folder = use.evidence.with_name(f"{use.evidence.name}-{secrets.token_hex(3)}")
-            evidence = ServerEvidence(folder, self._settings)
-            use.logs.append(evidence.log)
-            if isinstance(request.source, RunningModels):
-                url = request.target.target.name
-                self.running.append(self.attached.attach(url, request.source, evidence, is_frontend=request.frontend))
-                return self.running[-1]
-            try:
-                context_bytes = self._context_bytes(request.target) if measured else None
-                self.running.append(start_server(request, self._settings, evidence, self._lease, context_bytes))
-                return self.running[-1]
-            except Infrastructure as problem:
-                if len(use.retries) >= self._settings.retries:
-                    raise
-                use.retries.append(str(problem))
-            except AssertionError as failure:
-                if key:
-                    self._failed_starts[key] = (failure, evidence.log)
-                raise
+        if isinstance(request.source, RunningModels):
+            url, evidence = request.target.target.name, use.new_evidence(self._settings)
+            self.running.append(self.attached.attach(url, request.source, evidence, is_frontend=request.frontend))
+            protect_samples(self.running[-1], request, self._settings)
+            return self.running[-1]
+        try:
+            context_bytes = partial(self._context_bytes, request.target) if measured else lambda: None
+            self.running.append(bring_up(request, self._settings, use, self._lease, context_bytes))
+        except AssertionError as failure:
+            if key:
+                self._failed_starts[key] = (failure, use.logs[-1])
+            raise
+        return self.running[-1]
 
     def _prepare_for(self, request: ServerRequest, use: ServerUse) -> None:
         settings = self._settings
@@ -207,10 +197,11 @@ class ServerPool:
             use.leased = [self._lease.machine.describe(device) for device in self._lease.devices]
 
 
-def _may_get_samples(deployment: Deployment, request: ServerRequest, settings: Settings) -> bool:
-    if request.source and request.source.replaces_llms:
-        return bool(settings.requests or settings.prompts)
-    return any(model.text and own_questions(model.text, settings) for model in deployment.models.values())
+def _require_loaded(deployment: Deployment, model: str | None, use: ServerUse) -> None:
+    """Fails a check whose model did not load. A check that names no model needs them all."""
+    if failures := [failure for name, failure in deployment.not_loaded.items() if model in (None, name)]:
+        use.logs[-1], use.was_turned_away = failures[0].log, True
+        raise NotReady("\n".join(failure.message for failure in failures))
 
 
 @contextmanager

@@ -6,7 +6,6 @@ from urllib.parse import quote
 
 from tritoncheck.client.http import own_request
 from tritoncheck.client.openai_api import READY_PATH
-from tritoncheck.deployment.evidence import diagnose_log
 from tritoncheck.deployment.server_process import ServerProcess
 from tritoncheck.support.background_thread import on_a_thread
 from tritoncheck.support.failures import NoAnswer, NotReady
@@ -37,16 +36,16 @@ def await_live(server: ServerProcess, patience: float) -> None:
     server.has_started = True
 
 
-def load_model(server: ServerProcess, model: str, patience: float) -> None:
+def load_model(server: ServerProcess, model: str, patience: float) -> str | None:
+    """Returns the server's refusal, or None if the model has loaded."""
     path, when = f"/v2/repository/models/{quote(model)}/load", f"while loading {model}"
     longest = patience * (MOST_PATIENCES + 1)
     loading = on_a_thread(lambda: own_request(server.endpoint.unwatched(), "POST", path, seconds=longest))
     _await_progress(server, loading.done, patience, when)
     if isinstance(loading.exception(), NoAnswer):
         server.endpoint.explain_loss(when, True)
-    if (response := loading.result()).status != 200:
-        poll(lambda: diagnose_log(server.evidence.log).cause, 1)
-        server.blame(NotReady, f"{model} did not load", response.text)
+    response = loading.result()
+    return None if response.status == 200 else response.text
 
 
 def require_ready(server: ServerProcess, states: Mapping[str, str], names: Sequence[str]) -> None:

@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,23 +13,28 @@ from tritoncheck.deployment import frontend
 from tritoncheck.deployment.command import ServerOptions, flags_for_cases, overlay_backends
 from tritoncheck.deployment.compile_cache import CompileCache, compile_cache_for
 from tritoncheck.deployment.deployment import Deployment
-from tritoncheck.deployment.evidence import ServerEvidence
+from tritoncheck.deployment.evidence import ServerEvidence, ServerLog
 from tritoncheck.deployment.gpu_watch import GpuWatch
+from tritoncheck.deployment.load_failures import LoadFailure, await_mention, load_failures
 from tritoncheck.deployment.readiness import await_live, load_model, require_ready
 from tritoncheck.deployment.server_process import ServerProcess
 from tritoncheck.deployment.site import site_for
 from tritoncheck.deployment.users_flags import UsersFlags, taken_by_the_frontend, users_flags
 from tritoncheck.gpus.lease import Lease
+from tritoncheck.models.private_copy import PrivateCopy
 from tritoncheck.models.served import ServedModel
 from tritoncheck.models.source import Llm, ModelSource
 from tritoncheck.models.written import Model
+from tritoncheck.record.schema import STARTED_IN_PART
 from tritoncheck.runtimes.base import Overlay
 from tritoncheck.settings.file import Settings
 from tritoncheck.support.errors import Infrastructure
+from tritoncheck.support.failures import NotReady
 from tritoncheck.support.flags import is_switched_on, loads_only_named_models, values_of
 from tritoncheck.targets.base import PreparedTarget
 
 EXPLICIT = "--model-control-mode=explicit"
+_IN_PART = ("--exit-on-error=false", "--strict-readiness=false")  # it stays up, and calls itself ready
 
 
 @dataclass(frozen=True)
@@ -45,12 +50,93 @@ class ServerRequest:
     non_root: bool = False
     ready: tuple[str, ...] | None = None
     frontend: bool = False  # the OpenAI frontend, in place of tritonserver
+    in_part: bool = False  # go on without the models that do not load, as long as one does
+
+    @property
+    def may_load_in_part(self) -> bool:
+        """Tells whether the server is one of several models, all the user's, that can each fail alone."""
+        is_only_the_source = not (self.models or self.frontend or self.ready is not None)
+        return is_only_the_source and self.source is not None and self.source.has_separate_models
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """A server whose models are written, and that is ready to be launched."""
+
+    job: tuple[str, Path]
+    served: Sequence[ServedModel]
+    options: ServerOptions
+    flags: Sequence[str]  # those that were asked for, without what loading in turn and the frontend add
+    in_turn: bool
+    patience: float  # this many seconds without progress are a hang
+    notes: Sequence[str]
 
 
 def start_server(
     request: ServerRequest, settings: Settings, evidence: ServerEvidence, lease: Lease | None, context_bytes: int | None
 ) -> Deployment:
+    """Makes one attempt. `bring_up` makes as many as are due."""
+    layout = _lay_out(request, settings, evidence, lease)
+    names, watch = [model.name for model in layout.served], GpuWatch(lease, context_bytes, evidence)
+    started = time.monotonic()
+    with _undone_on_failure(lease) as resources:
+        compiled = _compile_cache(request, layout.served, resources)
+        options = _writing_to(compiled, layout.options, request.target) if compiled else layout.options
+        with watch.loading([] if layout.in_turn else names, at_start=True):
+            server = ServerProcess(request.target, layout.job, options, lease, evidence, settings)
+            resources.callback(server.destroy)
+            await_live(server, layout.patience)
+        if request.frontend:
+            resources.callback(frontend.remove_regions, server.tree().all_stubs)
+        turns = _load_in_turn(server, layout, watch, in_part=request.in_part) if layout.in_turn else {}
+        status_class = FrontendStatus if request.frontend else ModelStatus
+        status = status_class(server.endpoint, namespaced=is_switched_on("--model-namespacing", layout.flags))
+        deployment = Deployment(server.endpoint, status, {}, evidence, server, watch, compile_cache=compiled)
+        if request.in_part:
+            deployment.not_loaded = _not_loaded(status.states(), layout, evidence.log, turns)
+        else:
+            require_ready(server, status.states(), _expected(layout) if request.ready is None else request.ready)
+        deployment.start_seconds = time.monotonic() - started
+        deployment.start_compiled = bool(compiled and compiled.has_grown())
+        _settle(deployment, request, layout)
+        deployment.resources = resources.pop_all()
+    return deployment
+
+
+@contextmanager
+def _undone_on_failure(lease: Lease | None) -> Iterator[ExitStack]:
+    try:
+        with ExitStack() as resources:
+            yield resources
+    except AssertionError as failure:
+        if lease and not lease.drain():
+            raise Infrastructure(f"Someone else took memory on this check's GPUs, and {failure}") from None
+        raise
+
+
+def _lay_out(request: ServerRequest, settings: Settings, evidence: ServerEvidence, lease: Lease | None) -> _Layout:
     name, folder = request.target.workspace.new_job()
+    served, repositories = _write_models(request, settings, folder, evidence, lease)
+    reasons = [model.cannot_load for model in served if model.cannot_load]
+    if reasons and not request.in_part:  # now, and not after a long load
+        raise NotReady(reasons[0])
+    inventory = request.target.inventory
+    users = users_flags(settings, inventory, frontend=request.frontend) if request.source else UsersFlags()
+    flags = [*_models_flags(request, served), *request.flags, *users.words, *(_IN_PART if request.in_part else ())]
+    # Engines size their caches by what is free, and a device's growth tells models apart, so they load in turn.
+    in_turn = bool(lease) and not request.frontend and _can_load_in_turn(served, flags)
+    options = _options(request, settings, served, repositories, [*flags, EXPLICIT] if in_turn else flags)
+    options = replace(options, mounts=[*options.mounts, *users.mounts])
+    if request.frontend:
+        served, options = frontend.behind_the_frontend(served, request.source, options, flags)
+    patience = settings.timeouts.start or max((model.start_seconds for model in served), default=60)
+    return _Layout((name, folder), served, options, flags, in_turn, patience, users.notes)
+
+
+def _write_models(
+    request: ServerRequest, settings: Settings, folder: Path, evidence: ServerEvidence, lease: Lease | None
+) -> tuple[list[ServedModel], list[Path]]:
+    """Returns the models, and the repositories that hold them."""
     count = 1 + max((model.repository for model in request.models), default=0)
     repositories = [folder / f"repository{number}" for number in range(count)]
     for repository in repositories:
@@ -59,63 +145,71 @@ def start_server(
     if request.source:
         site = site_for(repositories[0], request.target, settings, lease, evidence)
         served += request.source.deploy(request.llms, site)
-    if copy := next((model.copy for model in served if model.copy), None):
+    if copy := _users_copy(served):
         places = {source: len(repositories) + n for n, source in enumerate(settings.model_repository)}
         served = [replace(model, repository=places[model.folder.parent]) if model.folder else model for model in served]
         repositories += copy.repositories
     _forbid_bytecode(repositories)
+    return served, repositories
 
+
+def _users_copy(served: Sequence[ServedModel]) -> PrivateCopy | None:
+    return next((model.copy for model in served if model.copy), None)
+
+
+def _models_flags(request: ServerRequest, served: Sequence[ServedModel]) -> list[str]:
     inventory = request.target.inventory
-    users = users_flags(settings, inventory, frontend=request.frontend) if request.source else UsersFlags()
-    flags = [] if copy else flags_for_cases(inventory.server_version)
+    flags = [] if _users_copy(served) else flags_for_cases(inventory.server_version)
     flags += [flag for model in served for flag in model.flags]
-    flags = taken_by_the_frontend(flags, inventory) if request.frontend else flags
-    flags += [*request.flags, *users.words]
-    controlled = bool(values_of("--model-control-mode", flags) or values_of("--load-model", flags))
-    # Engines size their caches by what is free, and a device's growth tells models apart, so they load in turn.
-    spans_ranks = any(model.mpi and model.mpi.ranks > 1 for model in served)
-    all_at_start = controlled or spans_ranks or request.frontend or any(model.loads_at_start for model in served)
-    in_turn = bool(lease) and len(served) > 1 and not all_at_start
-    options = _options(request, settings, served, repositories, [*flags, EXPLICIT] if in_turn else flags)
-    options = replace(options, mounts=[*options.mounts, *users.mounts])
-    if request.frontend:
-        served, options = frontend.behind_the_frontend(served, request.source, options, flags)
-    patience = settings.timeouts.start or max((model.start_seconds for model in served), default=60)
+    return taken_by_the_frontend(flags, inventory) if request.frontend else flags
 
-    watch = GpuWatch(lease, context_bytes, evidence)
-    started, server = time.monotonic(), None
-    resources = ExitStack()
-    try:
-        compiled = _compile_cache(request, served, resources)
-        options = _writing_to(compiled, options, request.target) if compiled else options
-        with watch.loading([] if in_turn else [model.name for model in served], at_start=True):
-            server = ServerProcess(request.target, (name, folder), options, lease, evidence, settings)
-            await_live(server, patience)
-        if request.frontend:
-            resources.callback(frontend.remove_regions, server.tree().all_stubs)
-        for model in served if in_turn else []:
-            with watch.loading([model.name], at_start=False):
-                for triton_model in model.triton_models:
-                    load_model(server, triton_model, patience)
-        status_class = FrontendStatus if request.frontend else ModelStatus
-        status = status_class(server.endpoint, namespaced=is_switched_on("--model-namespacing", flags))
-        require_ready(server, status.states(), _expected(served, flags) if request.ready is None else request.ready)
-        deployment = Deployment(server.endpoint, status, {}, evidence, server, watch, time.monotonic() - started)
-        deployment.compile_cache, deployment.resources = compiled, resources
-        deployment.start_compiled = bool(compiled and compiled.has_grown())
-        settled = (
-            request.source.settle(served, deployment.config) if request.source and not request.frontend else served
-        )
-        deployment.models = {model.name: model for model in settled}
-        deployment.notes = [*(note for model in settled for note in model.notes), *users.notes]
-        return deployment
-    except BaseException as failure:
-        with resources:
-            if server:
-                server.destroy()
-        if isinstance(failure, AssertionError) and lease and not lease.drain():
-            raise Infrastructure(f"Someone else took memory on this check's GPUs, and {failure}") from None
-        raise
+
+def _can_load_in_turn(served: Sequence[ServedModel], flags: Sequence[str]) -> bool:
+    if values_of("--model-control-mode", flags) or values_of("--load-model", flags):
+        return False
+    return len(served) > 1 and not any(model.loads_at_start or (model.mpi and model.mpi.ranks > 1) for model in served)
+
+
+def _load_in_turn(server: ServerProcess, layout: _Layout, watch: GpuWatch, *, in_part: bool) -> dict[str, range]:
+    """Returns the lines that were logged in the turn of each model that did not load."""
+    log, failed = server.evidence.log, dict[str, range]()
+    for model in layout.served:
+        first_line = log.line_count
+        if model.cannot_load or failed.keys() & set(model.steps):  # Triton would try the step again
+            failed[model.name] = range(0)
+            continue
+        with watch.loading([model.name], at_start=False):
+            for triton_model in model.triton_models:
+                if (refusal := load_model(server, triton_model, layout.patience)) is None:
+                    continue
+                await_mention(log, triton_model)
+                if not in_part:
+                    server.blame(NotReady, f"{triton_model} did not load", refusal)
+                failed[model.name] = range(first_line, log.line_count)
+                log.diagnose_only_what_follows()
+    return failed
+
+
+def _not_loaded(
+    states: Mapping[str, str], layout: _Layout, log: ServerLog, turns: Mapping[str, range]
+) -> dict[str, LoadFailure]:
+    """Returns the models that did not load. It raises if that is all of them."""
+    failures = load_failures(layout.served, states, log, turns)
+    if len(failures) == len(layout.served):
+        raise NotReady("none of the repository's models has loaded.")
+    log.diagnose_only_what_follows()
+    return failures
+
+
+def _settle(deployment: Deployment, request: ServerRequest, layout: _Layout) -> None:
+    """Gives the deployment the models that loaded, with what only the running server can tell about them."""
+    loaded: Sequence[ServedModel] = [model for model in layout.served if model.name not in deployment.not_loaded]
+    if request.source and not request.frontend:
+        loaded = request.source.settle(loaded, deployment.config)
+    deployment.models = {model.name: model for model in loaded}
+    deployment.notes = [*(note for model in loaded for note in model.notes), *layout.notes]
+    if deployment.not_loaded:
+        deployment.notes.append(f"{STARTED_IN_PART} It was served without {', '.join(deployment.not_loaded)}.")
 
 
 def _compile_cache(request: ServerRequest, served: Sequence[ServedModel], resources: ExitStack) -> CompileCache | None:
@@ -143,7 +237,7 @@ def _options(
     env = {"UCX_LOG_LEVEL": "info"} if mpi else {}
     for more in (*(model.env for model in served), settings.server.env, dict(request.env)):
         env.update(more)
-    copy = next((model.copy for model in served if model.copy), None)
+    copy = _users_copy(served)
     patched = patches and overlay_backends(folder / "backends", target.home, target.inventory.backends, patches)
     return ServerOptions(
         repositories,
@@ -161,10 +255,10 @@ def _options(
     )
 
 
-def _expected(served: Sequence[ServedModel], flags: Sequence[str]) -> list[str]:
-    names = [name for model in served for name in model.triton_models]
-    if loads_only_named_models(flags):
-        return [name for name in names if name in values_of("--load-model", flags)]
+def _expected(layout: _Layout) -> list[str]:
+    names = [name for model in layout.served for name in model.triton_models]
+    if loads_only_named_models(layout.flags):
+        return [name for name in names if name in values_of("--load-model", layout.flags)]
     return names
 
 

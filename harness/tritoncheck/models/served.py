@@ -49,6 +49,8 @@ class ServedModel:
     copy: PrivateCopy | None = None  # of the user's repositories
     loads_at_start: bool = False  # it must not be loaded in its turn, in explicit mode
     cannot_be_prompted: str | None = None  # the reason, for a text model that lacks an input
+    cannot_load: str | None = None  # the reason, if that is known before the server starts
+    steps: Sequence[str] = ()  # the models that it passes its requests through
 
 
 def mounts_for(folder: Path) -> list[Path]:

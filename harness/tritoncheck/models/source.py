@@ -85,6 +85,11 @@ class ModelSource(ABC):
         """Says why the target's packages are known to keep any model from loading, and how to cure that."""
         return None
 
+    @property
+    def has_separate_models(self) -> bool:
+        """Tells whether some of its models are worth testing when another does not load."""
+        return False
+
     def fetch(self) -> None:  # noqa: B027 (optional)
         """Downloads what `deploy` will need. It is called before any GPU is leased."""
 

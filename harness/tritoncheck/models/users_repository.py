@@ -16,7 +16,6 @@ from tritoncheck.models.trtllm_engine import BuiltEngine, read_engine
 from tritoncheck.models.users_configs import KIND_MODEL, UserModel, is_stray, read_models
 from tritoncheck.settings.file import Settings
 from tritoncheck.support.errors import BadInput, CouldNotAsk, NotRun
-from tritoncheck.support.failures import NotReady
 from tritoncheck.support.flags import loads_only_named_models, values_of
 from tritoncheck.text.dialects import asking_how_it_ended, missing_inputs, recognise
 from tritoncheck.text.route import Dialect, TextRoute
@@ -63,6 +62,15 @@ class UsersRepository(ModelSource):
             return 1
         return self.settings.server.ranks or max((engine.ranks for engine in self.built), default=1)
 
+    @property
+    def has_separate_models(self) -> bool:
+        named = values_of("--load-model", self.settings.server.flags)
+        return len(self.models) > 1 and not (self._has_a_stray_folder and (not named or "*" in named))
+
+    @property
+    def _has_a_stray_folder(self) -> bool:
+        return any(is_stray(entry) for source in self.settings.model_repository for entry in source.iterdir())
+
     def lacks(self, feature: Feature) -> str | None:
         return f"nothing is known about {feature} in your repository"
 
@@ -79,7 +87,8 @@ class UsersRepository(ModelSource):
         return any(model.backend == "vllm" for model in self.models)
 
     def deploy(self, llms: Sequence[Llm], site: ServerSite) -> list[ServedModel]:
-        mounts = [mount for model in self.models for mount in self._mounts(model, site)]
+        loadable = [model for model in self.models if not self._lacked_backend(model)]
+        mounts = [mount for model in loadable for mount in self._mounts(model, site)]
         sources, env = self.settings.model_repository, dict[str, str]()
         if (requirements := self.settings.server.packages) and self.inventory.embedded:
             venv = site.repository.with_name("python")
@@ -87,14 +96,14 @@ class UsersRepository(ModelSource):
             mounts.append(packages)
         copy = copy_repositories(sources, site.repository.with_name("own"), site.can_overlay)
         # Only a server that loads all that it finds is stopped by a stray folder, as production's would be.
-        at_start = any(is_stray(entry) for source in sources for entry in source.iterdir())
+        at_start = self._has_a_stray_folder
         served = [self._served_model(model, site, [*mounts, *copy.read_only]) for model in self.models]
         return [replace(model, copy=copy, loads_at_start=at_start, env={**env, **model.env}) for model in served]
 
     def settle(self, served: Sequence[ServedModel], read_config: Callable[[str], Any]) -> list[ServedModel]:
         """Finds the text models in the configs that the running server has completed."""
         for model in self.models:
-            if model.unreadable:
+            if model.unreadable and any(model.name == each.name for each in served):
                 why = f"Triton loaded {model.name}, but tritoncheck cannot read its config: {model.unreadable}"
                 raise CouldNotAsk(why)
         configs = {model.name: read_config(model.name) for model in served}
@@ -160,20 +169,23 @@ class UsersRepository(ModelSource):
             opens_ports=is_an_engine,
             compiles=is_an_engine,
             notes=notes,
+            cannot_load=self._lacked_backend(model),
+            steps=model.steps,
         )
 
     def _gpus(self, model: UserModel, visible: int) -> list[int]:
         spans = max([self.ranks, *(engine.ranks for engine in self.built)]) if model.is_trtllm else self.ranks
         return model.gpus(spans, visible)
 
-    def _mounts(self, model: UserModel, site: ServerSite) -> list[Path]:
-        """Returns the folders to mount for a model. A missing backend or path raises now, not after a long load."""
+    def _lacked_backend(self, model: UserModel) -> str | None:
         brings_its_own = any(model.folder.glob(f"**/libtriton_{model.backend}.so"))
-        if model.backend and model.backend not in self.inventory.backends and not brings_its_own:
-            present = ", ".join(self.inventory.backends) or "none"
-            raise NotReady(
-                f"{model.name}: needs the {model.backend} backend, which the target lacks. It has: {present}."
-            )
+        if not model.backend or model.backend in self.inventory.backends or brings_its_own:
+            return None
+        present = ", ".join(self.inventory.backends) or "none"
+        return f"{model.name}: needs the {model.backend} backend, which the target lacks. It has: {present}."
+
+    def _mounts(self, model: UserModel, site: ServerSite) -> list[Path]:
+        """Returns the folders to mount for a model. A missing path raises now, not after a long load."""
         mounts = []
         for path in model.paths:
             if self.settings.server.on_host(path) == path and path.exists():

@@ -235,7 +235,8 @@ class CheckRunner:
             is_lost = attempt.lost_its_server
             # One model's wrong answer leaves the server fit for the others.
             only_its_model = attempt.planned.variant.model is not None and not is_lost
-            seems_well = attempt.seen.servers.left_it_unharmed and (verdict in _HARMLESS or only_its_model)
+            use = attempt.seen.servers
+            seems_well = use.left_it_unharmed and (verdict in _HARMLESS or only_its_model or use.was_turned_away)
             is_well = seems_well if attempt.engine_is_healthy is None else attempt.engine_is_healthy
             pool.end_check(keep_gpus=same_group, keep_server=is_well, answered=not is_lost)
 

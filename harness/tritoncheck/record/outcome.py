@@ -1,14 +1,14 @@
 """Sums up a run's results."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from tritoncheck.record.conditions import describe_setup
 from tritoncheck.record.labels import check_name, check_on_engine
 from tritoncheck.record.reading import WORST_FIRST, RecordedRun, severity
-from tritoncheck.record.schema import Result, Verdict
+from tritoncheck.record.schema import STARTED_IN_PART, Result, Verdict
 from tritoncheck.record.triage import Part, Rank, rank_in_run, shows_known_bug
 from tritoncheck.support.grouping import grouped
 from tritoncheck.support.wording import counted
@@ -155,8 +155,9 @@ def caveats(recorded: RecordedRun) -> list[str]:
     return notes
 
 
-def caveats_on_models(results: Iterable[Result]) -> list[str]:
+def caveats_on_models(results: Sequence[Result]) -> list[str]:
     measured = [(result.model or "", facts) for result in results if (facts := result.measurements.model)]
     names = dict.fromkeys(name for name, facts in measured if facts.made_up)
     made_up = [f"These models had only made-up samples, which may hide a fault: {', '.join(names)}."] if names else []
-    return [*made_up, *dict.fromkeys(caveat for _, facts in measured for caveat in facts.caveats)]
+    in_part = dict.fromkeys(note for result in results for note in result.notes if note.startswith(STARTED_IN_PART))
+    return [*in_part, *made_up, *dict.fromkeys(caveat for _, facts in measured for caveat in facts.caveats)]

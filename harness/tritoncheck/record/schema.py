@@ -15,6 +15,7 @@ from tritoncheck.record.model_facts import ModelFacts
 FORMAT = 1
 WORKLOAD = 2  # rises when the engines' settings or the text load change, since timings then no longer compare
 RUNNING_SERVER = "the running server"  # stands in the place of a repository's path
+STARTED_IN_PART = "The repository as a whole does not start."  # opens a note of each check that ran all the same
 RUN_FILE = "run.json"
 RESULTS_FILE = "results.jsonl"
 EVIDENCE, PRIVATE, EARLIER = "servers", "private", "earlier"  # folders of a run

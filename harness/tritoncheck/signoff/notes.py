@@ -26,7 +26,7 @@ def notes(candidate: TargetResults, baseline: TargetResults | None, required: Re
     pairings = [facts.pairing for seen in of_models if (facts := seen.result.measurements.model) and facts.pairing]
     if baseline and any(pairing.beside != baseline.target.digest for pairing in pairings):
         yield f"The models were timed beside another target than {baseline.target.name}, so speed was not held to it."
-    yield from caveats_on_models(seen.result for seen in of_models)
+    yield from caveats_on_models([seen.result for seen in of_models])
     if candidate.target.kind == "address":
         yield "Speed is only noted, and held to no limit, since two running servers differ in traffic and hardware."
     elif baseline and of_models and not pairings:
