@@ -35,10 +35,8 @@ def test_each_model_fails_with_its_own_cause_on_one_server(project, one_bad, in_
     project.write("models/chain/config.pbtxt", ENSEMBLE)
     (project.folder / "models/chain/1").mkdir()
     project.write("models/lacking/config.pbtxt", 'backend: "tensorflow"')
-    if in_turn:  # a model that may take a GPU makes them load one at a time
-        config = project.folder / "models/good/config.pbtxt"
-        config.write_text(config.read_text().replace("KIND_CPU", "KIND_GPU"))
-    project.write("tritoncheck.toml", "[requests.wrong]\nx = [7]")
+    flags = [] if in_turn else ["--model-control-mode=none"]  # two of these models may take a GPU
+    project.write("tritoncheck.toml", f"server.flags = {flags}\n[requests.wrong]\nx = [7]")
     project.case("a_whole", WHOLE)
 
     ran = run(project, "model_ready or model_answers or whole")
