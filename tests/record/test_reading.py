@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings, strategies as st
 from reporting.records import entry, write
 
-from tritoncheck.record.finding import run_folders
 from tritoncheck.record.reading import read_run
+from tritoncheck.record.run_search import run_folders
 from tritoncheck.support.errors import BadInput
 
 

@@ -3,7 +3,7 @@
 import pytest
 from reporting.records import IMAGE, NEXT_IMAGE, entry, write
 
-from tritoncheck.record.finding import run_folders
+from tritoncheck.record.run_search import run_folders
 from tritoncheck.reporting.job_summary import summary_markdown
 from tritoncheck.reporting.nights import read_nights
 from tritoncheck.reporting.page import page_html

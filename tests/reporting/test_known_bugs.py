@@ -8,9 +8,9 @@ from reporting.records import NEXT_IMAGE, entry, stock_release, write
 from targets.test_unfit_targets import install  # noqa: F401
 
 from tritoncheck.pytest_plugin.terminal import summarise
-from tritoncheck.record.finding import run_folders
 from tritoncheck.record.outcome import outcome, triage
 from tritoncheck.record.reading import read_run
+from tritoncheck.record.run_search import run_folders
 from tritoncheck.reporting.job_summary import attention_lines, summary_markdown
 from tritoncheck.reporting.junit import junit_xml
 from tritoncheck.reporting.nights import read_nights

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from tritoncheck.deployment.process_tree import ProcessTree
 from tritoncheck.gpus.machine import Sample
-from tritoncheck.judges.placement_evidence import GpuMemory, Holding, ModelMemory
+from tritoncheck.judges.placement_evidence import GpuMemory, ModelMemory, OwnedMemory
 from tritoncheck.models.served import ServedModel
 from tritoncheck.runtimes.base import Process
 
@@ -53,7 +53,7 @@ def _of_model(model: ServedModel, alone: bool, has_the_server: bool, readings: R
     return found[-1] if unmatched and found[0].total < found[0].smallest_measurable else found[0]
 
 
-def _by_process(model: ServedModel, has_the_server: bool, readings: Readings) -> list[Holding]:
+def _by_process(model: ServedModel, has_the_server: bool, readings: Readings) -> list[OwnedMemory]:
     ranks = readings.tree.ranks
     ours = {process.pid for process in readings.tree.processes}
     listed = [readings.now[gpu].processes for gpu in readings.gpus]
@@ -70,11 +70,11 @@ def _by_process(model: ServedModel, has_the_server: bool, readings: Readings) ->
         if model.mpi and roots and not ranks[1:]:
             # Workers that the stub spawns through MPI are mpirun's children, and do not show whose they are.
             spawned = [p for p in readings.tree.processes if p.parent == ranks[0].parent and p not in ranks]
-            return [Holding(model.name, _net([*roots, *spawned], others, readings))] if has_the_server else []
+            return [OwnedMemory(model.name, _net([*roots, *spawned], others, readings))] if has_the_server else []
     by_rank = len(ranks) > 1 and len(roots) == len(ranks)
     names = [f"{model.name} rank {n}" if by_rank else f"{model.name} (pid {root.pid})" for n, root in enumerate(roots)]
     return [
-        Holding(name if roots[1:] else model.name, _net([root], others, readings), by_rank)
+        OwnedMemory(name if roots[1:] else model.name, _net([root], others, readings), by_rank)
         for name, root in zip(names, roots, strict=True)
     ]
 
@@ -89,7 +89,7 @@ def _net(roots: Sequence[Process], others: set[int], readings: Readings) -> dict
     return {gpu: size for gpu, size in net.items() if size or gpu in readings.gpus}
 
 
-def _by_growth(model: ServedModel, alone: bool, readings: Readings) -> list[Holding]:
+def _by_growth(model: ServedModel, alone: bool, readings: Readings) -> list[OwnedMemory]:
     if model.name not in readings.around_load or (readings.loaded_at_start and not alone):
         return []
     before, after = readings.around_load[model.name]
@@ -102,4 +102,4 @@ def _by_growth(model: ServedModel, alone: bool, readings: Readings) -> list[Hold
         if model.weights_in == "stub":
             contexts += max(list(model.gpus).count(number), 1)
         net[gpu] = max(used_after - used_before - contexts * (readings.context_bytes or 0), 0)
-    return [Holding(model.name, net)]
+    return [OwnedMemory(model.name, net)]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from tritoncheck.judges.findings import Findings
-from tritoncheck.judges.placement_evidence import GpuMemory, Holding, ModelMemory
+from tritoncheck.judges.placement_evidence import GpuMemory, ModelMemory, OwnedMemory
 from tritoncheck.record.schema import Placement
 from tritoncheck.support.failures import Misplaced, NotOnGpu
 from tritoncheck.support.wording import size
@@ -17,18 +17,18 @@ def judge_placement(memory: GpuMemory, wanted: Mapping[str, Sequence[int]]) -> t
     findings, placements = Findings(), []
     for name, gpus in wanted.items():
         model, problems_before = memory.models[name], len(findings.problems)
-        if not model.holdings:
+        if not model.owners:
             findings.unknowns.append(f"{name}: its GPU memory cannot be measured (method {model.method}).")
             continue
         findings.notes.append(f"{name}: measured by {model.method}, less {size(model.context_bytes)} a context.")
         # A GPU outside the check's own gets one of the numbers after them.
-        uuids = list(dict.fromkeys([*memory.gpus, *(uuid for holding in model.holdings for uuid in holding.net)]))
+        uuids = list(dict.fromkeys([*memory.gpus, *(uuid for owned in model.owners for uuid in owned.net)]))
         names = [_name(number, uuid, memory.gpus) for number, uuid in enumerate(uuids)]
-        nets = [{uuids.index(uuid): amount for uuid, amount in holding.net.items()} for holding in model.holdings]
-        homes = _homes(model.holdings, nets, gpus)
-        for holding, net, home in zip(model.holdings, nets, homes, strict=True):
-            placements.append(Placement(owner=holding.owner, wanted=home, net_bytes=net, method=model.method))
-            _judge_holding(placements[-1], model, names, findings)
+        nets = [{uuids.index(uuid): amount for uuid, amount in owned.net.items()} for owned in model.owners]
+        homes = _homes(model.owners, nets, gpus)
+        for owned, net, home in zip(model.owners, nets, homes, strict=True):
+            placements.append(Placement(owner=owned.owner, wanted=home, net_bytes=net, method=model.method))
+            _judge_owner(placements[-1], model, names, findings)
         if len(findings.problems) == problems_before and model.total >= model.smallest_measurable:
             _judge_spread(name, nets, gpus, names, findings)
         if len(findings.problems) > problems_before:
@@ -43,14 +43,14 @@ def _name(number: int, uuid: str, leased: Sequence[str]) -> str:
     return f"MIG slice {number}" if uuid.startswith("MIG-") else f"GPU {number}"
 
 
-def _homes(holdings: Sequence[Holding], nets: Sequence[Mapping[int, int]], gpus: Sequence[int]) -> list[list[int]]:
-    """Returns the GPUs on which each holding belongs.
+def _homes(owners: Sequence[OwnedMemory], nets: Sequence[Mapping[int, int]], gpus: Sequence[int]) -> list[list[int]]:
+    """Returns the GPUs on which each owner belongs.
 
     Ranks are told apart by number. Instances are alike, so each may claim any GPU that is still unclaimed.
     """
-    if len(holdings) != len(gpus):
-        return [sorted(set(gpus))] * len(holdings)
-    if holdings[0].is_rank:
+    if len(owners) != len(gpus):
+        return [sorted(set(gpus))] * len(owners)
+    if owners[0].is_rank:
         return [[gpu] for gpu in gpus]
     unclaimed = list(gpus)
     claims: list[int | None] = []
@@ -60,11 +60,11 @@ def _homes(holdings: Sequence[Holding], nets: Sequence[Mapping[int, int]], gpus:
     return [[unclaimed.pop(0) if claim is None else claim] for claim in claims]
 
 
-def _judge_holding(placement: Placement, model: ModelMemory, names: Sequence[str], findings: Findings) -> None:
+def _judge_owner(placement: Placement, model: ModelMemory, names: Sequence[str], findings: Findings) -> None:
     owner, net, home = placement.owner, placement.net_bytes, placement.wanted
     total, wanted = sum(net.values()), " and ".join(names[gpu] for gpu in home)
     away = {gpu: amount for gpu, amount in net.items() if gpu not in home and amount}
-    if model.least_bytes and total < max(model.least_bytes // len(model.holdings), 1):
+    if model.least_bytes and total < max(model.least_bytes // len(model.owners), 1):
         findings.problems.append(
             NotOnGpu(f"{owner}: wanted its weights on {wanted}, but it holds only {size(total)} of GPU memory.")
         )

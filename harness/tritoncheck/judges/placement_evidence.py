@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
-class Holding:
+class OwnedMemory:
     owner: str
     net: Mapping[str, int]  # bytes by device UUID
     is_rank: bool = False
@@ -13,7 +13,7 @@ class Holding:
 
 @dataclass(frozen=True)
 class ModelMemory:
-    holdings: Sequence[Holding]  # one per instance or rank where they can be told apart; none if unknown
+    owners: Sequence[OwnedMemory]  # one per instance or rank where they can be told apart; none if unknown
     method: str
     context_bytes: int = 0
     least_bytes: int = 0
@@ -27,7 +27,7 @@ class ModelMemory:
 
     @property
     def total(self) -> int:
-        return sum(sum(holding.net.values()) for holding in self.holdings)
+        return sum(sum(owned.net.values()) for owned in self.owners)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ Each is one of the usual prompts behind a line of random digits. A cache is keye
 line is enough to miss it.
 """
 
-import secrets
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -20,11 +19,6 @@ class UnseenPrompts:
     originals: dict[str, Question] = field(default_factory=dict)  # by tagged prompt
     trials: list[Completion] = field(default_factory=list)  # sent alone before the load, to see what a tag does
     repeats: dict[str, Completion] = field(default_factory=dict)  # by tagged prompt, its reply alone after the load
-
-    def another(self, original: Question) -> str:
-        prompt = f"#{secrets.randbelow(10**8):08d}\n\n{original.prompt}"
-        self.originals[prompt] = original
-        return prompt
 
     @property
     def tags_are_harmless(self) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from tritoncheck.record.finding import has_record, is_archive
+from tritoncheck.record.run_search import has_record, is_archive
 from tritoncheck.record.schema import FORMAT, RESULTS_FILE, RUN_FILE, Check, Result, Run, Verdict
 from tritoncheck.support.errors import BadInput
 

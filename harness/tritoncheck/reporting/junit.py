@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from tritoncheck.record.conditions import describe_setup
-from tritoncheck.record.finding import MERGED_PROPERTY, has_record
 from tritoncheck.record.labels import describe_gpus, describe_target, upstream_status, verdict_label
 from tritoncheck.record.outcome import MISBEHAVED, RED, outcome
 from tritoncheck.record.reading import RecordedRun
+from tritoncheck.record.run_search import MERGED_PROPERTY, has_record
 from tritoncheck.record.schema import Result, Verdict
 from tritoncheck.reporting.text import printable
 from tritoncheck.support.wording import capped, first_line

@@ -5,8 +5,8 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from tritoncheck.record import folder_locks, own_files
-from tritoncheck.record.finding import run_folders
 from tritoncheck.record.reading import RecordedRun, read_run
+from tritoncheck.record.run_search import run_folders
 from tritoncheck.record.schema import PRIVATE, RUNNING_SERVER, Check
 from tritoncheck.settings.file import Settings, find_settings_file, project_folder
 from tritoncheck.settings.recorded import wanted_by

@@ -1,5 +1,6 @@
 """Sends each prompt alone, then under a rising load, then alone again."""
 
+import secrets
 from collections.abc import Callable, Sequence
 from itertools import cycle, islice
 
@@ -7,7 +8,7 @@ from tritoncheck.client.endpoint import Endpoint
 from tritoncheck.judges import questions
 from tritoncheck.judges.load import LoadLevel, LoadRun, judge_baseline, usable_baselines
 from tritoncheck.judges.questions import Question
-from tritoncheck.judges.unseen_prompts import FEWEST_TRIALS
+from tritoncheck.judges.unseen_prompts import FEWEST_TRIALS, UnseenPrompts
 from tritoncheck.settings.file import Settings
 from tritoncheck.support.errors import NotRun
 from tritoncheck.text.load_generator import generate
@@ -70,7 +71,7 @@ def _climb(
     may_tag = not endpoint.gateway or settings.server.made_up_inputs
     if not may_tag:
         run.notes.append(f"{name}: only your own prompts were sent, so a cache may have prefilled them all.")
-    trial = send([unseen.another(original) for original in islice(candidates, FEWEST_TRIALS * may_tag)], 1)
+    trial = send([tagged(original, unseen) for original in islice(candidates, FEWEST_TRIALS if may_tag else 0)], 1)
     unseen.trials, tried = list(trial.replies), set(unseen.originals)
     # One of the user's prompts may have no room for a tag. The harness's own prompts always have.
     taken = [unseen.originals[reply.prompt] for reply in trial.replies if not reply.error]
@@ -83,7 +84,7 @@ def _climb(
         count = max(len(batch) // 4, 1) if unseen.keep_their_answers else min(len(batch) // 4 + 1, MOST_REPEATED)
         # They are spread from the back, so that they arrive when the batch is already full.
         for place, original in zip(range(len(batch), 0, -len(batch) // count), originals, strict=False):
-            batch.insert(place, unseen.another(original))
+            batch.insert(place, tagged(original, unseen))
         run.steps.append(send(batch, concurrency))
         if run.steps[-1].stalled_for is not None:
             return run
@@ -94,6 +95,13 @@ def _climb(
         if repeats.stalled_for is not None:
             run.afterwards = repeats
     return run
+
+
+def tagged(original: Question, unseen: UnseenPrompts) -> str:
+    """Returns a prompt that no cache has seen, and adds it to `unseen`."""
+    prompt = f"#{secrets.randbelow(10**8):08d}\n\n{original.prompt}"
+    unseen.originals[prompt] = original
+    return prompt
 
 
 def _require_permission(name: str, route: TextRoute, endpoint: Endpoint, settings: Settings) -> None:

@@ -25,9 +25,9 @@ def command(runs: tuple[Path, ...], report_dir: Path | None, table: bool) -> Non
       tritoncheck report shards/* --report-dir reports/nightly
     """
     from tritoncheck.record import folder_locks, own_files
-    from tritoncheck.record.finding import has_record, run_folders
     from tritoncheck.record.outcome import outcome
     from tritoncheck.record.reading import read_plan
+    from tritoncheck.record.run_search import has_record, run_folders
     from tritoncheck.reporting import write_reports
     from tritoncheck.reporting.files import write_files
     from tritoncheck.reporting.job_summary import attention_lines, trends_table
