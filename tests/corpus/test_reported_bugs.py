@@ -38,10 +38,11 @@ def test_the_four_cases_pass_in_containers(project):
 
 
 @pytest.mark.parametrize(("fault", "check", "first_line"), FAULTS)
-def test_each_fault_turns_its_case_red_in_a_container(project, fault, check, first_line):
+def test_each_fault_turns_its_case_red_and_says_why(project, fault, check, first_line):
     if fault == "stall":
         project.write("tritoncheck.toml", "[timeouts]\nstall = 3")
-    ran = project.run("-k", check, "--fault", fault, *RUNTIMES["docker"])
+    runtime = "docker" if fault in ("wrong_gpu", "stale_backend") else "process"  # a container's GPUs, and its ranks
+    ran = project.run("-k", check, "--fault", fault, *RUNTIMES[runtime])
     is_the_reported_bug = fault not in ("cross_talk", "stall", "garbage", "cut_short")
     assert (ran.code, ran.only["verdict"], ran.only["symptom"]) == (1, "failed", is_the_reported_bug)
     assert re.search(first_line, ran.only["message"].splitlines()[0])

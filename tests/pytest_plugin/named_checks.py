@@ -145,13 +145,6 @@ def test_passed_sigterm_with_a_request_at_a_gate(triton):
     assert not server.send("echo", {"x": 1}).answered()
     server.gate().wait_for_arrivals()
     server.signal(signal.SIGTERM)
-
-def test_error_deadline_swallowed(triton):
-    assert triton.serve().is_ready()
-    try:
-        time.sleep(600)
-    except BaseException:
-        pass
 """
 NOTHING_JUDGED = """
 def test_error_only_serves(triton):

@@ -18,12 +18,20 @@ def wanted_of(verdicts):
 def test_each_check_gets_the_verdict_in_its_name(project, checks):
     project.write("helpers.py", HELPERS)
     project.case("earned", HEADER + checks)
-    project.write("tritoncheck.toml", f"[timeouts]\nrequest = 5\ncheck = 12\n{waiver('earned')}")
+    project.write("tritoncheck.toml", f"[timeouts]\nrequest = 5\n{waiver('earned')}")
     ran = project.run("-k", "test_earned", "-n", "2")
     assert len(ran.verdicts) >= checks.count("def test_")
     assert ran.verdicts == wanted_of(ran.verdicts)
     assert [name for name, result in ran.by_check.items() if result["symptom"] != name.startswith("known")] == []
     assert project.is_clean_within(20)
+
+
+def test_a_check_that_swallows_its_deadline_is_an_error(project):
+    swallows = "try: time.sleep(600)\n except BaseException: pass"
+    project.case("late", f"def test_it(triton):\n assert triton.serve().is_ready()\n {swallows}")
+    project.write("tritoncheck.toml", "[timeouts]\ncheck = 3")
+    result = project.run("-k", "test_late.py").only
+    assert result["verdict"] == "error" and "timeouts.check" in result["message"]
 
 
 def test_leftovers_cannot_be_looked_for_in_a_container_that_is_gone(project):

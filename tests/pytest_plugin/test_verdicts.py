@@ -149,12 +149,12 @@ def model(project, initialize):
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
-def test_a_death_is_reported_at_once_with_its_log(project, runtime):
-    model(project, "print('dying at', time.time(), flush=True); os.kill(os.getppid(), 9)")
-    process = project.start("-k", "gpu_selection and configs", "--model-repository", "models", *RUNTIMES[runtime])
-    ran = project.finish(process)
+def test_a_death_is_reported_with_its_log_and_not_waited_out(project, runtime):
+    model(project, "print('last words', flush=True); os.kill(os.getppid(), 9)")
+    project.write("tritoncheck.toml", "[timeouts]\nstart = 86400")  # a run that waited for this would never end
+    ran = project.run("-k", "gpu_selection and configs", "--model-repository", "models", *RUNTIMES[runtime])
     assert ran.only["verdict"] == "failed" and "died of SIGKILL while starting" in ran.only["message"]
-    assert "dying at" in ran.only["log_excerpt"]
+    assert "last words" in ran.only["log_excerpt"]
     assert project.leftovers() == []
 
 
