@@ -6,13 +6,16 @@ BASE_IMAGE := tritoncheck-base:bookworm
 # Each run is a new Python process, which takes twice as long to start without bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint prove bench setup base-image
+.PHONY: run test quick lint prove bench setup base-image
 
 run: setup
 	$(BIN)/pytest -n auto $(ARGS)
 
-test: lint prove base-image
-	$(BIN)/pytest tests -n 3 --dist worksteal $(ARGS)
+test: lint quick prove base-image
+	$(BIN)/pytest tests -m slow -n 3 --dist worksteal $(ARGS)
+
+quick: setup
+	$(BIN)/pytest tests -m "not slow" -q -n 2 --dist worksteal --cov
 
 prove: setup
 	$(BIN)/tritoncheck prove --allow-missed-races

@@ -1,4 +1,5 @@
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -8,8 +9,29 @@ from projects import Project
 from tritoncheck.support import privacy
 
 
+@pytest.fixture(scope="session")
+def slow():
+    """Taken by each fixture that starts a server or uses Docker or the network. `make quick` leaves its tests out."""
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "slow" in item.fixturenames:
+            item.add_marker("slow")
+
+
+def pytest_configure(config):
+    def refuse_connections(event, _):
+        if event == "socket.connect":
+            pytest.fail("A quick test connects to nothing. Let the fixture that it needs for this take `slow`.")
+
+    if config.getoption("markexpr") == "not slow":
+        sys.addaudithook(refuse_connections)
+
+
 @pytest.fixture
-def project(tmp_path):
+def project(tmp_path, slow):
     scratch = Path(tempfile.mkdtemp(dir="/tmp", prefix="t"))  # short, as sockets need
     scratch.chmod(0o755)
     yield Project(tmp_path, scratch)

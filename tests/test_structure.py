@@ -17,7 +17,7 @@ def test_each_class_name_means_one_thing():
     assert len(names) > 100 and [name for name, count in names.items() if count > 1] == []
 
 
-def test_a_type_checker_knows_the_public_names_and_refuses_a_typo(tmp_path):
+def test_a_type_checker_knows_the_public_names_and_refuses_a_typo(tmp_path, slow):
     source = (
         "from tritoncheck import Echo, Ecoh, Triton\ndef test_it(triton: Triton) -> None:\n    triton.srve(Echo())\n"
     )

@@ -11,7 +11,7 @@ from tritoncheck.targets.install import DIGEST_VARIABLE
 
 
 @pytest.fixture
-def client():
+def client(slow):
     client = docker.from_env()
     yield client
     client.close()

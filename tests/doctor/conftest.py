@@ -32,7 +32,7 @@ def no_docker(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def serve():
+def serve(slow):
     """Starts an HTTP server that answers with `reply(method, path)`, and gives its address and its requests."""
     servers = []
 

@@ -63,7 +63,7 @@ def stocked_cache(tmp_path_factory, write_model):
 
 
 @pytest.fixture
-def web():
+def web(slow):
     """A web server on the loopback interface. Fill in `files` by path; any other request is refused."""
 
     class Handler(BaseHTTPRequestHandler):

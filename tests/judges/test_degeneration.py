@@ -171,3 +171,15 @@ def test_a_shared_stretch_is_found_wherever_it_lies():
     for offset in range(len(OVEN) - 48):
         assert list(shared_stretches(f"<{OVEN[offset : offset + 48]}>", [KNOT, OVEN], 48)) == [(1, 49)]
         assert list(shared_stretches(f"<{OVEN[offset : offset + 47]}>", [KNOT, OVEN], 48)) == []
+
+
+def test_a_weak_model_may_end_in_blank_lines_but_a_sound_one_may_not():
+    observed = "The answer is five." + "\n" * 40
+    assert degeneration(observed, "The answer is " + "that I do not know the answer, " * 2) is None
+    assert degeneration(observed, "The answer is that I do not know.").kind == "loop"
+
+
+def test_a_weak_model_that_sticks_on_blanks_the_moment_it_drifts_loops():
+    rambling = "The answer is:" + "that I do not know the answer, " * 2
+    assert degeneration("The answer is:" + "\n" * 40, rambling).kind == "loop"
+    assert degeneration("The answer is:five and" + "\n" * 40, rambling) is None

@@ -6,7 +6,9 @@ from tritoncheck.judges.completion import Completion
 from tritoncheck.judges.load import LoadLevel, LoadRun, judge_load
 from tritoncheck.judges.questions import Answer, Question, judge_answers
 from tritoncheck.judges.shutdown import Shutdown, judge_ucx
-from tritoncheck.support.failures import CrossTalk, CutShort, Looping, WrongAnswer
+from tritoncheck.support import privacy
+from tritoncheck.support.failures import CrossTalk, CutShort, Looping, Refused, WrongAnswer
+from tritoncheck.text import ramp
 
 ASKED = questions.for_load(5, 2048, 48, known=True)
 UNKNOWN = questions.for_load(5, 2048, 48, known=False)
@@ -169,7 +171,7 @@ def with_unseen(asked, loaded, *, repeated=None, trial=None):
     run = LoadRun("m", asked, 8, step(RIGHT), [step(RIGHT, 16)], step(RIGHT))
 
     def tagged(text):
-        return [Completion(run.unseen.another(asked[n]), text(RIGHT[n]), sent=0, ended=1) for n in range(1, 16, 2)]
+        return [Completion(ramp.tagged(asked[n], run.unseen), text(RIGHT[n]), sent=0, ended=1) for n in range(1, 16, 2)]
 
     run.unseen.trials = tagged(trial or str)
     run.steps[0].replies.extend(replies := tagged(loaded))
@@ -207,3 +209,65 @@ def test_a_right_beginning_does_not_excuse_what_follows_it():
     assert "goes on" in str(judge(garbage, asked=asked).problems[0])
     assert not judge(changed(n0=garbage[0]), asked=asked).problems
     assert "garbled" in str(judge(changed(n0=garbage[0] + "<unk>"), asked=asked).problems[0])
+
+
+def test_a_load_reaches_its_end_only_with_replies_afterwards():
+    ends = [None, step(RIGHT, stalled_for=3), step(RIGHT)]
+    assert [LoadRun("m", ASKED, 8, step(RIGHT), [], end).reached_its_end for end in ends] == [False, False, True]
+
+
+def test_an_error_alone_is_a_refusal():
+    alone = step(RIGHT)
+    alone.replies[3].error = "out of memory"
+    (problem,) = judge_load(LoadRun("m", ASKED, 8, alone))[0].problems
+    assert (type(problem), str(problem)) == (
+        Refused,
+        "m: alone, a reply got the error: out of memory (1 of 16 are bad).",
+    )
+
+
+def test_an_error_under_load_is_a_refusal():
+    loaded = step(RIGHT, 16)
+    loaded.replies[3].error = "queue full"
+    (problem,) = judge_load(LoadRun("m", ASKED, 8, step(RIGHT), [loaded], step(RIGHT)))[0].problems
+    assert str(problem) == "m: at 16 at once, a reply got the error: queue full (1 of 32 are bad)."
+
+
+def test_one_reply_to_every_prompt_is_wrong():
+    same = ["The service is busy."] * 16
+    (problem,) = judge(same, alone=same, afterwards=same, asked=UNKNOWN).problems
+    assert str(problem) == "m: it answers 'The service is busy.' to every prompt."
+
+
+def test_prompts_with_no_room_for_a_tag_leave_the_cache_in_doubt():
+    run = LoadRun("m", ASKED, 8, step(RIGHT), [step(RIGHT, 16)], step(RIGHT))
+    run.unseen.trials = [Completion(ramp.tagged(ASKED[0], run.unseen), error="too long")]
+    assert judge_load(run)[0].unknowns == ["m: no prompt had room for a tag, so a cache may have prefilled them all."]
+
+
+@pytest.mark.parametrize(("name", "key"), [("m", "m"), ("acme/m", '"acme/m"')])
+def test_made_up_input_that_is_refused_asks_for_a_sample(name, key):
+    findings = judge_answers([Answer(name, None, "", "bad shape", made_up=True)])
+    advice = f"Give it a request under [requests.{key}] in tritoncheck.toml."
+    assert (
+        findings.unasked == [f"{name}: it did not take made-up input (bad shape). {advice}"] and not findings.problems
+    )
+
+
+def test_a_private_prompt_is_named_by_its_origin():
+    privacy.withhold()
+    (problem,) = judge_answers([Answer("m", Question("Who?", "Ann", origin="prompt 2"), "Bob")]).problems
+    assert privacy.public(str(problem)) == "m, for prompt 2: wanted [see private/], but it answered [see private/]."
+
+
+def test_a_reply_that_is_garbled_only_under_load_is_wrong():
+    alone = [f"Reply number {number} is about the weather, and goes on a while." for number in range(16)]
+    loaded = [alone[0].replace("weather", "wea<unk>r"), *alone[1:]]
+    (problem,) = judge(loaded, alone=alone, afterwards=alone, asked=UNKNOWN).problems
+    assert "at 16 at once, a reply is garbled: 'ut the wea<unk>r" in str(problem)
+
+
+def test_an_error_is_a_refusal_and_a_reply_with_no_known_answer_is_only_noted():
+    findings = judge_answers([Answer("a", None, "", "no such input"), Answer("b", Question("Who?"), "Ann")])
+    assert list(map(str, findings.problems)) == ["a: wanted an answer, but got the error: no such input"]
+    assert findings.notes == ["b: it answered, but no right answer is known for this model."]

@@ -8,6 +8,7 @@ from tritoncheck.deployment.command import rank_flag
 from tritoncheck.deployment.process_tree import STUB, ProcessTree
 from tritoncheck.gpus.machine import Usage
 from tritoncheck.judges.placement import judge_placement
+from tritoncheck.judges.placement_evidence import GpuMemory, ModelMemory, OwnedMemory
 from tritoncheck.models.served import ServedModel
 from tritoncheck.runtimes.base import Process
 from tritoncheck.support.failures import Misplaced, NotOnGpu
@@ -117,3 +118,66 @@ def test_no_figures_at_all_is_unknown():
     readings = Readings(["GPU-a"], CONTEXT * MIB, tree([server(10), stub(11, 10)]), now, {"m": (now, now)}, True)
     findings, _ = judge_placement(attribute([ServedModel("m", ["m"], least_gpu_bytes=1)], readings), {"m": [0]})
     assert findings.unknowns and not findings.problems
+
+
+def placed(owners, wanted, gpus=GPUS[:2], *, is_rank=False, **model):
+    """Judges a model whose instances hold these MiB on each GPU, beyond a context of 500 MiB."""
+    nets = [{uuid: size * MIB for uuid, size in zip(gpus, sizes, strict=True)} for sizes in owners]
+    owned = [OwnedMemory(f"m{number}", net, is_rank) for number, net in enumerate(nets)]
+    findings, _ = judge_placement(
+        GpuMemory(gpus, {"m": ModelMemory(owned, "process", 500 * MIB, **model)}), {"m": wanted}
+    )
+    return [*map(str, findings.problems), *findings.unknowns], findings.notes[1:]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "wanted", "found"),
+    [
+        ([700, 300], [0, 1], []),
+        ([701, 299], [0, 1], ["m: wanted about 500 MiB of 1000 MiB on GPU 1, but 299 MiB is there."]),
+        ([360, 540], [0, 0, 1], []),
+        ([359, 541], [0, 0, 1], ["m: wanted about 600 MiB of 900 MiB on GPU 0, but 359 MiB is there."]),
+        ([250, 0], [0, 1], ["m: wanted about 125 MiB of 250 MiB on GPU 1, but 0 MiB is there."]),
+        ([249, 0], [0, 1], ["m0: too small to place. It holds 249 MiB beyond a context of 500 MiB."]),
+    ],
+)
+def test_each_gpu_needs_three_fifths_of_its_fair_share(sizes, wanted, found):
+    assert placed([sizes], wanted)[0] == found
+
+
+def test_instances_that_are_told_apart_may_differ_in_size_and_come_in_any_order():
+    assert placed([[0, 300], [9000, 0]], [0, 1]) == ([], [])
+    assert placed([[900, 0], [900, 0]], [0, 1])[0] == ["m1: wanted GPU 1, but 900 MiB of 900 MiB is on GPU 0."]
+
+
+def test_a_remainder_elsewhere_is_only_noted():
+    assert placed([[750, 250]], [0]) == ([], ["m0: 250 MiB of 1000 MiB is on GPU 1."])
+    assert placed([[749, 251]], [0])[0] == ["m0: wanted GPU 0, but 251 MiB of 1000 MiB is on GPU 1."]
+
+
+def test_a_misplaced_model_is_told_once_with_its_advice():
+    found, _ = placed([[0, 0, 900]], [0, 1], ["MIG-a", "MIG-b", "MIG-c"], advice=["Pin it."])
+    assert found == ["m0: wanted MIG slice 0 and MIG slice 1, but 900 MiB of 900 MiB is on MIG slice 2.\nPin it."]
+
+
+def test_known_weights_are_divided_among_the_ranks():
+    found, _ = placed([[400, 0], [0, 399]], [0, 1], is_rank=True, least_bytes=800 * MIB)
+    assert found == ["m1: wanted its weights on GPU 1, but it holds only 399 MiB of GPU memory."]
+
+
+def test_a_small_model_is_placed_only_where_there_is_no_other_gpu():
+    assert placed([[10]], [0], GPUS[:1], gross_bytes=510 * MIB) == (
+        [],
+        ["m0: it holds 510 MiB on the server's only GPU."],
+    )
+    assert "too small to place" in placed([[10, 0]], [0], gross_bytes=510 * MIB)[0][0]
+    found, _ = placed([[0]], [0], GPUS[:1], gross_bytes=0)
+    assert found == ["m0: its config puts it on GPU 0, but it holds no GPU memory at all."]
+
+
+def test_a_model_that_cannot_be_measured_hides_no_other():
+    astray = ModelMemory([OwnedMemory("b", {"GPU-b": MIB})], "process")
+    memory = GpuMemory(GPUS, {"a": ModelMemory([], "none"), "b": astray})
+    findings, _ = judge_placement(memory, {"a": [0], "b": [0]})
+    assert findings.unknowns == ["a: its GPU memory cannot be measured (method none)."]
+    assert list(map(str, findings.problems)) == ["b: wanted GPU 0, but 1 MiB of 1 MiB is on GPU 1."]

@@ -1,8 +1,11 @@
 """Adding a bad event never improves a verdict."""
 
+from dataclasses import replace
+
+import pytest
 from hypothesis import given, settings, strategies as st
 
-from tritoncheck.judges.verdict import Event, Expectation, Happened, decide
+from tritoncheck.judges.verdict import NOTHING_JUDGED, Decision, Event, Expectation, Happened, decide
 from tritoncheck.record.schema import Verdict
 
 SEEDED = settings(derandomize=True, max_examples=500, database=None)
@@ -36,3 +39,32 @@ def test_the_order_of_events_does_not_matter_and_a_pass_needs_a_judgement(happen
         assert {event.kind for event in happened} == {Happened.HELD}
     if decision.verdict is Verdict.KNOWN:
         assert expected.waived and {event.kind for event in happened} - {Happened.HELD} == {Happened.SYMPTOM}
+
+
+@pytest.mark.parametrize(
+    ("kinds", "expected", "decision"),
+    [
+        ("HELD", {}, Decision(Verdict.PASSED)),
+        ("", {}, Decision(Verdict.ERROR, [NOTHING_JUDGED])),
+        ("HELD", {"must_show": True}, Decision(Verdict.FAILED, unexpected_pass=True)),
+        ("HELD", {"must_show": True, "known_race": True}, Decision(Verdict.NOT_RUN, race_missed=True)),
+        ("HELD SYMPTOM", {}, Decision(Verdict.FAILED, only_the_symptom=True)),
+        ("HELD SYMPTOM", {"waived": True}, Decision(Verdict.KNOWN, only_the_symptom=True)),
+        ("SYMPTOM INAPPLICABLE", {"waived": True}, Decision(Verdict.NOT_RUN)),
+        ("HELD UNMET INAPPLICABLE", {}, Decision(Verdict.NOT_RUN)),
+        ("HELD INAPPLICABLE", {}, Decision(Verdict.NOT_APPLICABLE)),
+    ],
+)
+def test_each_verdict_has_its_events(kinds, expected, decision):
+    decided = decide([Event(Happened[kind]) for kind in kinds.split()], Expectation(**expected))
+    assert replace(decided, reasons=list(decided.reasons)) == replace(decision, reasons=list(decision.reasons))
+
+
+def test_a_pass_claims_nothing_else():
+    decision = decide([HELD], Expectation())
+    assert (decision.only_the_symptom, decision.race_missed, decision.unexpected_pass) == (False, False, False)
+
+
+def test_reasons_are_told_once_with_the_worst_first():
+    happened = [Event(Happened.UNMET, "no GPU"), Event(Happened.FAILURE, "wrong"), Event(Happened.ERROR, "wrong"), HELD]
+    assert decide(happened, Expectation()).reasons == ["wrong", "no GPU"]

@@ -4,5 +4,5 @@ from signoff.conftest import signoff  # noqa: F401
 
 
 @pytest.fixture(scope="session")
-def with_frontend(tmp_path_factory):
+def with_frontend(tmp_path_factory, slow):
     return make_install(tmp_path_factory.mktemp("frontend"))

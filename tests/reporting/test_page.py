@@ -36,7 +36,7 @@ def failure(name, text, **fields):
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser(slow):
     chromium = shutil.which("chromium")
     assert chromium, "These tests need Chromium: apt-get install chromium"
     with sync_playwright() as playwright:

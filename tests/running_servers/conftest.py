@@ -100,7 +100,7 @@ def start_replica(folder, resources, factor):
 
 
 @pytest.fixture(scope="module")
-def running(tmp_path_factory):
+def running(tmp_path_factory, slow):
     folder = tmp_path_factory.mktemp("nginx")
     with ExitStack() as resources:
         one, other = (start_replica(tmp_path_factory.mktemp("replica"), resources, factor) for factor in (1, 1.1))

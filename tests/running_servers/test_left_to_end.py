@@ -27,7 +27,7 @@ OWN_CHECK = '@needs(repository="only", running_server=True)\ndef test_it(triton)
 
 
 @pytest.fixture(scope="module")
-def holding(tmp_path_factory):
+def holding(tmp_path_factory, slow):
     holding = Holding(tmp_path_factory.mktemp("holding"))
     yield holding
     holding.stop()
@@ -210,7 +210,7 @@ class Stand(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def stand_in():
+def stand_in(slow):
     with ThreadingHTTPServer(("127.0.0.1", 0), Stand) as server:
         server.go, server.looks, server.address = Event(), 0, f"http://127.0.0.1:{server.server_port}"
         server.count = lambda looks: 0

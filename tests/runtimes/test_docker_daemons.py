@@ -16,7 +16,7 @@ GPU = Device("GPU-absent", "", 0, None, None)
 
 
 @pytest.fixture
-def api(monkeypatch):
+def api(monkeypatch, slow):
     """Docker's client, which records in `asked` the host's settings of each container."""
     api = docker.from_env().api
     api.asked, create = [], api.create_container
@@ -31,7 +31,7 @@ def api(monkeypatch):
 
 
 @pytest.fixture
-def run(tmp_path):
+def run(tmp_path, slow):
     (tmp_path / "job").mkdir()
 
     def run(**launch):

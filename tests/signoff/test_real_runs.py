@@ -30,7 +30,7 @@ BOTH = '[signoff]\nrequire = ["ours_holds", "ours_breaks"]\n'
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory):
+def run(tmp_path_factory, slow):
     """Runs a command in a project with two cases of its own, and returns the run's folder."""
     project = tmp_path_factory.mktemp("project")
     (project / "tritoncheck.toml").write_text('cases = "cases"')

@@ -21,7 +21,7 @@ def selected(project, keyword, **options):
 
 
 @pytest.fixture
-def from_a_wheel(tmp_path_factory):
+def from_a_wheel(tmp_path_factory, slow):
     """The command, from a wheel that was built from an sdist. Only its dependencies come from this environment."""
     folder = tmp_path_factory.mktemp("installed")
     source = shutil.copytree(CHECKOUT, folder / "source", ignore=shutil.ignore_patterns(".*", "reports", "build"))

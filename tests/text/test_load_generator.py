@@ -13,7 +13,7 @@ from tritoncheck.text.route import TextRoute
 
 
 @pytest.fixture
-def generate():
+def generate(slow):
     done = Event()
 
     class Handler(BaseHTTPRequestHandler):
