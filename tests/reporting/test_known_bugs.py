@@ -11,7 +11,8 @@ from tritoncheck.pytest_plugin.terminal import summarise
 from tritoncheck.record.outcome import outcome, triage
 from tritoncheck.record.reading import read_run
 from tritoncheck.record.run_search import run_folders
-from tritoncheck.reporting.job_summary import attention_lines, summary_markdown
+from tritoncheck.reporting.failure_lines import failure_lines
+from tritoncheck.reporting.job_summary import summary_markdown
 from tritoncheck.reporting.junit import junit_xml
 from tritoncheck.reporting.nights import read_nights
 from tritoncheck.reporting.page import page_html
@@ -31,7 +32,7 @@ def signed(recorded):
 
 REPORTS = {
     "terminal": lambda recorded: "\n".join(summarise(recorded, Path())),
-    "report": lambda recorded: "\n".join(attention_lines(recorded)),
+    "report": lambda recorded: "\n".join(failure_lines(recorded, triage(recorded))),
     "summary": summary_markdown,
     "page": page_html,
     "sign-off": lambda recorded: render.as_text(signed(recorded)),

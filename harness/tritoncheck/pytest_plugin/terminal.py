@@ -8,7 +8,7 @@ from tritoncheck.record.outcome import Repeats, Triage, caveats_on_models, outco
 from tritoncheck.record.reading import RecordedRun
 from tritoncheck.record.schema import Result, Verdict
 from tritoncheck.record.triage import MOST_UNFOLDED
-from tritoncheck.reporting.known_bugs import as_lines, known_sections, one_line
+from tritoncheck.reporting.failure_lines import failure_lines
 from tritoncheck.reporting.matrix import cases_by_target, failure_rates
 
 _MOST_NAMED = 3
@@ -47,10 +47,10 @@ def _findings(recorded: RecordedRun) -> list[str]:
     found = triage(recorded)
     if len(recorded.run.targets) > 1:  # the table of cases shows the waived ones
         found = Triage(found.new, _unwaived(found.yours), _unwaived(found.others))
-    if not (known := list(known_sections(recorded, found))):
+    if not (found.yours or found.others):
         return []  # pytest has just listed the new ones
-    new = [one_line(recorded, group) for group in found.new if not _is_unshown(group.worst)]
-    lines = as_lines([(f"New failures ({len(new):,})", new), *known] if new else known)
+    started = [group for group in found.new if not _is_unshown(group.worst)]
+    lines = failure_lines(recorded, Triage(started, found.yours, found.others))
     if _unwaived(found.yours + found.others):
         lines.append(
             "A known bug is failed until it is waived. `tritoncheck signoff` prints the waivers, and -v the details."

@@ -2,31 +2,20 @@
 
 from collections.abc import Iterator
 
-from tritoncheck.record.labels import describe_gpus, describe_target, verdict_label
+from tritoncheck.record.labels import describe_gpus, describe_target
 from tritoncheck.record.outcome import caveats, outcome, triage
 from tritoncheck.record.reading import RecordedRun
+from tritoncheck.reporting.failure_lines import MOST_LISTED, known_sections, one_line
 from tritoncheck.reporting.history import History, Trend
-from tritoncheck.reporting.known_bugs import as_lines, known_sections
 from tritoncheck.reporting.matrix import cases_by_target, failure_rates
 from tritoncheck.reporting.text import code_block, markdown, table
 from tritoncheck.support.wording import counted, first_line
 
-# GitHub drops a job summary over 1 MiB.
-_MOST_FAILURES = 50
-_MOST_TRENDS = 200
+_MOST_TRENDS = 200  # GitHub drops a job summary over 1 MiB
 
 
 def summary_markdown(recorded: RecordedRun, history: History | None = None) -> str:
     return "\n\n".join(_blocks(recorded, history)) + "\n"
-
-
-def attention_lines(recorded: RecordedRun) -> list[str]:
-    """Returns the failures and errors, and then the known bugs, as plain text."""
-    found = triage(recorded)
-    red = found.new
-    lines = [f"{verdict_label(group.worst)} {group.name}: {first_line(group.worst.message)}" for group in red]
-    more = [f"and {len(red) - _MOST_FAILURES:,} more"] if len(red) > _MOST_FAILURES else []
-    return lines[:_MOST_FAILURES] + more + as_lines(known_sections(recorded, found))
 
 
 def trends_table(history: History) -> str:
@@ -63,27 +52,29 @@ def _blocks(recorded: RecordedRun, history: History | None) -> Iterator[str]:
     yield from (f"> {markdown(text)}" for text in recorded.problems + caveats(recorded))
     if history and (new := history.newly_failing):
         yield f"### Newly failing: {counted(len(new), 'check')}"
-        more = [f"- and {len(new) - _MOST_FAILURES:,} more"] if len(new) > _MOST_FAILURES else []
-        yield "\n".join([f"- {_trend_name(trend)}" for trend in new[:_MOST_FAILURES]] + more)
+        more = [f"- and {len(new) - MOST_LISTED:,} more"] if len(new) > MOST_LISTED else []
+        yield "\n".join([f"- {_trend_name(trend)}" for trend in new[:MOST_LISTED]] + more)
 
-    found = triage(recorded)
-    red = found.new
-    if red:
-        yield "### Needs attention"
-    for group in red[:_MOST_FAILURES]:
-        result = group.worst
-        yield f"**{verdict_label(result)}** {markdown(group.name)}: {markdown(first_line(result.message))}"
-        if result.diagnosis and result.diagnosis.cause:
-            yield f"Root cause: {markdown(first_line(result.diagnosis.cause))}"
-        if rerun := result.rerun_command(recorded.checks[result.id]):
-            yield code_block(rerun, "sh")
-    if len(red) > _MOST_FAILURES:
-        yield f"junit.xml has {len(red) - _MOST_FAILURES:,} more."
-    for title, lines in known_sections(recorded, found):
-        yield f"### {title}\n\n" + "\n".join(f"- {markdown(line)}" for line in lines)
-
+    yield from _failures(recorded)
     yield f"### Cases\n\n{cases_by_target(recorded)}"
     if rates := failure_rates(recorded):
         yield f"### Repeated checks\n\n{rates}"
     if history:
         yield f"### History of {len(history.nights):,} nights\n\n{trends_table(history) or 'No check has failed.'}"
+
+
+def _failures(recorded: RecordedRun) -> Iterator[str]:
+    found = triage(recorded)
+    if red := found.new:
+        yield "### Needs attention"
+    for group in red[:MOST_LISTED]:
+        result = group.worst
+        yield markdown(one_line(recorded, group))
+        if result.diagnosis and result.diagnosis.cause:
+            yield f"Root cause: {markdown(first_line(result.diagnosis.cause))}"
+        if rerun := result.rerun_command(recorded.checks[result.id]):
+            yield code_block(rerun, "sh")
+    if len(red) > MOST_LISTED:
+        yield f"junit.xml has {len(red) - MOST_LISTED:,} more."
+    for title, lines in known_sections(recorded, found):
+        yield f"### {title}\n\n" + "\n".join(f"- {markdown(line)}" for line in lines)

@@ -15,7 +15,7 @@ from tritoncheck.record.outcome import MISBEHAVED, Repeats, caveats, outcome, re
 from tritoncheck.record.reading import STAND_IN_ENGINE, RecordedRun
 from tritoncheck.record.schema import Check, Result, TargetRecord, Verdict
 from tritoncheck.record.triage import MOST_UNFOLDED
-from tritoncheck.reporting import charts, known_bugs, text
+from tritoncheck.reporting import charts, failure_lines, text
 from tritoncheck.reporting.history import History
 from tritoncheck.reporting.matrix import MARKS
 from tritoncheck.support import wording
@@ -107,7 +107,7 @@ def environment() -> Environment:
     )
     made.globals |= {
         "charts": charts,
-        "known_bugs": known_bugs,
+        "failure_lines": failure_lines,
         "labels": labels,
         "wording": wording,
         "MARKS": MARKS,

@@ -25,12 +25,13 @@ def command(runs: tuple[Path, ...], report_dir: Path | None, table: bool) -> Non
       tritoncheck report shards/* --report-dir reports/nightly
     """
     from tritoncheck.record import folder_locks, own_files
-    from tritoncheck.record.outcome import outcome
+    from tritoncheck.record.outcome import outcome, triage
     from tritoncheck.record.reading import read_plan
     from tritoncheck.record.run_search import has_record, run_folders
     from tritoncheck.reporting import write_reports
+    from tritoncheck.reporting.failure_lines import failure_lines
     from tritoncheck.reporting.files import write_files
-    from tritoncheck.reporting.job_summary import attention_lines, trends_table
+    from tritoncheck.reporting.job_summary import trends_table
     from tritoncheck.reporting.matrix import cases_by_target, failure_rates
     from tritoncheck.reporting.nights import read_nights
     from tritoncheck.reporting.text import printable
@@ -58,7 +59,10 @@ def command(runs: tuple[Path, ...], report_dir: Path | None, table: bool) -> Non
     if not table:
         written = write_files(recorded, history)
         blocks += [failure_rates(recorded), trends_table(history) if history else ""]
-        blocks += ["\n".join(attention_lines(recorded)), f"{total}\nWrote {', '.join(map(str, written))}"]
+        blocks += [
+            "\n".join(failure_lines(recorded, triage(recorded))),
+            f"{total}\nWrote {', '.join(map(str, written))}",
+        ]
     click.echo(printable("\n\n".join(filter(None, blocks))))
     for problem in recorded.problems:
         click.secho(printable(problem), err=True, fg="red")
