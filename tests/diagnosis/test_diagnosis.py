@@ -210,3 +210,8 @@ def test_the_command_exits_by_what_it_found(tmp_path):
 
     assert run("-", "--exit-code", "139", log=LOGS["healthy_plain"]).exit_code == 1
     assert [run(source).exit_code for source in ("-", str(tmp_path), str(tmp_path / "absent"))] == [2, 2, 2]
+
+
+def test_a_kill_that_is_reported_after_a_crash_is_still_the_cause():
+    log = "Signal (6) received.\n/start.sh: line 3:    12 Killed                  tritonserver --model-repository=/m\n"
+    assert diagnosed(log).kind == "killed"

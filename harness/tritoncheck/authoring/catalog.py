@@ -88,27 +88,40 @@ def unique(found: Iterable[DeclaredCase]) -> list[DeclaredCase]:
 def declared_in(module: ModuleType, *, find_slips: bool = True) -> DeclaredCase | None:
     """Returns the module's case, or None for ordinary tests. It refuses what is meant as a case but would not run."""
     path, declaration = Path(module.__file__ or "").resolve(), _marked(module, CASE_MARK)
-    functions = [(name, f) for name, f in vars(module).items() if name.startswith("test") and inspect.isfunction(f)]
+    functions = {name: f for name, f in vars(module).items() if name.startswith("test") and inspect.isfunction(f)}
     if not declaration:
-        if any(isinstance(value, pytest.MarkDecorator) and value.name == CASE_MARK for value in vars(module).values()):
-            raise BadInput(f"{path} calls case(...), but has to assign it to `pytestmark`.")
-        if any("triton" in inspect.signature(function).parameters for _, function in functions):
-            raise BadInput(f"{path} uses the `triton` fixture, so it needs `pytestmark = case(...)`.")
+        _refuse_an_undeclared_case(path, module, functions.values())
         return None
-    for holder in (value for value in vars(module).values() if inspect.isclass(value)):
-        if holder.__module__ == module.__name__ and any(name.startswith("test_") for name in vars(holder)):
-            raise BadInput(f"{path}: a check has to be a function of the module, not a method of {holder.__name__}.")
+    _refuse_checks_in_classes(path, module)
     if not functions:
         raise BadInput(f"The case {path} has no check. A check is a function whose name starts with test_.")
-    statements = _statements(path) if find_slips else []
+    if find_slips:
+        _refuse_slips(path, functions)
+    title = _first_line(module)
+    checks = [_check(name, function, module, declaration, title) for name, function in functions.items()]
+    return DeclaredCase(path.stem.removeprefix("test_"), path.parent.name, title, path, declaration, checks)
+
+
+def _refuse_an_undeclared_case(path: Path, module: ModuleType, functions: Iterable[Callable[..., Any]]) -> None:
+    if any(isinstance(value, pytest.MarkDecorator) and value.name == CASE_MARK for value in vars(module).values()):
+        raise BadInput(f"{path} calls case(...), but has to assign it to `pytestmark`.")
+    if any("triton" in inspect.signature(function).parameters for function in functions):
+        raise BadInput(f"{path} uses the `triton` fixture, so it needs `pytestmark = case(...)`.")
+
+
+def _refuse_checks_in_classes(path: Path, module: ModuleType) -> None:
+    for holder in filter(inspect.isclass, vars(module).values()):
+        if holder.__module__ == module.__name__ and any(name.startswith("test_") for name in vars(holder)):
+            raise BadInput(f"{path}: a check has to be a function of the module, not a method of {holder.__name__}.")
+
+
+def _refuse_slips(path: Path, checks: Iterable[str]) -> None:
+    statements = _statements(path)
     if mistake := next(mistakes_in(statements), None):
         raise BadInput(f"{path}:{mistake[0]}: {mistake[1]}.")
     defined = [node.name for node in statements if isinstance(node, ast.FunctionDef)]
-    if twice := [name for name, _ in functions if defined.count(name) > 1]:
+    if twice := [name for name in checks if defined.count(name) > 1]:
         raise BadInput(f"{path} defines {twice[0]} twice, so the first would never run.")
-    title = _first_line(module)
-    checks = [_check(name, function, module, declaration, title) for name, function in functions]
-    return DeclaredCase(path.stem.removeprefix("test_"), path.parent.name, title, path, declaration, checks)
 
 
 def _is_a_test_file(file: Path) -> bool:

@@ -56,9 +56,7 @@ class Triton:
         ready: Sequence[str] | None = None,
     ) -> Server:
         """Starts a server, and returns when every model that it was told to load, or those in `ready`, is READY."""
-        if isinstance(flags, str) or isinstance(ready, str) or not all(isinstance(m, Llm | Model) for m in models):
-            raise BadInput("Give serve() each model as an argument of its own, and flags= and ready= as lists.")
-        _require_usable(models, flags, env or {})
+        _require_usable(models, flags, env or {}, ready)
         replaced = self._source is not None and self._source.replaces_llms
         llms = tuple(model for model in models if isinstance(model, Llm) and not replaced)
         own = tuple(model for model in models if not isinstance(model, Llm))
@@ -76,6 +74,9 @@ class Triton:
             None if ready is None else tuple(ready),
             frontend=bool(self._frontend),
         )
+        return self._provide(request)
+
+    def _provide(self, request: ServerRequest) -> Server:
         model = self._subject.model if self._subject else None
         try:
             with deadline_paused(), plain_asserts.not_watching():
@@ -125,8 +126,10 @@ class Triton:
                 raise LacksFeature(reason)
 
 
-def _require_usable(models: Sequence[Llm | Model], flags: Sequence[str], env: Mapping[str, str]) -> None:
+def _require_usable(models: Sequence[Llm | Model], flags: Sequence[str], env: Mapping[str, str], ready: object) -> None:
     """Refuses what would otherwise be dropped in silence, so that a check could pass without it."""
+    if isinstance(flags, str) or isinstance(ready, str) or not all(isinstance(m, Llm | Model) for m in models):
+        raise BadInput("Give serve() each model as an argument of its own, and flags= and ready= as lists.")
     places = [(getattr(model, "repository", 0), model.name) for model in models]
     if twice := [name for repository, name in places if places.count((repository, name)) > 1]:
         raise BadInput(f"serve() was given two models named {twice[0]}. Give each a name of its own.")

@@ -55,10 +55,7 @@ def _of_model(model: ServedModel, alone: bool, has_the_server: bool, readings: R
 
 def _by_process(model: ServedModel, has_the_server: bool, readings: Readings) -> list[OwnedMemory]:
     ranks = readings.tree.ranks
-    ours = {process.pid for process in readings.tree.processes}
-    listed = [readings.now[gpu].processes for gpu in readings.gpus]
-    sizes_are_known = all(size for on_gpu in listed for pid, size in on_gpu.items() if pid in ours)
-    if not (ranks and sizes_are_known and all(on_gpu.keys() & ours for on_gpu in listed)):
+    if not (ranks and _lists_our_processes(readings)):
         return []
     if model.weights_in == "server":
         # Python models have processes of their own, but workers that mpirun spawned for the server are the server's.
@@ -71,7 +68,21 @@ def _by_process(model: ServedModel, has_the_server: bool, readings: Readings) ->
             # Workers that the stub spawns through MPI are mpirun's children, and do not show whose they are.
             spawned = [p for p in readings.tree.processes if p.parent == ranks[0].parent and p not in ranks]
             return [OwnedMemory(model.name, _net([*roots, *spawned], others, readings))] if has_the_server else []
-    by_rank = len(ranks) > 1 and len(roots) == len(ranks)
+    return _owned_by_each(roots, model, others, readings)
+
+
+def _lists_our_processes(readings: Readings) -> bool:
+    """Tells whether NVML shows the server on each GPU, and gives the size of each of its processes."""
+    ours = {process.pid for process in readings.tree.processes}
+    listed = [readings.now[gpu].processes for gpu in readings.gpus]
+    sizes_are_known = all(size for on_gpu in listed for pid, size in on_gpu.items() if pid in ours)
+    return sizes_are_known and all(on_gpu.keys() & ours for on_gpu in listed)
+
+
+def _owned_by_each(
+    roots: Sequence[Process], model: ServedModel, others: set[int], readings: Readings
+) -> list[OwnedMemory]:
+    by_rank = len(roots) == len(readings.tree.ranks) > 1
     names = [f"{model.name} rank {n}" if by_rank else f"{model.name} (pid {root.pid})" for n, root in enumerate(roots)]
     return [
         OwnedMemory(name if roots[1:] else model.name, _net([root], others, readings), by_rank)

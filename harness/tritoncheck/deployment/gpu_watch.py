@@ -55,11 +55,14 @@ class GpuWatch:
         if listed and all(size for _, size in listed) and (stubs := tree.stubs(model.name for model in models)):
             family = tree.family(stubs)
             return sum(size or 0 for pid, size in listed if pid in family)
+        return self._growth_in_loading(models, len(tree.ranks))
+
+    def _growth_in_loading(self, models: Sequence[ServedModel], ranks: int) -> int | None:
         loads = {id(around): around for model in models if (around := self._around_load.get(model.name))}.values()
         used = [(before[gpu].used, after[gpu].used) for before, after in loads for gpu in self.gpus]
         if not used or self._context_bytes is None or any(None in pair for pair in used):
             return None
-        servers_own = len(tree.ranks) * len(self.gpus) * self._context_bytes if self._loaded_at_start else 0
+        servers_own = ranks * len(self.gpus) * self._context_bytes if self._loaded_at_start else 0
         return max(sum((after or 0) - (before or 0) for before, after in used) - servers_own, 0)
 
     def has_room_for_as_much_again(self) -> bool:

@@ -34,34 +34,18 @@ def diagnose(log: BinaryIO, *, exit_code: int | None = None, out_of_memory: bool
     """
     classifier = Classifier()
     story = Story(classifier.events(unwrap(read_blocks(log))))
-    culprit = story.culprit()
     signalled = exit_code is not None and exit_code > 128
-    if signalled and culprit and culprit.kind is Kind.DRIVER and story.loading:
-        culprit = None  # the server got past the banner, and the signal is what ended it
-    if not (signalled or _states_a_cause(culprit)):
-        quoted = quoted_error(_unexplained_lines(classifier, story, culprit), classifier.recognised and not story.seen)
-        culprit = quoted if _states_a_cause(quoted) else culprit or quoted
-    if culprit:  # an engine's error or a known one is worth naming by itself
-        usable = bool(classifier.recognised or culprit.fatal or story.failure or _is_known(culprit, story))
-    else:  # but it takes Triton's own lines to show that Triton is well
-        usable = bool(story.seen or len(classifier.triton_lines) > 1)
-    if not usable and exit_code is None and not out_of_memory:
+    culprit = _culprit(classifier, story, signalled)
+    if exit_code is None and not out_of_memory and not _is_usable(classifier, story, culprit):
         raise BadInput("This is empty or no Triton log. Give the server's whole output, both stdout and stderr.")
 
     if out_of_memory:
         killing = culprit if culprit and LINES["kills"].search(culprit.message) else None
         diagnosis = _finding(ADVICE["host_memory"], killing)
-    elif culprit and _states_a_cause(culprit):
-        diagnosis = _explain(culprit, story)
-    elif exit_code is not None and (signalled or not culprit):
+    elif exit_code is not None and (not culprit or (signalled and not _states_a_cause(culprit))):
         diagnosis = _explain_exit(exit_code, story)
-    elif culprit and advice_for(culprit.message, vague=True):
-        diagnosis = _explain(culprit, story)
-    elif culprit:
-        diagnosis = _finding(ADVICE["cause_missing"])
-        diagnosis.advice = f"The first sign of failure is on line {culprit.number}. {diagnosis.advice}"
     else:
-        diagnosis = _silent_failure(story)
+        diagnosis = _explain_if_possible(culprit, story) if culprit else _silent_failure(story)
     _sort_the_rest(diagnosis, story, culprit)
     return diagnosis
 
@@ -96,6 +80,31 @@ def without_quotes(diagnosis: Diagnosis) -> Diagnosis:
     general = _finding(ADVICE[diagnosis.kind or "unknown"])
     general.line, general.line_number, general.cause = WITHHELD, diagnosis.line_number, general.cause or WITHHELD
     return general
+
+
+def _culprit(classifier: Classifier, story: Story, signalled: bool) -> LogEvent | None:
+    culprit = story.culprit()
+    if signalled and culprit and culprit.kind is Kind.DRIVER and story.loading:
+        return None  # the server got past the banner, and the signal is what ended it
+    if signalled or _states_a_cause(culprit):
+        return culprit
+    quoted = quoted_error(_unexplained_lines(classifier, story, culprit), classifier.recognised and not story.seen)
+    return quoted if _states_a_cause(quoted) else culprit or quoted
+
+
+def _is_usable(classifier: Classifier, story: Story, culprit: LogEvent | None) -> bool:
+    """An engine's error or a known one is worth naming by itself, but only Triton's lines show that it is well."""
+    if culprit:
+        return bool(classifier.recognised or culprit.fatal or story.failure or _is_known(culprit, story))
+    return bool(story.seen or len(classifier.triton_lines) > 1)
+
+
+def _explain_if_possible(culprit: LogEvent, story: Story) -> Diagnosis:
+    if _states_a_cause(culprit) or advice_for(culprit.message, vague=True):
+        return _explain(culprit, story)
+    diagnosis = _finding(ADVICE["cause_missing"])
+    diagnosis.advice = f"The first sign of failure is on line {culprit.number}. {diagnosis.advice}"
+    return diagnosis
 
 
 def _states_a_cause(event: LogEvent | None) -> bool:
@@ -176,24 +185,28 @@ def _silent_failure(story: Story) -> Diagnosis:
 
 
 def _sort_the_rest(diagnosis: Diagnosis, story: Story, culprit: LogEvent | None) -> None:
-    noise = list(story.set_aside)
-    fallout: list[LogEvent] = []
+    noise, fallout = list(story.set_aside), list[LogEvent]()
     began = min((event.number for event in (culprit, story.failure) if event), default=None)
     for event in story.trouble + story.later:
-        follows = began is not None and event.number >= began
-        secondary = event.kind in (*FAILING, Kind.AFTERMATH) and event.kind is not Kind.ERROR
-        (fallout if diagnosis.cause and (follows or secondary) else noise).append(event)
+        (fallout if diagnosis.cause and _is_fallout(event, began) else noise).append(event)
     if culprit and diagnosis.line:  # Triton repeats the cause at each layer
         fallout = [event for event in fallout if _shape(culprit.message)[:80] not in _shape(event.message)]
-
-    failed = [event for event in story.trouble + story.later if event.model]
-    others = [event for event in fallout if event.kind is Kind.ERROR and event.model and event.model != failed[0].model]
-    if others:
+    if others := _of_other_models(fallout, story):
         diagnosis.advice = f"{diagnosis.advice}\nModel '{others[0].model}' failed too, on line {others[0].number}."
-        reasons = {event.message for event in others}
-        fallout = [event for event in fallout if event.message not in reasons]
-    diagnosis.fallout = _distinct(fallout)
+    told = {event.message for event in others}
+    diagnosis.fallout = _distinct(event for event in fallout if event.message not in told)
     diagnosis.noise = _distinct(event for event in noise if event is not culprit)
+
+
+def _is_fallout(event: LogEvent, failure_began: int | None) -> bool:
+    is_secondary = event.kind in (*FAILING, Kind.AFTERMATH) and event.kind is not Kind.ERROR
+    return is_secondary or (failure_began is not None and event.number >= failure_began)
+
+
+def _of_other_models(events: Iterable[LogEvent], story: Story) -> list[LogEvent]:
+    """Returns the errors of models other than the first that failed."""
+    first = next((event.model for event in story.trouble + story.later if event.model), None)
+    return [event for event in events if event.kind is Kind.ERROR and event.model and event.model != first]
 
 
 def _distinct(events: Iterable[LogEvent]) -> list[str]:

@@ -99,23 +99,27 @@ class Classifier:
             return "error"
         if self._in_usage:  # the complaint comes after pages of headings and indented options
             return "info" if text.endswith(":") or entry.message[:1].isspace() else "error"
-        prefaced = previous and previous.kind is Kind.PREFACE and event.number <= previous.number + 2
-        if previous and prefaced and not entry.source and entry.level in (None, "error") and _has_words(text):
+        if previous and _completes(previous, event.number, entry):
             event.fatal, event.model = previous.fatal, previous.model
             return "error"
         if is_exception:
             return entry.level or self._tracebacks.level or ("error" if in_log else "suspect")
-        if entry.level is None and LINES["crashes"].match(text):
-            return "error"
-        if opens_mpi_box:
+        return self._level_by_itself(entry, in_log, opens_mpi_box)
+
+    def _level_by_itself(self, entry: LogEntry, in_log: bool, opens_mpi_box: bool) -> str | None:
+        """Returns the level of a line that is part of no exception, and completes no earlier error."""
+        text = entry.message.strip()
+        if opens_mpi_box or (entry.level is None and LINES["crashes"].match(text)):
             return entry.level or "error"
         if self._in_mpi_box or (entry.message.startswith(" ") and not entry.source):
             return "info"
         return entry.level or (None if in_log or LINES["noise"].match(text) else "info")
 
 
-def _has_words(text: str) -> bool:
-    return any(map(str.isalpha, text))
+def _completes(previous: LogEvent, number: int, entry: LogEntry) -> bool:
+    """Tells whether a line is the rest of the message that the previous event introduced."""
+    is_prefaced = previous.kind is Kind.PREFACE and number <= previous.number + 2
+    return is_prefaced and not entry.source and entry.level in (None, "error") and any(map(str.isalpha, entry.message))
 
 
 def _may_quote_an_error(entry: LogEntry, judged: LogEvent | None) -> bool:

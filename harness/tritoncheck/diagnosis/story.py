@@ -89,21 +89,9 @@ class Story:
             explained = any(_of_kind(self.trouble, Kind.ERROR, Kind.CRASH))
             self._over |= explained and event.kind in (Kind.READY, Kind.STARTING)
         elif event.kind is Kind.LOADING and len(self.loading) < MOST_LOADS:
-            if not self.loading:
-                self._load_began_at = event.number
-                if self._serving:
-                    self._move_on()
-            first = self.loading.setdefault(event.model, event)
-            if first is event or (not self._serving and parse(first.line).message == parse(event.line).message):
-                self._loads[event.model] += 1
+            self._begin_load(event)
         elif event.kind is Kind.LOADED:
-            self._loaded_at = event.number
-            if event.model in self.loading:
-                self._loads[event.model] -= 1
-                if not self._loads[event.model]:
-                    del self.loading[event.model], self._loads[event.model]
-                if self._serving and not self.loading:
-                    self._survive()
+            self._end_load(event)
         elif event.kind is Kind.MODEL_TABLE:
             self._end_loads()
         elif event.kind is Kind.READY and not self._serving:
@@ -115,6 +103,24 @@ class Story:
         elif event.kind is Kind.STARTING and (self._serving or self._stopping):
             self._move_on()
             self._serving = self._stopping = False
+
+    def _begin_load(self, event: LogEvent) -> None:
+        if not self.loading:
+            self._load_began_at = event.number
+            if self._serving:
+                self._move_on()
+        first = self.loading.setdefault(event.model, event)
+        if first is event or (not self._serving and parse(first.line).message == parse(event.line).message):
+            self._loads[event.model] += 1
+
+    def _end_load(self, event: LogEvent) -> None:
+        self._loaded_at = event.number
+        if event.model in self.loading:
+            self._loads[event.model] -= 1
+            if not self._loads[event.model]:
+                del self.loading[event.model], self._loads[event.model]
+            if self._serving and not self.loading:
+                self._survive()
 
     def _end_loads(self) -> None:
         """Counts every load as ended, since TensorRT-LLM's worker ranks never report the end of their load."""
@@ -160,27 +166,36 @@ class Story:
             # A fault in a config is found before any load, and has no inner layer.
             if Kind.STARTING in self.seen and Kind.LOADING not in self.seen and stated.model:
                 return stated
-            # An error that another model's success followed may have been that model's.
-            errors = [event for event in errors if event.number > self._loaded_at] or errors
-            # Python code also prints errors that it goes on to handle, and those cannot explain a known cause.
-            if advice := stated.advice:
-                errors = [e for e in errors if e.is_native or e.advice is advice or stated.message in e.reraised_as]
-                errors = errors or [stated]
-            errors = _without_strays(errors, stated)
-
-        suspects = _of_kind(events, Kind.SUSPECT)
+            errors = self._able_to_explain(stated, errors)
         symptoms = _of_kind(failing, Kind.SYMPTOM)
         if symptoms and not (errors and errors[0].number < symptoms[0].number):
-            errors = [event for event in suspects if event.number <= symptoms[0].number] + errors
-        if errors:
-            return errors[0]
-        # A killed process leaves no last words, so the others complain of it before the kill is reported.
-        if kill := next((event for event in crashes if LINES["kills"].search(event.message)), None):
-            return kill
-        if crashes and not symptoms:
-            return next((event for event in suspects if event.number >= crashes[0].number - NEARBY_LINES), crashes[0])
-        earlier = [event for event in suspects if event.number <= failing[0].number]
-        return (symptoms or earlier or _of_kind(failing, Kind.PREFACE) or failing)[0]
+            errors = _suspects_up_to(symptoms[0], events) + errors
+        return errors[0] if errors else _best_short_of_an_error(events, crashes)
+
+    def _able_to_explain(self, stated: LogEvent, errors: list[LogEvent]) -> list[LogEvent]:
+        """Returns the errors that may be the inner cause of the failure that Triton has stated."""
+        # An error that another model's success followed may have been that model's.
+        errors = [event for event in errors if event.number > self._loaded_at] or errors
+        # Python code also prints errors that it goes on to handle, and those cannot explain a known cause.
+        if advice := stated.advice:
+            errors = [e for e in errors if e.is_native or e.advice is advice or stated.message in e.reraised_as]
+        return _without_strays(errors or [stated], stated)
+
+
+def _best_short_of_an_error(events: list[LogEvent], crashes: list[LogEvent]) -> LogEvent:
+    """`events` end at the first crash, and `crashes` has the later ones too."""
+    failing, symptoms = _of_kind(events, *FAILING), _of_kind(events, Kind.SYMPTOM)
+    # A killed process leaves no last words, so the others complain of it before the kill is reported.
+    if kill := next((event for event in crashes if LINES["kills"].search(event.message)), None):
+        return kill
+    if crashes and not symptoms:
+        suspects = _of_kind(events, Kind.SUSPECT)
+        return next((event for event in suspects if event.number >= crashes[0].number - NEARBY_LINES), crashes[0])
+    return (symptoms or _suspects_up_to(failing[0], events) or _of_kind(failing, Kind.PREFACE) or failing)[0]
+
+
+def _suspects_up_to(last: LogEvent, events: list[LogEvent]) -> list[LogEvent]:
+    return [event for event in _of_kind(events, Kind.SUSPECT) if event.number <= last.number]
 
 
 def _without_strays(errors: list[LogEvent], stated: LogEvent) -> list[LogEvent]:

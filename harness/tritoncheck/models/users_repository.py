@@ -36,6 +36,12 @@ def chosen_models(settings: Settings) -> tuple[list[UserModel], list[UserModel]]
     return [model for model in models if model.name in named], [model for model in models if model.name not in named]
 
 
+def _advice_on_pinning(model: UserModel) -> list[str]:
+    if model.is_trtllm and not model.parameter("gpu_device_ids") and model.pinned_by_instance_group(0):
+        return [f"{model.name}: TensorRT-LLM ignores instance_group. Pin it with the parameter gpu_device_ids."]
+    return []
+
+
 class UsersRepository(ModelSource):
     replaces_llms = True
 
@@ -137,18 +143,6 @@ class UsersRepository(ModelSource):
         return replace(model, text=self._text_route(model.name, dialect, configs))
 
     def _served_model(self, model: UserModel, site: ServerSite, mounts: Sequence[Path]) -> ServedModel:
-        gpus, notes = self._gpus(model, len(site.gpus)), []
-        if model.backend == "vllm" and gpus and not site.confined:
-            raise NotRun(f"vLLM could move {model.name} to a GPU that is not this job's. Use the docker runtime")
-        is_kind_model = any(group.kind == KIND_MODEL for group in model.config.instance_group)
-        if model.backend == "vllm" and is_kind_model and site.gpus and not gpus:
-            gpus = [0]  # where vLLM goes by itself
-        if model.is_trtllm and not model.parameter("gpu_device_ids") and model.pinned_by_instance_group(0):
-            notes.append(
-                f"{model.name}: TensorRT-LLM ignores instance_group. Pin it with the parameter gpu_device_ids."
-            )
-        engines = [f"--load-model={other.name}" for other in self.models if other.is_trtllm]
-        worker_flags = ["--model-control-mode=explicit", *engines] if engines else []
         flags = self.settings.server.flags
         loads_nothing = loads_only_named_models(flags) and not values_of("--load-model", flags)
         is_an_engine = model.backend == "vllm" or model.is_llm_api
@@ -156,9 +150,9 @@ class UsersRepository(ModelSource):
             name=model.name,
             triton_models=[model.name],
             folder=model.folder,
-            gpus=gpus,
+            gpus=self._placed_on(model, site),
             weights_in="stub" if model.runs_in_a_stub else "server",
-            mpi=Mpi(self.ranks, worker_flags) if self.ranks > 1 or engines else None,
+            mpi=self._mpi(),
             flags=["--load-model=*"] if loads_nothing and model is self.models[0] else [],
             env=NO_USAGE_REPORTS
             | {name: os.environ[name] for name in ("HF_TOKEN",) if name in os.environ}
@@ -168,10 +162,24 @@ class UsersRepository(ModelSource):
             auto_complete=not any(other.is_trtllm for other in self.models),
             opens_ports=is_an_engine,
             compiles=is_an_engine,
-            notes=notes,
+            notes=_advice_on_pinning(model),
             cannot_load=self._lacked_backend(model),
             steps=model.steps,
         )
+
+    def _placed_on(self, model: UserModel, site: ServerSite) -> list[int]:
+        gpus = self._gpus(model, len(site.gpus))
+        if model.backend != "vllm":
+            return gpus
+        if gpus and not site.confined:
+            raise NotRun(f"vLLM could move {model.name} to a GPU that is not this job's. Use the docker runtime")
+        is_kind_model = any(group.kind == KIND_MODEL for group in model.config.instance_group)
+        return [0] if is_kind_model and site.gpus and not gpus else gpus  # where vLLM goes by itself
+
+    def _mpi(self) -> Mpi | None:
+        if engines := [f"--load-model={model.name}" for model in self.models if model.is_trtllm]:
+            return Mpi(self.ranks, ["--model-control-mode=explicit", *engines])
+        return Mpi(self.ranks, []) if self.ranks > 1 else None
 
     def _gpus(self, model: UserModel, visible: int) -> list[int]:
         spans = max([self.ranks, *(engine.ranks for engine in self.built)]) if model.is_trtllm else self.ranks

@@ -3,9 +3,8 @@
 import os
 import re
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import docker
@@ -105,37 +104,36 @@ class DockerRuntime(ImageRuntime):
         # The host's network starts sooner and has no proxy to blur how a connection closes.
         return opens_ports or not self._shares_network
 
-    def _options(self, launch: Launch) -> dict[str, Any]:
-        env = {**self.env, **launch.env, "CUDA_DEVICE_ORDER": "PCI_BUS_ID", "NVIDIA_VISIBLE_DEVICES": "void"}
-        read_only, writable = [launch.folder, *launch.read_only], list(launch.writable)
-        writable += launch.scratch
-        env["TRITONCHECK_SCRATCH"] = "\n".join(map(str, launch.scratch))
+    def _gpu_requests(self, launch: Launch, env: dict[str, str]) -> list[DeviceRequest]:
+        """Returns what to ask of the daemon for the launch's GPUs, and adds to `env` what they need."""
         uuids = [gpu.uuid for gpu in launch.gpus]
-        requests = []
-        if launch.machine and (simulation := launch.machine.simulation):
+        if launch.machine and launch.machine.simulation:
             add_simulated_driver(env, launch)
             env["SIMGPU_GRANTED"] = ",".join(uuids)
-            read_only.append(simulation.library_dir)
-            writable.append(simulation.folder)
-        elif uuids and self._daemon.why_no_gpus:
+            return []
+        if not uuids:
+            return []
+        if self._daemon.why_no_gpus:
             raise Infrastructure(self._daemon.why_no_gpus)
-        elif uuids and self._cdi:
-            requests = [DeviceRequest(driver="cdi", device_ids=[f"nvidia.com/gpu={uuid}" for uuid in uuids])]
-        elif uuids:
-            requests = [DeviceRequest(device_ids=uuids, capabilities=[["gpu"]])]
-            env["NVIDIA_VISIBLE_DEVICES"] = ",".join(uuids)
+        if self._cdi:
+            return [DeviceRequest(driver="cdi", device_ids=[f"nvidia.com/gpu={uuid}" for uuid in uuids])]
+        env["NVIDIA_VISIBLE_DEVICES"] = ",".join(uuids)
+        return [DeviceRequest(device_ids=uuids, capabilities=[["gpu"]])]
+
+    def _user(self, launch: Launch) -> str | None:
         # Rootless Docker maps its root to us.
         current = "0:0" if self._rootless else f"{os.getuid()}:{os.getgid()}"
         non_root = f"{NON_ROOT_ID}:{NON_ROOT_ID}" if current.startswith("0:") else current
-        user = {"default": None, "current": current, "non-root": non_root}[launch.user]
-        if user:
+        return {"default": None, "current": current, "non-root": non_root}[launch.user]
+
+    def _options(self, launch: Launch) -> dict[str, Any]:
+        env = {**self.env, **launch.env, "CUDA_DEVICE_ORDER": "PCI_BUS_ID", "NVIDIA_VISIBLE_DEVICES": "void"}
+        env["TRITONCHECK_SCRATCH"] = "\n".join(map(str, launch.scratch))
+        requests, mounts = self._gpu_requests(launch, env), _mounts(launch)
+        if user := self._user(launch):
             env.update(USER="tritoncheck", HOME="/tmp")
-        mounts = _mounts(launch, read_only, writable)
-        if user == non_root and any(mount["Target"].startswith("/root/") for mount in mounts):
-            # An image's /root is private, which would hide what is mounted below it, such as root's cache.
-            (launch.folder / "root").mkdir(exist_ok=True)
-            (launch.folder / "root").chmod(0o755)
-            mounts.append(Mount("/root", str(launch.folder / "root"), type="bind"))
+        if user and not user.startswith("0:"):
+            mounts += _open_root_folder(launch, mounts)
         bridged = self._is_bridged(launch.opens_ports)
         return {
             "image": self._image,
@@ -143,7 +141,7 @@ class DockerRuntime(ImageRuntime):
             "entrypoint": [*self._entrypoint, "sh", "-c", _SUPERVISOR, "sh"],
             "command": list(launch.command),
             # None unsets a variable that the image has.
-            "environment": {**env, "CUDA_VISIBLE_DEVICES": None if uuids else ""},
+            "environment": {**env, "CUDA_VISIBLE_DEVICES": None if launch.gpus else ""},
             "user": user,
             "stdin_open": True,
             "healthcheck": {"test": ["NONE"]},
@@ -167,7 +165,20 @@ class DockerRuntime(ImageRuntime):
         }
 
 
-def _mounts(launch: Launch, read_only: Iterable[Path], writable: Sequence[Path]) -> list[Mount]:
+def _open_root_folder(launch: Launch, mounts: Iterable[Mount]) -> list[Mount]:
+    """An image's /root is private, which would hide from other users what is mounted below it, such as root's cache."""
+    if not any(mount["Target"].startswith("/root/") for mount in mounts):
+        return []
+    (launch.folder / "root").mkdir(exist_ok=True)
+    (launch.folder / "root").chmod(0o755)
+    return [Mount("/root", str(launch.folder / "root"), type="bind")]
+
+
+def _mounts(launch: Launch) -> list[Mount]:
+    read_only, writable = [launch.folder, *launch.read_only], [*launch.writable, *launch.scratch]
+    if launch.machine and (simulation := launch.machine.simulation):
+        read_only.append(simulation.library_dir)
+        writable.append(simulation.folder)
     sources = {path: path for path in (*read_only, *writable)} | {m.inside: m.source for m in launch.user_mounts}
     binds = [
         Mount(str(inside), str(source), type="bind", read_only=inside not in writable)
