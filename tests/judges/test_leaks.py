@@ -108,3 +108,33 @@ def test_one_jump_or_a_rise_that_has_stopped_is_not():
 @pytest.mark.parametrize(("each", "is_suspect"), [(8 * KIB, False), (9 * KIB, True)])
 def test_a_jump_is_suspect_only_on_top_of_a_steady_rise(each, is_suspect):
     assert keeps_rising(readings(lambda sent: sent * each + (sent > 900) * 256 * MIB, 1000)) is is_suspect
+
+
+def test_only_the_later_half_of_the_requests_says_whether_memory_keeps_rising():
+    def rising_until(end):
+        return readings(lambda sent: min(sent, end) * 64 * KIB + (sent > 3900) * 256 * MIB, 4000)
+
+    assert [keeps_rising(rising_until(end)) for end in (2700, 3100)] == [False, True]
+
+
+@pytest.mark.parametrize(("until", "state"), [(500, "level"), (550, "undecided")])
+def test_growth_in_the_first_half_is_a_warm_up(until, state):
+    assert host(lambda sent: min(sent, until) * MIB, 1000).state == state
+
+
+def test_memory_that_has_stood_still_lately_is_level():
+    assert host(lambda sent: min(sent, 3000) * 64 * KIB, 4000).state == "level"
+
+
+@pytest.mark.parametrize(("earlier", "lately"), [(0, 40), (100, 4)])
+def test_growth_is_slow_only_if_it_was_so_throughout(earlier, lately):
+    growth = host(lambda sent: (min(sent, 3000) * earlier + max(sent - 3000, 0) * lately) * KIB, 4000)
+    assert growth.state == "undecided"
+
+
+def test_a_pause_just_before_the_last_two_thousand_requests_excuses_nothing():
+    assert host(lambda sent: max(sent - 2000, 0) * 32 * KIB, 4000).state == "leak"
+
+
+def test_a_file_for_every_twenty_fifth_request_is_slow():
+    assert growth_of(readings(lambda sent: sent / 25, 2000, 50, "descriptors"))[-1].state == "slow"

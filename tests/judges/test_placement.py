@@ -181,3 +181,13 @@ def test_a_model_that_cannot_be_measured_hides_no_other():
     findings, _ = judge_placement(memory, {"a": [0], "b": [0]})
     assert findings.unknowns == ["a: its GPU memory cannot be measured (method none)."]
     assert list(map(str, findings.problems)) == ["b: wanted GPU 0, but 1 MiB of 1 MiB is on GPU 1."]
+
+
+def test_more_than_the_known_weights_is_right():
+    assert placed([[900]], [0], GPUS[:1], least_bytes=800 * MIB, gross_bytes=1400 * MIB) == ([], [])
+
+
+def test_more_processes_than_instances_are_judged_by_their_sum():
+    assert placed([[900, 0], [0, 900], [0, 900]], [0, 1])[0] == []
+    found, _ = placed([[300, 0], [300, 0], [300, 0]], [0, 1])
+    assert found == ["m: wanted about 450 MiB of 900 MiB on GPU 1, but 0 MiB is there."]
