@@ -93,7 +93,7 @@ def test_each_known_answer_counts(endpoint, project):
     prompts = '[[prompts]]\nprompt = "1 2"\nanswer = "3"\n[[prompts]]\nprompt = "5 6"\nanswer = "9"\n'
     project.write("tritoncheck.toml", f'{prompts}[server]\nmodels = ["counter"]\n')
     ran = project.run("--triton", endpoint.url(""), "--frontend=openai", "-k", "model_answers")
-    assert ran.only["verdict"] == "failed" and "7 8 9" in ran.only["message"]
+    assert ran.only["verdict"] == "failed" and "for prompt 2: wanted" in ran.only["message"]
 
 
 def test_chat_through_the_servers_own_template_is_judged_on_the_models_turn_alone(endpoint):
