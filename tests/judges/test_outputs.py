@@ -3,10 +3,9 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from tritoncheck.judges.leaks import growth_of
-from tritoncheck.judges.outputs import Yardstick
-from tritoncheck.judges.paired import pairing_of, side_of
-from tritoncheck.record.model_facts import Holdings, StoredOutputs
-from tritoncheck.record.stored_outputs import read_outputs, store_outputs
+from tritoncheck.judges.outputs import OutputRule
+from tritoncheck.record.model_facts import Answers, Holdings
+from tritoncheck.record.stored_replies import Replies, read_replies, store_replies
 from tritoncheck.support.errors import BadInput
 
 quick = settings(derandomize=True, deadline=None, max_examples=40)
@@ -15,7 +14,7 @@ shapes = st.lists(st.integers(1, 20), max_size=3)
 
 def problem(before, after, tolerance=None):
     before, after = ([np.asarray(array) for array in side] for side in (before, after))
-    return Yardstick(before, tolerance).difference(before, after).problem
+    return OutputRule(before, tolerance).mismatch(before, after).problem
 
 
 @quick
@@ -50,12 +49,12 @@ def test_other_types_may_differ_in_a_share_of_their_values():
 
 def test_stored_outputs_come_back_whole_and_hold_no_text(tmp_path):
     samples = [{"a": [np.ones((2, 3)), np.zeros(0)], "b": [np.array([b"s3cret"], object)]}, {"a": [np.array(7.0)]}]
-    stored = store_outputs(samples, tmp_path / "o.npz", tmp_path)
-    first, second = read_outputs(stored, tmp_path)
+    stored = store_replies(Replies(outputs=samples), tmp_path, tmp_path)
+    first, second = read_replies(Answers(outputs=stored), tmp_path).outputs
     assert not problem([*samples[0]["a"], *samples[1]["a"]], [*first["a"], *second["a"]]) and "b" not in second
-    assert b"s3cret" not in (tmp_path / "o.npz").read_bytes()
+    assert b"s3cret" not in (tmp_path / stored.file).read_bytes()
     with pytest.raises(BadInput, match="has changed"):
-        read_outputs(StoredOutputs(file="o.npz", sha256="0", samples=2), tmp_path)
+        read_replies(Answers(outputs=stored.model_copy(update={"sha256": "0"})), tmp_path)
 
 
 def state(held, requests):
@@ -75,19 +74,6 @@ def test_steady_growth_never_looks_level_and_ends_as_a_leak(rate, step):
 def test_a_cache_that_fills_is_never_a_leak_and_ends_level(entries, size):
     states = [state(lambda n: min(n, entries) * size, requests) for requests in range(100, 3001, 100)]
     assert "leak" not in states and states[-1] == "level"
-
-
-@quick
-@given(st.integers(0, 999), st.sampled_from([(1, "past"), (1.1, "past"), (1.5, "within"), (3, "within")]))
-def test_noisy_pairs_do_not_land_on_the_wrong_side(seed, slowdown_and_wrong):
-    (slowdown, wrong), noise = slowdown_and_wrong, np.random.RandomState(seed).lognormal(0, 0.2, (40, 2))
-    assert side_of(pairing_of([(0.01 * a, 0.01 * slowdown * b) for a, b in noise], None), None) != wrong
-
-
-def test_the_interval_is_that_of_the_sign_test():
-    pairing = pairing_of([(1, n) for n in range(1, 21)], None)
-    assert (pairing.least_ratio, pairing.most_ratio) == (4, 17)
-    assert side_of(pairing_of([(1, 9)] * 7, None), None) == "undecided"
 
 
 def test_a_large_sample_or_a_mask_hides_no_other_change():

@@ -128,10 +128,10 @@ def test_compare_holds_texts_and_speed_through_the_frontend_to_productions(with_
     home, env = with_frontend
     candidate = broken('request.get("max_tokens", 16)', "time.sleep(0.05) or 12")
     Reference(None, Settings()).deploy([Llm(batch_size=2)], ServerSite(project.folder / "models", [], True, None))
-    options = ["--model-repository=models", "--gpus=none", "--frontend=openai", "-k", "model_answers or is_as_fast"]
+    options = ["--model-repository=models", "--gpus=none", "--frontend=openai", "-k", "model_answers"]
     ran = project.command("compare", home, candidate, *options, env=env | {"RELEASE": "26.08"})
-    assert ran.code == 1 and "through the OpenAI frontend: over completions, a reply stops after" in ran.output
     (answer,) = project.folder.glob("reports/compare/*/signoff.json")
-    (failure,) = json.loads(answer.read_text())["failures"]
-    assert failure["message"].startswith("llm through the OpenAI frontend: it is slower")
-    assert "answers: the same text" in ran.output and "no right answer is known" in ran.output
+    worse = [each for each in json.loads(answer.read_text())["differences"] if each["state"] == "worse"]
+    assert ran.code == 1 and "it stops after" in ran.output and all(each["of"]["frontend"] for each in worse)
+    assert {"latency", "answers"} <= {each["aspect"] for each in worse}
+    assert "answers, counts: the same text" in ran.output and "no right answer is known" in ran.output

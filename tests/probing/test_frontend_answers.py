@@ -7,12 +7,15 @@ from types import SimpleNamespace
 import pytest
 
 from tritoncheck.client.openai_api import APIS
+from tritoncheck.differences.difference import gravest
+from tritoncheck.differences.pairing import ModelVersion, Pair
+from tritoncheck.differences.texts import text_differences
 from tritoncheck.judges.completion import Completion
 from tritoncheck.judges.garbling import garbling
 from tritoncheck.probing.frontend_answers import FrontendAnswers
 from tritoncheck.record.model_facts import ModelFacts
+from tritoncheck.record.schema import Check
 from tritoncheck.settings.file import Settings
-from tritoncheck.signoff.same_texts import compare_texts
 from tritoncheck.text.dialects import VllmDialect
 from tritoncheck.text.openai_client import FrontendClient
 from tritoncheck.text.openai_route import OpenAiRoute
@@ -53,8 +56,13 @@ def ask(reply, prompts=PROMPTS, running=False, times=(0.1, 1.0)):
 
     route = OpenAiRoute("llm", VllmDialect(), chat_keeps_the_prompt=not running)
     client = Client(route, 1, SimpleNamespace(gateway=running or None), None, None, set())
-    findings = FrontendAnswers(client, "llm", Settings(prompts=prompts), facts := ModelFacts()).judge()
-    return findings, facts
+    asking = FrontendAnswers(client, "llm", Settings(prompts=prompts), facts := ModelFacts())
+    return asking.judge(), SimpleNamespace(answers=asking.replies.index, caveats=facts.caveats)
+
+
+def compare_texts(before, after):
+    model = ModelVersion("models", [Check(id="", case="", check="", target="", model="llm", model_version="1")], [])
+    return gravest(text_differences(Pair(model, model), before, after, is_whole=True))
 
 
 @pytest.mark.parametrize("running", [False, True])
@@ -103,19 +111,19 @@ def test_an_error_with_a_new_id_each_time_is_no_drift():
 @pytest.mark.parametrize("running", [False, True])
 def test_damage_after_the_answer_in_every_way_is_worse_than_production(damage, running):
     before, after = (ask(reply, running=running)[1] for reply in (lambda t, *_: t, lambda t, *_: DAMAGE[damage](t)))
-    assert compare_texts(before.answers, after.answers).state == "blocks"
+    assert compare_texts(before.answers, after.answers).state == "worse"
 
 
 def test_one_odd_reply_is_too_few_to_be_sure():
     before, after = (ask(reply, PROMPTS[:1], True)[1] for reply in (lambda t, *_: t, lambda t, *_: DAMAGE["cut"](t)))
-    assert compare_texts(before.answers, after.answers).state == "open"
+    assert compare_texts(before.answers, after.answers).state == "unknown"
 
 
 def test_drift_is_no_failure():
     turns = itertools.count()
     findings, after = ask(lambda text, *_: text[:-10] + f" {next(turns)} times.", running=True)
     assert not findings.problems and "varies" in after.caveats[0]
-    assert compare_texts(ask(lambda text, *_: text, running=True)[1].answers, after.answers).state == "fine"
+    assert compare_texts(ask(lambda text, *_: text, running=True)[1].answers, after.answers).state == "changed"
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -138,7 +146,7 @@ def test_one_of_two_replicas_may_not_be_broken_over_one_api(api, error, replica)
 def test_a_frontend_without_chat_passes_with_a_caveat_but_may_not_replace_one_that_has_it():
     findings, after = ask(lambda text, api, _: OSError("Unknown tokenizer") if api == "chat" else text, running=True)
     assert not findings.problems and "Chat was not tested" in after.caveats[0]
-    assert compare_texts(ask(lambda text, *_: text, running=True)[1].answers, after.answers).state == "blocks"
+    assert compare_texts(ask(lambda text, *_: text, running=True)[1].answers, after.answers).state == "worse"
 
 
 def only_for_japan(damage):
@@ -151,8 +159,8 @@ def only_for_japan(damage):
 def test_one_garbled_reply_blocks(junk):
     before = ask(lambda text, *_: text, running=True)[1]
     after = ask(only_for_japan(lambda text: text.replace("Kyoto", junk)), running=True)[1]
-    assert compare_texts(before.answers, after.answers).state == "blocks"
-    assert compare_texts(after.answers, after.answers).state == "fine"
+    assert compare_texts(before.answers, after.answers).state == "worse"
+    assert compare_texts(after.answers, after.answers).state == "same"
 
 
 @pytest.mark.parametrize("ending", ["« café »\xa0!", " 東京 😀\ufffd", "\x1b[0m <b>"])
@@ -162,7 +170,7 @@ def test_unusual_characters_are_not_garbled(ending):
 
 def test_one_of_three_replies_that_newly_loops_is_no_go():
     before, after = (ask(only_for_japan(damage))[1] for damage in (str, DAMAGE["a loop"]))
-    assert compare_texts(before.answers, after.answers).state == "open"
+    assert compare_texts(before.answers, after.answers).state == "unknown"
 
 
 def test_drift_right_after_the_known_answer_is_no_failure():
@@ -174,7 +182,7 @@ def test_drift_right_after_the_known_answer_is_no_failure():
     assert not (findings.problems or findings.unasked)
 
 
-@pytest.mark.parametrize(("times", "state"), [((1.0, 1.01), "blocks"), ((0.01, 0.1), "fine"), ((9, 10), "fine")])
+@pytest.mark.parametrize(("times", "state"), [((1.0, 1.01), "worse"), ((0.01, 0.1), "same"), ((9, 10), "same")])
 def test_streams_that_are_newly_held_back_block(times, state):
     before, after = (ask(lambda text, *_: text, running=True, times=each)[1] for each in ((0.1, 1.0), times))
     assert compare_texts(before.answers, after.answers).state == state

@@ -216,15 +216,6 @@ def test_gpu_memory_that_grows_is_a_leak(project):
     assert result["verdict"] == "failed" and "GPU memory grows by 8.0 MiB" in result["message"]
 
 
-def test_servers_that_do_not_fit_together_are_timed_one_after_the_other(project):
-    for gibibytes, in_turns in ((1, True), (50, False)):
-        result = project.run(
-            *on_a_gpu(project, gibibytes, "time.sleep(0.01)"), "-k", "as_fast", "--beside", "2.46"
-        ).only
-        assert (result["verdict"], result["measurements"]["model"]["pairing"]["in_turns"]) == ("passed", in_turns)
-    assert project.is_clean_within(10)
-
-
 def test_a_pool_of_gpu_memory_does_not_hide_a_leak_for_long(project):
     take = "ctypes.CDLL('libcuda.so.1').cuMemAlloc_v2(ctypes.byref(ctypes.c_uint64()), ctypes.c_size_t(4 << 20))"
     late = f"self.served = getattr(self, 'served', 0) + 1; self.served > 1200 and {take}"
@@ -273,18 +264,6 @@ def test_an_ensemble_is_sent_sequences_if_a_step_takes_them(project):
         project.write(f"models/{name}/1/.keep", "")
     verdicts = verdicts_by_model(project.run(*OWN, "-k", "model_under_load"), "model_under_load")
     assert verdicts == {"passed": "passed", "failed": "failed"}
-
-
-def test_every_reply_is_judged_while_a_model_is_timed(project):
-    late = "kept.append(1)\ntime.sleep(0.002)\nlate = NEW and len(kept) > 30\n"
-    write_model(project, "failed_wrong", late + "return -x if late else x")
-    write_model(project, "failed_refuses", late + "assert not late\nreturn x")
-    write_model(project, "passed_long_replies", late + "return np.resize(x, 200_000)", FLOATS[:-3] + "-1 }")
-    ran = project.run(*OWN, "-k", "as_fast", "--beside", "2.46")
-    verdicts = verdicts_by_model(ran, "model_under_load")
-    assert len(verdicts) == 3 and verdicts == named(verdicts) and "over HTTP" in ran.output
-    project.run(*OWN, "-k", "model_ready", report="another")
-    assert "timed beside another target" in project.command("signoff", "run", "--baseline", "another").output
 
 
 def test_a_leak_that_shows_only_late_is_not_taken_for_slow_growth(project):

@@ -70,13 +70,30 @@ def test_every_field_of_the_last_form_is_read(released):
         assert_opens_whole(record.parent)
 
 
+def worse_in(answer):
+    return sorted({(each["of"]["name"], each["aspect"]) for each in answer["differences"] if each["state"] == "worse"})
+
+
 @pytest.mark.parametrize(("repository", "code"), [("healthy", 0), ("worse", 1), ("unsteady", 3)])
 def test_a_stored_comparison_signs_off_as_it_did(released, repository, code):
     folder = f"compare-{repository}"
-    assert sign_off(released, repository, f"{folder}/candidate", "--baseline", f"{folder}/production")[0] == code
+    assert released.command("signoff", folder).code == code
+    of_the_folder = json.loads((released.folder / folder / "signoff.json").read_text())
+    of_its_runs = sign_off(released, repository, f"{folder}/candidate", "--baseline", f"{folder}/production")
+    worse = [("counter", "answers"), ("larger", "memory"), ("scaled", "answers"), ("slower", "latency")]
+    assert of_its_runs[0] == code and worse_in(of_the_folder) == worse_in(of_its_runs[1]) == worse * (code == 1)
+
+
+def test_todays_limits_and_tolerances_judge_a_stored_comparison(released):
+    settings = (released.folder / "tritoncheck.toml").read_text()
+    lenient = "[tolerances]\nscaled = 0.1\n[signoff.limits]\nlatency_percent = 500\nmemory_percent = 900\n"
+    released.write("tritoncheck.toml", settings + lenient)
+    released.command("signoff", "compare-worse")
+    answer = json.loads((released.folder / "compare-worse/signoff.json").read_text())
+    assert worse_in(answer) == [("counter", "answers")] and not answer["failures"]
 
 
 def test_a_stored_run_is_the_baseline_of_a_new_one(released):
     released.run("--model-repository", "healthy", "--gpus", "none", "-k", "model_answers")
     _, answer = sign_off(released, "healthy", "run", "--baseline", "own-models")
-    assert [row["answers"]["text"][:8] for row in answer["models"]] == ["the same"] * 3
+    assert [each["state"] for each in answer["differences"] if each["aspect"] == "answers"] == ["same"] * 4

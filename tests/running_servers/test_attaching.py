@@ -143,7 +143,7 @@ def test_compare_holds_one_address_to_another_and_a_token_goes_to_its_own_host_a
         return ran.code, ran.output
 
     code, output = answer("other", ["double", "total", "llm"])
-    assert code == 0 and "for its answers alone" in output and "which is not judged" in output
+    assert code == 0 and "compared by its answers alone" in output and "ms, but a running server" in output
     assert not [each for each in site.requests() if each["token"] and site.elsewhere.endswith(f":{each['port']}")]
     assert answer("other", ["double", "differs"])[0] == 3  # it has no samples
     assert answer("other", ["differs"], "[requests.differs]\nx = [1, 2, 3, 4]")[0] == 1
@@ -154,7 +154,7 @@ def test_a_model_that_production_was_not_asked_about_is_no_go(project, site):
         configure(project, site, f"models = {json.dumps(models)}")
         project.run("--triton", site.elsewhere, report=report)
     ran = project.command("signoff", "after", "--baseline", "before")
-    assert ran.code == 3 and "total (version 1): there are no outputs of production's" in " ".join(ran.output.split())
+    assert ran.code == 3 and "total: answers: no run of production has it" in ran.output
     project.write("tritoncheck.toml", '[signoff]\nleave_out = ["model_answers"]')
     ran = project.command("signoff", "after", "--baseline", "before")
     assert ran.code == 3 and "No model's answers were compared" in ran.output

@@ -54,7 +54,11 @@ def test_a_baseline_that_lost_a_result_cannot_vouch_for_what_passed_there(compar
 def test_a_change_is_shown_and_blocks_only_past_its_limit(compare, name, worse):
     before, after = measured(), measured(times=2, **{name: worse})
     unlimited = compare(before, after)
-    assert unlimited.answer == "GO" and "50% worse" in unlimited.output
+    assert (
+        unlimited.answer == "GO"
+        and "1 change listed" in unlimited.output
+        and "no limit is set" in " ".join(unlimited.output.split())
+    )
     assert compare(before, after, f"[signoff.limits]\n{name}_percent = 50").answer == "GO"
     assert compare(before, after, f"[signoff.limits]\n{name}_percent = 49").answer == "NO-GO"
     assert compare(after, before, f"[signoff.limits]\n{name}_percent = 0").answer == "GO"
@@ -71,7 +75,7 @@ def test_a_timing_blocks_only_if_repeated_on_an_idle_node_but_memory_blocks_at_o
 @pytest.mark.parametrize(("how", "run"), [({"gpu": A100}, {}), ({}, {"model": "larger"}), ({"client_bound": True}, {})])
 def test_a_limit_that_could_not_be_applied_is_incomplete(compare, how, run):
     done = compare(measured(), measured(times=2, latency=20, **how), "[signoff.limits]\nlatency_percent = 10", **run)
-    assert done.answer == "INCOMPLETE" and "latency_percent could not be applied" in done.output
+    assert done.answer == "INCOMPLETE" and "could not be applied" in " ".join(done.output.split())
 
 
 def test_a_limit_needs_a_baseline_that_was_measured_on_an_idle_node(signoff, compare):

@@ -6,11 +6,14 @@ import pytest
 from hypothesis import assume, find, given, settings, strategies as st
 from reporting.records import FIRST_NIGHT, H100, entry, write
 
+from tritoncheck.record.comparisons import Evidence
 from tritoncheck.record.reading import read_run
 from tritoncheck.record.schema import Measurements, Verdict
-from tritoncheck.settings.policy import Limits, Policy, Waiver
+from tritoncheck.settings.file import Settings
+from tritoncheck.settings.policy import Policy, Waiver
 from tritoncheck.signoff.decision import decide
 from tritoncheck.signoff.target_results import gather
+from tritoncheck.signoff.upgrade import Upgrade
 
 SEEDED = settings(derandomize=True, deadline=None, max_examples=120, database=None)
 CHECKS = [("a.x", None), ("b.x", None), ("llm.x", "vllm")]
@@ -48,7 +51,7 @@ def runs(draw):
 @st.composite
 def situations(draw):
     names = st.lists(st.sampled_from(["a", "b", "llm"]), unique=True, min_size=1)
-    policy = Policy(require=draw(st.none() | names), limits=Limits(load_time_percent=20))
+    policy = Policy(require=draw(st.none() | names), limits={"load_time_percent": 20})
     waivers = [Waiver(check=name, reason="r", owner="o", expires=date.max) for name in draw(names | st.just([]))]
     return draw(st.lists(runs(), min_size=1, max_size=2)), draw(st.none() | runs()), policy, waivers
 
@@ -64,7 +67,13 @@ def record(tmp_path_factory):
     def record(candidate, baseline, policy, waivers):
         production = gather([recorded("baseline", *baseline)]) if baseline else None
         written = [recorded(place, *run) for place, run in enumerate(candidate)]
-        return written, lambda runs: decide(gather(runs), production, policy, waivers, None, FIRST_NIGHT).answer
+
+        def answer(runs):
+            results = gather(runs)
+            upgrade = production and Upgrade.between(production, results, Evidence(runs, []), Settings())
+            return decide(results, upgrade, policy, waivers, None, FIRST_NIGHT).answer
+
+        return written, answer
 
     return record
 

@@ -15,8 +15,8 @@ from tritoncheck.support.versions import in_range, is_server_version
 
 ANY_ENGINE = "*"
 # Which of the user's models a check is made for: all that are served; those that a client would ask, so no step of an
-# ensemble; of those, all but text models; or those that a client would ask, if the run has a target --beside it.
-EachModel = Literal["served", "asked", "tensors", "timed"]
+# ensemble; or of those, all but text models.
+EachModel = Literal["served", "asked", "tensors"]
 # Whether an engine's server may have served other cases. One that may harm it comes after the others.
 Sharing = bool | Literal["last"]
 

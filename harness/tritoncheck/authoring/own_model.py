@@ -1,7 +1,7 @@
 """One served version of one of the user's own models, as a check with `@needs(each_model=...)` sees it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 
 from tritoncheck.authoring import observations, plain_asserts
@@ -10,19 +10,17 @@ from tritoncheck.authoring.server import Server
 from tritoncheck.authoring.subject import Subject
 from tritoncheck.client.grpc import is_model_ready
 from tritoncheck.deployment.deployment import Deployment
-from tritoncheck.deployment.starting import ServerRequest
 from tritoncheck.deployment.testbed import Testbed
 from tritoncheck.judges.findings import Findings
-from tritoncheck.judges.paired import pairing_apart
 from tritoncheck.judges.placement_evidence import GpuMemory
 from tritoncheck.judges.questions import Answer
-from tritoncheck.probing import answers, leaks, load, speed, survival
+from tritoncheck.probing import answers, leaks, load, survival
 from tritoncheck.probing.alone import REPEATS_FOR_REPLICAS
 from tritoncheck.probing.frontend_answers import FrontendAnswers
 from tritoncheck.probing.holdings import own_gpu_bytes
 from tritoncheck.probing.probe import Probe
-from tritoncheck.probing.stopwatch import FrontendStopwatch, Stopwatch, Timer
 from tritoncheck.record.model_facts import ModelFacts
+from tritoncheck.record.stored_replies import store_replies
 from tritoncheck.support.deadline import deadline_paused
 from tritoncheck.support.errors import CouldNotAsk, LacksFeature, NotRun
 from tritoncheck.support.failures import NotReady
@@ -34,8 +32,7 @@ class OwnModel:
         self.name, self.version = subject.model, subject.version
         self.server = serve()
         self._subject = subject
-        self._serve = serve
-        self._pool, self._settings = testbed.servers, testbed.settings
+        self._settings = testbed.settings
         self._use = observations.current().servers
 
     @property
@@ -101,56 +98,6 @@ class OwnModel:
         self._deployment.require_process()  # a running server gets no bad request
         self._judge(lambda probe, _: survival.judge_survival(probe), harms=True)
 
-    def assert_as_fast(self) -> None:
-        self._require_promptable()
-        observations.current().asked_the_server = True
-        with deadline_paused(), plain_asserts.not_watching():  # starts and timings have limits of their own
-            findings = self._time_beside(self._subject.beside())
-        conclude(findings)
-
-    def _time_beside(self, production: ServerRequest) -> Findings:
-        digest, limit = production.target.record().digest, self._settings.signoff.limits.latency_percent
-        if self._pool.has_room_beside():
-            with self._timing_beside(production) as theirs, self._timing() as (ours, facts):
-                return speed.judge_in_turns(ours, theirs, digest, limit, facts)
-        # The candidate is timed first and last, so that a machine that drifts cannot favour either.
-        with self._timing() as (ours, _):
-            first = speed.median_seconds(ours)
-        self._pool.make_way(self._use)
-        with self._timing_beside(production) as theirs, speed.blameless():
-            before = [speed.median_seconds(theirs) for _ in range(2)]
-        self._pool.make_way(self._use)
-        self.server = self._serve()
-        with self._timing() as (ours, facts):
-            facts.pairing = pairing_apart(before, [first, speed.median_seconds(ours)], digest)
-        return speed.judge_pairing(ours.name, facts.pairing, limit)
-
-    @contextmanager
-    def _timing(self) -> Iterator[tuple[Timer, ModelFacts]]:
-        if self._deployment.is_frontend:
-            observations.current().measurements.model = facts = ModelFacts()
-            yield self._frontend_stopwatch(self._deployment), facts
-        else:
-            with self._probing() as (probe, facts):
-                yield Stopwatch(probe), facts
-
-    @contextmanager
-    def _timing_beside(self, request: ServerRequest) -> Iterator[Timer]:
-        with ExitStack() as probes:
-            with speed.blameless():
-                server = self._pool.provide_beside(request, self._use)
-                if server.is_frontend:
-                    timer: Timer = self._frontend_stopwatch(server)
-                else:
-                    probe = Probe(server, self.name, self.version, self._settings)
-                    timer = Stopwatch(probes.enter_context(closing(probe)))
-            yield timer
-
-    def _frontend_stopwatch(self, server: Deployment) -> FrontendStopwatch:
-        client = self.server.llm(self.name)
-        assert isinstance(client, FrontendClient)
-        return FrontendStopwatch(replace(client, endpoint=server.endpoint, keep=lambda _: None), self.name)
-
     def _require_promptable(self) -> None:
         if reason := self._deployment.models[self.name].cannot_be_prompted:
             raise CouldNotAsk(reason)
@@ -173,6 +120,9 @@ class OwnModel:
             raise NotRun(f"{self.name}: it was not asked, since the frontend does not list it")
         with plain_asserts.not_watching():
             findings = asking.judge()
+        assert facts.answers
+        folder = self._deployment.evidence.log.private_folder()
+        facts.answers.outputs = store_replies(asking.replies, folder, self._use.evidence.parents[1])
         conclude(findings)
 
     def _note_what_was_not_read(self) -> None:
@@ -197,4 +147,5 @@ class OwnModel:
             closing(Probe(self._deployment, self.name, self.version, self._settings)) as probe,
         ):
             seen.measurements.model = facts = ModelFacts(made_up=probe.is_made_up and probe.may_make_up)
+            facts.largest_errors = probe.largest_errors
             yield probe, facts

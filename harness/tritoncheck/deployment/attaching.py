@@ -81,8 +81,9 @@ def discover(url: str, settings: Settings) -> Inventory:
         if index is None and not named:  # or a token that has expired would shrink the run in silence
             raise Infrastructure(f"{url} does not show its repository's index. {_NO_INDEX}")
         meant = {name: versions for name, entries in (index or {}).items() if (versions := _meant_to_serve(entries))}
-        names = named or list(dict.fromkeys([*meant, *settings.requests]))
-        if index and (unknown := {*settings.requests, *settings.tolerances} - {*index, *names}):
+        # On one side of a comparison, samples may be for a model that only the other side has.
+        names = named or list(dict.fromkeys([*meant, *([] if settings.side else settings.requests)]))
+        if index and not settings.side and (unknown := {*settings.requests, *settings.tolerances} - {*index, *names}):
             raise Infrastructure(f"tritoncheck.toml names the model {min(unknown)}, which {url} does not have.")
         served = {name: _found(status, name, meant.get(name, [])) for name in names}
     except AssertionError as failure:

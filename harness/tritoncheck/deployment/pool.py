@@ -12,10 +12,10 @@ import psutil
 from tritoncheck.deployment.attached_servers import AttachedServers
 from tritoncheck.deployment.bringing_up import Starts, bring_up, protect_samples
 from tritoncheck.deployment.deployment import Deployment
-from tritoncheck.deployment.endings import require_a_good_end
 from tritoncheck.deployment.evidence import ServerLog
 from tritoncheck.deployment.inspection import measure_context
 from tritoncheck.deployment.starting import ServerRequest
+from tritoncheck.differences.measures import START
 from tritoncheck.gpus.lease import Lease, is_busy
 from tritoncheck.gpus.pool import Offer
 from tritoncheck.models.running_models import RunningModels
@@ -60,7 +60,6 @@ class ServerPool:
         self._shareable_as: tuple[ServerRequest, int, int] | None = None  # what a check must ask for to get the server
         self._users: list[object] = []  # the checks that have had that server
         self._leased_for: object = None
-        self._beside: Deployment | None = None
         self._node_was_idle = False
         self._failed_starts: dict[Hashable, tuple[AssertionError, ServerLog]] = {}
         self._contexts: dict[Hashable, int | None] = {}
@@ -101,24 +100,6 @@ class ServerPool:
         is_plain = not (request.flags or request.ready is not None or (request.source and request.source.replaces_llms))
         return self.running[0] if is_plain else None
 
-    def has_room_beside(self) -> bool:
-        return self._beside is not None or self.running[0].require_gpu_watch().has_room_for_as_much_again()
-
-    def provide_beside(self, request: ServerRequest, use: ServerUse) -> Deployment:
-        """Returns a server of another target on the same GPUs. It is not among those that the check is judged by."""
-        if not self._beside:
-            evidence = use.evidence.with_name(f"{use.evidence.name}-beside")
-            apart = ServerUse(evidence, gpus=use.gpus, gpu_count=use.gpu_count)
-            self._beside = self._start(request, (request.target, "beside"), apart, measured=False)
-        return self._beside
-
-    def make_way(self, use: ServerUse) -> None:
-        """Stops the servers in the middle of a check, once those under test are seen to be well."""
-        while use.deployments:
-            require_a_good_end(use.deployments[-1].require_process(), self._settings.timeouts, [])
-            use.deployments.pop()
-        self._make_room(use)
-
     def end_check(self, *, keep_gpus: bool, keep_server: bool, answered: bool) -> None:
         """Stops what the next check cannot use. No server may idle on GPUs that someone else is waiting for."""
         for deployment in self.running:
@@ -139,7 +120,6 @@ class ServerPool:
 
     def _stop_servers(self) -> None:
         running, self.running, self._shareable_as = self.running, [], None
-        self._beside = None
         with ExitStack() as stops:
             for deployment in running:
                 stops.callback(deployment.destroy)
@@ -150,7 +130,7 @@ class ServerPool:
             if self._lease and not (self._leased_for == (use.gpus, use.gpu_count) and self._lease.drain()):
                 self.release()
 
-    def _start(self, request: ServerRequest, key: Hashable, use: ServerUse, *, measured: bool = True) -> Deployment:
+    def _start(self, request: ServerRequest, key: Hashable, use: ServerUse) -> Deployment:
         if key in self._failed_starts:  # a long load need not fail once for each check
             failure, log = self._failed_starts[key]
             use.logs.append(log)
@@ -162,7 +142,7 @@ class ServerPool:
             protect_samples(self.running[-1], request, self._settings)
             return self.running[-1]
         try:
-            context_bytes = partial(self._context_bytes, request.target) if measured else lambda: None
+            context_bytes = partial(self._context_bytes, request.target)
             self.running.append(bring_up(request, self._settings, use, self._lease, context_bytes))
         except AssertionError as failure:
             if key:
@@ -179,7 +159,7 @@ class ServerPool:
                 self._lease = Lease(use.gpus.machine, use.gpus.candidates, use.gpu_count, settings.timeouts.gpu_wait)
                 self._leased_for = use.gpus, use.gpu_count
         has_real_models = request.source is not None and not request.source.stand_in
-        is_timed = has_real_models or settings.signoff.limits.load_time_percent is not None
+        is_timed = has_real_models or START.highest_ratio(settings.signoff.limits, None) is not None
         self._node_was_idle = is_timed and not self._parallel and _is_idle(self._lease)
         self._note_gpus(use)
 

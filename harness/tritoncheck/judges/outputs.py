@@ -1,13 +1,16 @@
 """Judges whether two sets of one output's values are the same. docs/reference/comparing.md gives the rules."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from tritoncheck.record.model_facts import Tolerance
+from tritoncheck.support.errors import BadInput
 from tritoncheck.support.privacy import private
+from tritoncheck.support.wording import nearest
 
 FLOAT_TOLERANCE = 0.02
 LONGEST_SHORT_AXIS, TOLERANCE_OF_AN_INDEX = 16, 0.25
@@ -15,21 +18,36 @@ _ROUNDING = 1e-5  # of the whole output's magnitude; an index is not held to les
 _MASKS_BELOW, _MASK_RATIO, _LOWEST_HALF = -9000, 50, -65504
 
 Arrays = Sequence[Any]
+GivenTolerances = Tolerance | Mapping[str, Tolerance]  # for a model, or by output
 
 
 @dataclass(frozen=True)
-class Difference:
+class Mismatch:
     share: float  # the error, in the tolerance's terms; infinite if the values cannot be lined up
     problem: str | None = None  # None if it is within the tolerance
-    place: int = 0  # of the array that differs most
+    array: int = 0  # the one that differs most
 
 
-class Yardstick:
+def default_tolerance(has_floats: bool) -> float:
+    return FLOAT_TOLERANCE if has_floats else 0
+
+
+def tolerances_by_output(model: str, given: GivenTolerances, has_floats: Mapping[str, bool]) -> dict[str, Tolerance]:
+    if not isinstance(given, Mapping):
+        # One number for a model is about rounding, so it loosens labels only if the model has no floats.
+        floats = [name for name in has_floats if has_floats[name]]
+        return dict.fromkeys(has_floats if given == "ignore" or not floats else floats, given)
+    if unknown := given.keys() - has_floats.keys():
+        raise BadInput(f"[tolerances]: {model} has no output '{min(unknown)}'. {nearest(min(unknown), has_floats)}")
+    return dict(given)
+
+
+class OutputRule:
     """Holds the magnitudes of one output over all samples, so that a sample near zero is not held to its own."""
 
     def __init__(self, reference: Arrays, tolerance: float | None = None) -> None:
         self._is_float = any(array.dtype.kind == "f" for array in reference)
-        self._tolerance = (FLOAT_TOLERANCE if self._is_float else 0) if tolerance is None else tolerance
+        self._tolerance = default_tolerance(self._is_float) if tolerance is None else tolerance
         self._mask_below = -math.inf
         self._magnitude = 0.0
         self._by_index: dict[int, Any] = {}
@@ -39,53 +57,56 @@ class Yardstick:
             self._magnitude = max(float(size.max(initial=0)) for size in sizes)
             self._by_index = {axis: _largest_by_index(sizes, axis) for axis in _short_axes(reference)}
 
-    def difference(self, before: Arrays, after: Arrays) -> Difference:
+    def mismatch(self, before: Arrays, after: Arrays, *, alone: bool = False) -> Mismatch:
+        """With `alone`, these are one sample of an output that differs, and any of its labels that differs counts."""
         if len(before) != len(after):
-            return Difference(math.inf, f"came in {len(after)} responses, not {len(before)}")
+            return Mismatch(math.inf, f"came in {len(after)} responses, not {len(before)}")
         for place, (one, other) in enumerate(zip(before, after, strict=True)):
             if one.shape != other.shape:
-                return Difference(math.inf, f"has the shape {list(other.shape)}, not {list(one.shape)}", place)
+                return Mismatch(math.inf, f"has the shape {list(other.shape)}, not {list(one.shape)}", place)
             if one.dtype.kind != other.dtype.kind:
-                return Difference(math.inf, f"is {other.dtype}, not {one.dtype}", place)
+                return Mismatch(math.inf, f"is {other.dtype}, not {one.dtype}", place)
         if not before:
-            return Difference(0)
-        return self._of_floats(before, after) if self._is_float else self._of_others(before, after)
+            return Mismatch(0)
+        return self._of_floats(before, after) if self._is_float else self._of_others(before, after, alone)
 
-    def _of_others(self, before: Arrays, after: Arrays) -> Difference:
-        counts = [np.count_nonzero(one != other) for one, other in zip(before, after, strict=True)]
-        total = sum(array.size for array in before)
-        share = sum(counts) / max(total, 1)
-        problem = f"differs in {sum(counts):,} of {total:,} values{self._allowed}" if share > self._tolerance else None
-        return Difference(float(share), problem, int(np.argmax(counts)))
+    def _of_others(self, before: Arrays, after: Arrays, alone: bool) -> Mismatch:
+        differing = [one != other for one, other in zip(before, after, strict=True)]
+        counts, total = list(map(np.count_nonzero, differing)), sum(array.size for array in before)
+        share, place = float(sum(counts) / max(total, 1)), int(np.argmax(counts))
+        if share <= (0 if alone else self._tolerance):
+            return Mismatch(share, None, place)
+        where = _example(before[place], after[place], differing[place])
+        return Mismatch(share, f"differs in {sum(counts):,} of {total:,} values{self._allowed}{where}", place)
 
-    def _of_floats(self, before: Arrays, after: Arrays) -> Difference:
+    def _of_floats(self, before: Arrays, after: Arrays) -> Mismatch:
         errors = []
         for place, (one, other) in enumerate(zip(before, after, strict=True)):
-            if not np.array_equal(self._kinds(one), self._kinds(other)):
-                return Difference(math.inf, "has NaN, infinity or mask values in other places", place)
+            if (other_kind := self._kinds(one) != self._kinds(other)).any():
+                problem = f"has NaN, infinity or mask values in other places{_example(one, other, other_kind)}"
+                return Mismatch(math.inf, problem, place)
             if self._masks_differ(one, other):
-                return Difference(math.inf, f"has other values below {_MASKS_BELOW}", place)
+                return Mismatch(math.inf, f"has other values below {_MASKS_BELOW}", place)
             errors.append(np.abs(self._plain(one) - self._plain(other)))
         largest = [float(error.max(initial=0)) for error in errors]
         place = int(np.argmax(largest))
         share = largest[place] / self._magnitude if self._magnitude else math.inf if largest[place] else 0
         if share > self._tolerance:
-            at = int(errors[place].argmax())
-            example = private(f"{after[place].flat[at]:.5g} for {before[place].flat[at]:.5g}")
+            example = _example(before[place], after[place], errors[place])
             size = f"{share:.1%} of its largest value" if self._magnitude else "more than its zeros allow"
-            return Difference(share, f"is off by {size}{self._allowed}: {example}", place)
+            return Mismatch(share, f"is off by {size}{self._allowed}{example}", place)
         for number, (one, error) in enumerate(zip(before, largest, strict=True)):
             own = float(np.abs(self._plain(one)).max(initial=0))
             if error > max(own * max(TOLERANCE_OF_AN_INDEX, self._tolerance), self._magnitude * self._tolerance / 2):
-                example = private(f"by {error:.3g}, and the sample's largest value is {own:.3g}")
-                return Difference(share, f"is off by over a quarter of one sample's own size: {example}", number)
+                example = _example(one, after[number], errors[number])
+                return Mismatch(share, f"is off by over a quarter of one sample's own size{example}", number)
         for axis, magnitudes in self._by_index.items():
             allowed = np.maximum(magnitudes * max(TOLERANCE_OF_AN_INDEX, self._tolerance), self._magnitude * _ROUNDING)
             for place, error in enumerate(errors):
                 if (over := np.flatnonzero(_largest_by_index([error], axis) > allowed)).size:
                     where = f"index {over[0]} of axis {error.ndim + axis}"
-                    return Difference(share, f"is off by over a quarter of the largest value at {where}", place)
-        return Difference(share, None, place)
+                    return Mismatch(share, f"is off by over a quarter of the largest value at {where}", place)
+        return Mismatch(share, None, place)
 
     @property
     def _allowed(self) -> str:
@@ -104,6 +125,16 @@ class Yardstick:
     def _kinds(self, array: Any) -> Any:
         is_masked = array.astype(np.float64) <= self._mask_below
         return np.select([np.isnan(array), array == math.inf, is_masked], [1, 2, 3], 0)
+
+
+def _example(before: Any, after: Any, errors: Any) -> str:
+    """Names the place of the largest error, and the two values there if they are numbers."""
+    at = np.unravel_index(errors.argmax(), errors.shape)
+    place = f", at {list(map(int, at))}"
+    if before.dtype.kind not in "biuf":
+        return place
+    form = "{:.5g} for {:.5g}" if before.dtype.kind == "f" else "{} for {}"
+    return f"{place}: {private(form.format(after[at], before[at]))}"
 
 
 def _mask_threshold(arrays: Arrays) -> float:

@@ -66,7 +66,7 @@ def counting(index: int, numbers: int = SHORT_NUMBERS, *, known: bool = True, re
     first = _FIRST_ANSWER + _RANGE * (index % 16)
     prompt = ", ".join(map(str, range(max(first - numbers, 100), first))) + ","
     answer = "".join(f" {number}," for number in range(first, first + 200))
-    return Question(prompt, answer if known else None, known, reply_tokens)
+    return Question(prompt, answer if known else None, known, reply_tokens, f"count {index + 1}")
 
 
 def for_load(tokens_per_number: int, context_tokens: int | None, reply_tokens: int, *, known: bool) -> list[Question]:

@@ -1,5 +1,6 @@
 """Judges a text model's replies to a list of prompts, by themselves and beside those that production gave."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from difflib import SequenceMatcher
@@ -43,21 +44,26 @@ def to_keep(way: str, asked: Sequence[Question], texts: Sequence[str], pace: Pac
     replies_to = grouped(zip(asked, texts, strict=True), lambda pair: pair[0] in COUNTS)
     return [
         TextReplies(
-            way=way, to_counts=to_counts, texts=[clear_reply(text) for _, text in pairs[:_MOST_KEPT]], pace=pace
+            way=way,
+            to_counts=to_counts,
+            texts=[clear_reply(text) for _, text in pairs[:_MOST_KEPT]],
+            pace=pace,
+            origins=[question.origin for question, _ in pairs[:_MOST_KEPT]],
+            digest=hashlib.sha256(repr([question for question, _ in pairs]).encode()).hexdigest(),
         )
         for to_counts, pairs in replies_to.items()
     ]
 
 
-def flaws_beside(before: TextReplies, after: TextReplies) -> list[str]:
+def flaws_beside(before: TextReplies, after: TextReplies) -> dict[int, str]:
     """Says what is wrong with each reply that has not merely drifted from production's."""
-    flaws = []
+    flaws = {}
     for number, (was, now) in enumerate(zip(before.texts, after.texts, strict=True)):
         count = counting(number)
         if flaw := flaw_beside(was, now, [text for text in before.texts if text != was]):
-            flaws.append(flaw)
+            flaws[number] = flaw
         elif before.to_counts and count.is_right(was) and not count.is_right(now):
-            flaws.append(_differs(was, now))
+            flaws[number] = _differs(was, now)
     return flaws
 
 

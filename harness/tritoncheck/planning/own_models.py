@@ -50,10 +50,10 @@ def require_settings_to_fit(settings: Settings) -> None:
     if absent := set(values_of("--load-model", settings.server.flags)) - {"*", *models}:
         where = " and ".join(map(str, settings.model_repository))
         raise BadInput(f"server.flags: --load-model names {min(absent)}, which is not in {where}.")
-    required = [project_folder(Path.cwd()) / Path(path).expanduser() for path in settings.signoff.repositories]
-    others = [entry.name for folder in required if folder.is_dir() for entry in folder.iterdir()]
+    others = models_of_the_policy(settings)
     for table, entries in (("requests", settings.requests), ("tolerances", settings.tolerances)):
-        if unknown := entries.keys() - {*models, *others}:
+        # The other side may have the model, and the comparison sees to it that one of them does.
+        if not settings.side and (unknown := entries.keys() - {*models, *others}):
             name, where = min(unknown), " and ".join(map(str, settings.model_repository))
             dotted = [model for model in models if model.startswith(f"{name}.")]
             hint = f'Quote a name with a dot: [{table}."{dotted[0]}"].' if dotted else nearest(name, models)
@@ -64,6 +64,17 @@ def require_settings_to_fit(settings: Settings) -> None:
             raise BadInput(f"[tolerances]: {name} has no output '{min(unknown)}'. {nearest(min(unknown), outputs)}")
     for name in settings.requests.keys() & models.keys():
         _require_samples_to_fit(models[name], settings)
+
+
+def models_of_the_policy(settings: Settings) -> set[str]:
+    required = [project_folder(Path.cwd()) / Path(path).expanduser() for path in settings.signoff.repositories]
+    return {entry.name for folder in required if folder.is_dir() for entry in folder.iterdir()}
+
+
+def unserved_names(settings: Settings) -> set[str]:
+    """Returns the models that have samples or tolerances, and are not in these repositories."""
+    models = read_models(settings.model_repository, settings.server.flags)
+    return {*settings.requests, *settings.tolerances} - {model.name for model in models}
 
 
 def _require_samples_to_fit(model: UserModel, settings: Settings) -> None:

@@ -9,8 +9,6 @@ from tritoncheck.authoring.case_digest import case_digest
 from tritoncheck.authoring.catalog import DeclaredCase, DeclaredCheck
 from tritoncheck.authoring.declaration import ANY_ENGINE, EachModel, Needs
 from tritoncheck.authoring.subject import Subject
-from tritoncheck.deployment.frontend import why_absent
-from tritoncheck.deployment.starting import ServerRequest
 from tritoncheck.deployment.testbed import Testbed
 from tritoncheck.engines import ENGINES, engine_versions
 from tritoncheck.engines.base import Engine
@@ -19,13 +17,13 @@ from tritoncheck.models.running_models import RunningModels
 from tritoncheck.models.source import ModelSource
 from tritoncheck.models.users_configs import UserModel
 from tritoncheck.models.users_repository import UsersRepository
-from tritoncheck.planning.own_models import text_models, versions_for, without_tensors
+from tritoncheck.planning.own_models import text_models, versions_for
 from tritoncheck.planning.request import RunRequest
 from tritoncheck.planning.running_servers import may_run
 from tritoncheck.record.schema import RUNNING_SERVER, Check
 from tritoncheck.settings.file import Settings
 from tritoncheck.support import redaction
-from tritoncheck.support.errors import BadInput, Infrastructure, LacksFeature, MissingBackend, NotRun
+from tritoncheck.support.errors import BadInput, LacksFeature, MissingBackend
 from tritoncheck.support.wording import nearest
 from tritoncheck.targets.base import PreparedTarget, Target
 from tritoncheck.targets.inventory import Inventory
@@ -94,9 +92,8 @@ class Planned:
     def place_in_group(self) -> tuple[bool, ...]:
         """The key by which a group is sorted, so that one server lasts for as many of its checks as it can."""
         needs, shares = self.check.needs, self.case.declaration.shares_server
-        starts_a_second_server = needs.each_model == "timed"
         may_leave_requests_running = bool(shares) and "cancellation" in needs.features
-        return starts_a_second_server, shares == "last", may_leave_requests_running
+        return shares == "last", may_leave_requests_running
 
     def rerun(self, request: RunRequest, after: Sequence["Planned"] = ()) -> str:
         """Returns a shell command that runs this check, and before it those that had used its server."""
@@ -175,7 +172,7 @@ def variants(check: DeclaredCheck, request: RunRequest, testbed: Testbed) -> lis
         ]
     if not (kind := check.needs.each_model):
         return found
-    return _for_each(found, kind, [] if kind == "timed" and not request.beside else request.own_models, settings)
+    return _for_each(found, kind, request.own_models, settings)
 
 
 def _on_running_servers(needs: Needs, request: RunRequest, testbed: Testbed) -> list[Variant]:
@@ -206,17 +203,8 @@ def _for_each(
     ]
 
 
-def subject_of(variant: Variant, request: RunRequest, testbed: Testbed) -> Subject | None:
-    def beside() -> ServerRequest:
-        assert request.beside
-        if isinstance(prepared := testbed.prepare(request.beside), Infrastructure):
-            raise prepared
-        if variant.frontend and (reason := why_absent(prepared)):
-            raise NotRun(f"it cannot be timed beside {request.beside.name}: {reason}")
-        repository = UsersRepository(prepared.inventory, _settings_for(variant, request))
-        return ServerRequest(prepared, repository, frontend=bool(variant.frontend))
-
-    return Subject(variant.model, variant.model_version or "", request.soak_seconds, beside) if variant.model else None
+def subject_of(variant: Variant, request: RunRequest) -> Subject | None:
+    return Subject(variant.model, variant.model_version or "", request.soak_seconds) if variant.model else None
 
 
 def engine_names(target: Target, testbed: Testbed) -> list[str]:
@@ -235,16 +223,12 @@ def require_suitable(check: DeclaredCheck, settings: Settings) -> None:
 
 
 def model_source(variant: Variant, needs: Needs, inventory: Inventory, request: RunRequest) -> ModelSource | None:
-    settings = _settings_for(variant, request)
+    settings = request.settings_through(variant.frontend)
     if variant.target.kind == "address":
         return RunningModels(inventory, settings)
     if variant.on_repository:
         return UsersRepository(inventory, settings)
     return make_engine(variant.engine, inventory, request.settings, request.fault) if needs.engine else None
-
-
-def _settings_for(variant: Variant, request: RunRequest) -> Settings:
-    return without_tensors(request.settings) if variant.frontend else request.settings
 
 
 def make_engine(name: str | None, inventory: Inventory, settings: Settings, fault: str | None = None) -> Engine:

@@ -14,7 +14,7 @@ from tritoncheck.engines.reference import Reference
 from tritoncheck.fixtures.reference_engine.faults import FAULTS
 from tritoncheck.models.users_configs import UserModel
 from tritoncheck.models.users_repository import chosen_models
-from tritoncheck.planning.own_models import require_settings_to_fit
+from tritoncheck.planning.own_models import require_settings_to_fit, without_tensors
 from tritoncheck.planning.running_servers import require_suitable_options
 from tritoncheck.record.case_traits import OPENAI
 from tritoncheck.record.schema import Shard
@@ -29,8 +29,8 @@ from tritoncheck.targets.choosing import named_in
 from tritoncheck.targets.running import RunningServer
 
 MOST_REPEATS = 10_000
-_ONLY_OPTIONS = ("fault", "shard", "repeat", "report_dir", "keep_server", "soak", "beside", "frontend")
-_KEPT_FOR_A_RERUN = ("runtime", "base_image", "gpus", "model", "backend", "model_repository", "fault", "soak", "beside")
+_ONLY_OPTIONS = ("fault", "shard", "repeat", "report_dir", "keep_server", "soak", "frontend")
+_KEPT_FOR_A_RERUN = ("runtime", "base_image", "gpus", "model", "backend", "model_repository", "fault", "soak", "side")
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,6 @@ class RunRequest:
     repeat: int
     keep_server: bool
     soak_seconds: float | None
-    beside: Target | None
     frontend: str | None
     given: dict[str, Any]
 
@@ -59,7 +58,6 @@ class RunRequest:
             repeat=_repeat(given.get("repeat", "1")),
             keep_server=given.get("keep_server", False),
             soak_seconds=_duration(given.get("soak")),
-            beside=_beside(given),
             frontend=frontend,
             given=given,
         )
@@ -67,6 +65,9 @@ class RunRequest:
     @cached_property
     def own_models(self) -> list[UserModel]:
         return chosen_models(self.settings)[0]
+
+    def settings_through(self, frontend: str | None) -> Settings:
+        return without_tensors(self.settings) if frontend else self.settings
 
     def rerun(
         self,
@@ -120,18 +121,6 @@ def read_settings(given: dict[str, Any]) -> Settings:
     if "CUDA_VISIBLE_DEVICES" in settings.server.env:
         raise BadInput("server.env cannot set CUDA_VISIBLE_DEVICES, which each check's GPUs decide. Use --gpus.")
     return settings
-
-
-def _beside(given: dict[str, Any]) -> Target | None:
-    if not given.get("beside"):
-        return None
-    settings = load_settings(
-        Path.cwd(), triton=[given["beside"]], runtime=given.get("runtime"), base_image=given.get("base_image")
-    )
-    target, *others = named_in(settings)
-    if others or settings.attaches:
-        raise BadInput("--beside takes one target that tritoncheck can start.")
-    return target
 
 
 def _frontend(name: str | None, settings: Settings) -> str | None:

@@ -12,13 +12,13 @@ from tritoncheck.targets.inventory import Inventory
 from tritoncheck.targets.releases import NEWEST
 from tritoncheck.text.dialects import recognise
 
-_OPTIONS_THAT_SUIT = {"triton", "report_dir", "repeat", "frontend"}
+OPTIONS_THAT_SUIT = {"triton", "report_dir", "repeat", "frontend", "side"}
 
 
 def require_suitable_options(given: Mapping[str, Any], targets: Sequence[str]) -> None:
     if not all(map(is_address, targets)):
         raise BadInput("Running servers cannot be mixed with targets that tritoncheck starts itself.")
-    if unsuited := [name for name, value in given.items() if value and name not in _OPTIONS_THAT_SUIT]:
+    if unsuited := [name for name, value in given.items() if value and name not in OPTIONS_THAT_SUIT]:
         raise BadInput(
             f"--{unsuited[0].replace('_', '-')} does not apply to a running server, whose models are its own."
         )

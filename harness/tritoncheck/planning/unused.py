@@ -10,9 +10,11 @@ from tritoncheck.deployment.testbed import Testbed
 from tritoncheck.deployment.users_flags import UsersFlags, users_flags
 from tritoncheck.engines.reference import Reference
 from tritoncheck.models.users_repository import chosen_models
+from tritoncheck.planning.own_models import unserved_names
 from tritoncheck.planning.plan import Variant
 from tritoncheck.planning.request import RunRequest
 from tritoncheck.record.conditions import NOT_LOADED
+from tritoncheck.record.rounds import CANDIDATE, PRODUCTION
 from tritoncheck.record.schema import Check, TargetRecord
 from tritoncheck.settings.file import Settings
 from tritoncheck.support.flags import read_flags, words_of
@@ -46,11 +48,14 @@ def idle_options(request: RunRequest, checks: Sequence[Check]) -> Iterator[str]:
         "engine": "your repository takes its place" if on_repository else "",
         "fault": "no selected check uses an engine" if not engines else "",
         "soak": "it is only for --model-repository" if not on_repository else "",
-        "beside": "it is only for --model-repository" if not on_repository else "",
         "base_image": "no embedded release ran in a container" if not in_docker else "",
     }
     if request.settings.server.packages and on_repository and any(t.kind != "embedded" for t in request.targets):
         yield "server.packages is only for embedded releases. An image or an install has to have its own."
+    if not request.settings.side and {PRODUCTION, CANDIDATE} & request.settings.model_fields_set:
+        yield "[production] and [candidate] were not used. They are for compare, or for a run with --side."
+    if on_repository and request.settings.side and (idle := unserved_names(request.settings)):
+        yield f"The samples and tolerances of these models were not used on this side: {', '.join(sorted(idle))}."
     for name, why in why_not.items():
         if why and name in request.given:
             yield f"--{name.replace('_', '-')} was not used: {why}."

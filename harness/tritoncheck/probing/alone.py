@@ -4,7 +4,7 @@ import json
 from statistics import median
 
 from tritoncheck.client.tensor_calls import Answered, Request
-from tritoncheck.judges.outputs import Yardstick
+from tritoncheck.judges.outputs import Mismatch, OutputRule
 from tritoncheck.models.samples import Sample
 from tritoncheck.probing.probe import Probe
 from tritoncheck.support.errors import CouldNotAsk
@@ -31,8 +31,8 @@ class Alone:
             if size > MOST_BYTES and len(self.samples) > 1:
                 break
         self.arrays = [answered.arrays() for answered in self.answers]
-        self._yardsticks = {
-            name: Yardstick([array for each in self.arrays for array in each.get(name, [])], self._tolerance(name))
+        self._rules = {
+            name: OutputRule([array for each in self.arrays for array in each.get(name, [])], self._tolerance(name))
             for name in probe.steady_outputs(probe.outputs)
         }
         # A load balancer that takes its replicas in turn gives each of them the first sample.
@@ -69,16 +69,23 @@ class Alone:
 
     def differences(self, number: int, answered: Answered) -> dict[str, str]:
         """Says, by output, how an answer to that sample differs from the one that it got alone."""
-        if not self._yardsticks or answered.is_identical_to(self.answers[number]):
+        if not self._rules or answered.is_identical_to(self.answers[number]):
             return {}
-        return self.differences_in(number, answered.arrays())
+        return self.hold_to(number, answered.arrays())
+
+    def hold_to(self, number: int, arrays: dict[str, list[object]]) -> dict[str, str]:
+        """Judges outputs that should be that sample's own."""
+        mismatches = self._mismatches(number, arrays)
+        for name, mismatch in mismatches.items():
+            self._probe.note_error(name, mismatch)
+        return {name: mismatch.problem for name, mismatch in mismatches.items() if mismatch.problem}
 
     def differences_in(self, number: int, arrays: dict[str, list[object]]) -> dict[str, str]:
-        problems = {
-            name: yardstick.difference(self.arrays[number].get(name, []), arrays.get(name, [])).problem
-            for name, yardstick in self._yardsticks.items()
-        }
-        return {name: problem for name, problem in problems.items() if problem}
+        return {name: each.problem for name, each in self._mismatches(number, arrays).items() if each.problem}
+
+    def _mismatches(self, number: int, arrays: dict[str, list[object]]) -> dict[str, Mismatch]:
+        alone = self.arrays[number]
+        return {name: rule.mismatch(alone.get(name, []), arrays.get(name, [])) for name, rule in self._rules.items()}
 
     def tells_samples_apart(self) -> bool:
         return any(self.differences_in(0, arrays) for arrays in self.arrays[1:])

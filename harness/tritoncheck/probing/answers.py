@@ -1,7 +1,6 @@
 """Sends every sample once, judges the outputs against the config and the expected values, and stores them."""
 
 import hashlib
-import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from tritoncheck.client.tensors import Tensor, plain, raw_bytes
 from tritoncheck.judges import questions
 from tritoncheck.judges.completion import Completion
 from tritoncheck.judges.findings import Findings
-from tritoncheck.judges.outputs import Yardstick
+from tritoncheck.judges.outputs import OutputRule
 from tritoncheck.judges.questions import Answer
 from tritoncheck.judges.texts import continues_counts, judge_variety, to_keep
 from tritoncheck.models.samples import Sample
@@ -21,7 +20,8 @@ from tritoncheck.probing.alone import Alone
 from tritoncheck.probing.holdings import own_gpu_bytes, own_host_bytes
 from tritoncheck.probing.probe import Probe
 from tritoncheck.record.model_facts import Answers, ModelFacts
-from tritoncheck.record.stored_outputs import MOST_STORED_BYTES, SampleOutputs, store_outputs
+from tritoncheck.record.stored_replies import MOST_STORED_BYTES, Replies, store_replies
+from tritoncheck.settings.recorded import digest_of_samples
 from tritoncheck.support import redaction
 from tritoncheck.support.errors import CouldNotAsk
 from tritoncheck.support.failures import WrongAnswer
@@ -32,55 +32,65 @@ _MOST_EXPECTED_BYTES = 64 << 20  # expected values are judged together until the
 
 
 def judge_answers_of(probe: Probe, facts: ModelFacts, run_folder: Path) -> Findings:
+    """Stores the replies even if they are wrong, since a waiver for that must not keep them from being compared."""
     facts.answers = record = Answers(tolerances=probe.tolerances, is_text=bool(probe.served.text))
-    findings, digest, expectations = Findings(), hashlib.sha256(), _Expectations(probe)
-    kept: list[SampleOutputs] = []
+    try:
+        replies, findings = _ask_each_sample(probe)
+    except CouldNotAsk as refusal:
+        advice = f". {questions.request_advice(probe.name)}"
+        record.refusal = redaction.clear(first_line(str(refusal))).removesuffix(advice)
+        raise
+    if probe.served.text and not replies.index.errors:
+        findings.add(_judge_texts(probe, replies, record))
+    record.samples = len(probe.samples)
+    record.outputs = store_replies(replies, probe.deployment.evidence.log.private_folder(), run_folder)
+    if not probe.is_on_a_running_server:
+        record.host_bytes, record.gpu_bytes = own_host_bytes(probe), own_gpu_bytes(probe)
+    if not findings.problems:
+        alone = Alone(probe)
+        record.varying, record.seconds = list(alone.varying), alone.seconds
+        alone.require_steady()
+    return _with_advice(probe, findings)
+
+
+def _ask_each_sample(probe: Probe) -> tuple[Replies, Findings]:
+    replies, findings, digest, expectations = Replies(), Findings(), hashlib.sha256(), _Expectations(probe)
     size, has_values = 0, False
-    for read in probe.samples:
+    for number, read in enumerate(probe.samples):
         sample = read()
         for tensor in (tensor for step in sample.steps for tensor in step):
             digest.update(f"{tensor.name} {tensor.datatype} {tensor.array.shape}".encode())
             digest.update(raw_bytes(tensor))
-        try:
-            answered = probe.ask(probe.encode(sample), sample.origin)
-        except CouldNotAsk as refusal:
-            record.refusal = redaction.clear(first_line(str(refusal))).removesuffix(
-                f". {questions.request_advice(probe.name)}"
-            )
-            raise
-        arrays = answered.arrays()
-        problems = [*_undeclared(probe, sample, answered), *expectations.add(sample, arrays)]
-        findings.problems += [WrongAnswer(f"{probe}: {problem}") for problem in problems]
-        if len(findings.problems) >= _MOST_PROBLEMS:
-            return _with_advice(probe, findings)
-        has_values |= any(array.size for each in arrays.values() for array in each)
+        answered = probe.ask_once(probe.encode(sample))
+        arrays = {} if answered.error else answered.arrays()
+        replies.index.origins.append(sample.origin)
         size += sum(response.ByteSize() for response in answered.responses)
-        if size <= MOST_STORED_BYTES or not kept:
-            kept.append(arrays)
+        if size <= MOST_STORED_BYTES or not replies.outputs:
+            replies.outputs.append(arrays)
+        has_values |= any(array.size for each in arrays.values() for array in each)
+        if answered.error:
+            replies.index.errors[number] = redaction.clear(first_line(answered.error))
+            findings.problems.append(probe.refusal(sample.origin, answered.error))
+        else:
+            problems = [*_undeclared(probe, sample, answered), *expectations.add(sample, arrays)]
+            findings.problems += [WrongAnswer(f"{probe}: {problem}") for problem in problems]
+        if answered.error and probe.is_on_a_running_server:  # which gets no more requests that it must refuse
+            break
     findings.problems += [WrongAnswer(f"{probe}: {problem}") for problem in expectations.judge()]
-    if findings.problems:
-        return _with_advice(probe, findings)
-
-    record.samples, record.samples_digest = len(probe.samples), digest.hexdigest()
-    file = probe.deployment.evidence.log.private_folder() / f"outputs-{secrets.token_hex(4)}.npz"
-    record.outputs = store_outputs(kept, file, run_folder)
-    if probe.served.text:
-        _judge_texts(probe, kept, record, findings)
-    elif not kept[0] and not has_values:
-        findings.notes.append(f"{probe}: it ended each request without a response.")
-    elif not has_values:
-        findings.unasked.append(f"{probe}: every output is empty. {questions.request_advice(probe.name)}")
-    alone = Alone(probe)
-    record.varying, record.seconds = list(alone.varying), alone.seconds
-    if not probe.is_on_a_running_server:
-        record.host_bytes, record.gpu_bytes = own_host_bytes(probe), own_gpu_bytes(probe)
-    alone.require_steady()
-    return findings
+    given = None if probe.served.text else probe.settings.requests.get(probe.name)
+    # Two configs may turn the same file into tensors of another order or type.
+    replies.index.digests = [digest.hexdigest(), *([digest_of_samples(given)] if given else [])]
+    if not (has_values or findings.problems or probe.served.text):
+        if replies.outputs[0]:
+            findings.unasked.append(f"{probe}: every output is empty. {questions.request_advice(probe.name)}")
+        else:
+            findings.notes.append(f"{probe}: it ended each request without a response.")
+    return replies, findings
 
 
 def _with_advice(probe: Probe, findings: Findings) -> Findings:
     del findings.problems[_MOST_PROBLEMS:]
-    if probe.is_made_up:
+    if probe.is_made_up and findings.problems:
         findings.notes.append(f"{probe}: its input was made up. {questions.request_advice(probe.name)}")
     return findings
 
@@ -151,19 +161,21 @@ class _Expectations:
             origins, wanted, came = zip(*entries, strict=True)
             tolerance = self._probe.tolerances.get(name)
             assert tolerance != "ignore"
-            difference = Yardstick(wanted, tolerance).difference(wanted, came)
-            if difference.problem:
-                yield f"beside the values expected for {origins[difference.place]}, {name} {difference.problem}."
+            mismatch = OutputRule(wanted, tolerance).mismatch(wanted, came)
+            self._probe.note_error(name, mismatch)
+            if mismatch.problem:
+                yield f"beside the values expected for {origins[mismatch.array]}, {name} {mismatch.problem}."
 
 
-def _judge_texts(probe: Probe, replies: Sequence[SampleOutputs], record: Answers, findings: Findings) -> None:
+def _judge_texts(probe: Probe, replies: Replies, record: Answers) -> Findings:
     assert probe.served.text
-    asked = probe.questions[: len(replies)]
+    asked = probe.questions[: len(replies.outputs)]
     completions = [Completion(question.prompt) for question in asked]
-    for completion, reply in zip(completions, replies, strict=True):
+    for completion, reply in zip(completions, replies.outputs, strict=True):
         probe.served.text.read_into(completion, [{"text_output": plain(a)} for a in reply.get("text_output", [])])
     texts = [completion.text for completion in completions]
-    record.counts_right, record.replies = continues_counts(asked, texts), to_keep("", asked, texts)
+    record.counts_right, replies.index.texts = continues_counts(asked, texts), to_keep("", asked, texts)
     known = [Answer(str(probe), *pair) for pair in zip(asked, texts, strict=True) if pair[0].answer is not None]
-    findings.add(questions.judge_answers(known))
+    findings = questions.judge_answers(known)
     findings.add(judge_variety(str(probe), asked, texts))
+    return findings

@@ -9,6 +9,7 @@ from tritoncheck.judges.findings import Findings
 from tritoncheck.judges.questions import Answer, Question, judge_answers
 from tritoncheck.judges.texts import COUNTS, FEWEST_TO_BE_SURE, flaw_among, judge_variety, to_keep
 from tritoncheck.record.model_facts import Answers, ModelFacts, Pace
+from tritoncheck.record.stored_replies import Replies
 from tritoncheck.settings.file import Settings
 from tritoncheck.support.failures import WrongAnswer
 from tritoncheck.support.wording import quoted
@@ -25,17 +26,19 @@ class FrontendAnswers:
         self._client, self._name, self._facts = client, name, facts
         self._is_running = client.endpoint.gateway is not None
         self._questions = questions_for_answers(name, client.model, settings, is_running=self._is_running)
+        self.replies = Replies()
         self._findings = Findings()
         self._texts: dict[tuple[Way, Question], list[str]] = {}  # of every reply so far
 
     def judge(self) -> Findings:
         """Stops at the first way that is wrong, since a running server should get no more than it has to."""
         digest = hashlib.sha256(repr(self._questions).encode()).hexdigest()
-        self._facts.answers = record = Answers(is_text=True, samples=len(self._questions), samples_digest=digest)
+        self._facts.answers = Answers(is_text=True, samples=len(self._questions))
+        self.replies.index.digests = [digest]
         for way in self._client.model.ways:
             if answers := self._ask_all(way):
                 texts = [answer.text for answer in answers]
-                record.replies += to_keep(str(way), self._questions, texts, self._pace(way, answers))
+                self.replies.index.texts += to_keep(str(way), self._questions, texts, self._pace(way, answers))
                 self._findings.add(judge_variety(answers[0].model, self._questions, texts))
                 self._hold_to_its_peer(way)
             if self._findings.problems:

@@ -6,6 +6,7 @@ import threading
 import time
 from concurrent.futures import FIRST_EXCEPTION, wait
 from statistics import median
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,7 @@ from tritoncheck.support.privacy import private
 
 FEWEST_AT_ONCE, MOST_AT_ONCE = 8, 256
 FEWEST_ROUNDS, MOST_ROUNDS, SECONDS = 2, 16, 1  # of each sender; it stops early once the time is up
-_SHED = re.compile(r"Exceeds maximum queue size|Request timeout expired")  # as the model's queue policy asks
+SHED = re.compile(r"Exceeds maximum queue size|Request timeout expired")  # as the model's queue policy asks
 
 
 def judge_under_load(probe: Probe, facts: ModelFacts, steps: list[LoadStep]) -> Findings:
@@ -33,7 +34,7 @@ def judge_under_load(probe: Probe, facts: ModelFacts, steps: list[LoadStep]) -> 
         raise NotRun(f"{probe}: its load needs a server.max_concurrency of {at_once}")
     alone, findings = Alone(probe), Findings()
     alone.require_steady()
-    order = _in_runs_of_one_shape(alone, at_once)
+    order = in_runs_of_one_shape(alone, at_once)
     numbers, started = itertools.count(), time.perf_counter()
     seconds = probe.seconds + 2 * at_once * alone.seconds  # a request may wait for all the others
     is_over = threading.Event()
@@ -46,8 +47,10 @@ def judge_under_load(probe: Probe, facts: ModelFacts, steps: list[LoadStep]) -> 
                 break
             number = order[next(numbers) % len(order)]
             answered = probe.calls.ask(alone.requests[number], seconds)
-            if not _SHED.search(answered.error or ""):
-                served.append((answered.seconds, _problem(probe, alone, number, answered, f"at {at_once} at once")))
+            if not SHED.search(answered.error or ""):
+                served.append(
+                    (answered.seconds, problem_under_load(probe, alone, number, answered, f"at {at_once} at once"))
+                )
         return served
 
     try:
@@ -76,9 +79,21 @@ def judge_under_load(probe: Probe, facts: ModelFacts, steps: list[LoadStep]) -> 
     return findings
 
 
+def saturating_concurrency(probe: Probe) -> int:
+    """Returns twice what the model, or its busiest step, can work on at once. More would only wait."""
+    at_work = []
+    for config in (probe.config, *probe.steps.values()):
+        forms_batches = config.HasField("dynamic_batching") or config.HasField("sequence_batching")
+        at_work.append(_instances(config) * (max(config.max_batch_size, 1) if forms_batches else 1))
+    return min(2 * max(*at_work, (probe.served.text and probe.served.text.batch_size) or 1), MOST_AT_ONCE)
+
+
 def _senders(probe: Probe) -> int:
-    instances = sum(group.count * max(len(group.gpus), 1) for group in probe.config.instance_group) or 1
-    return min(max(2 * max(probe.config.max_batch_size, 1) * instances, FEWEST_AT_ONCE), MOST_AT_ONCE)
+    return min(max(2 * max(probe.config.max_batch_size, 1) * _instances(probe.config), FEWEST_AT_ONCE), MOST_AT_ONCE)
+
+
+def _instances(config: Any) -> int:
+    return sum(group.count * max(len(group.gpus), 1) for group in config.instance_group) or 1
 
 
 def _by_shape(alone: Alone) -> list[list[int]]:
@@ -88,7 +103,7 @@ def _by_shape(alone: Alone) -> list[list[int]]:
     return sorted(groups.values(), key=len, reverse=True)
 
 
-def _in_runs_of_one_shape(alone: Alone, length: int) -> list[int]:
+def in_runs_of_one_shape(alone: Alone, length: int) -> list[int]:
     """Orders the samples so that batches fill, since Triton ends a batch at the first request of another shape."""
     runs = (
         itertools.islice(itertools.cycle(group), max(length, len(group)) if group[1:] else 1)
@@ -97,7 +112,7 @@ def _in_runs_of_one_shape(alone: Alone, length: int) -> list[int]:
     return [number for run in runs for number in run]
 
 
-def _problem(probe: Probe, alone: Alone, number: int, answered: Answered, when: str) -> AssertionError | None:
+def problem_under_load(probe: Probe, alone: Alone, number: int, answered: Answered, when: str) -> AssertionError | None:
     origin = alone.samples[number].origin
     if answered.error:
         return Refused(f"{probe}: {when}, {origin} got the error: {private(answered.error)}")
@@ -136,7 +151,7 @@ def _in_one_batch(probe: Probe, alone: Alone) -> list[AssertionError]:
             if name not in arrays or arrays[name][0].shape != shape or as_alone.shape[:1] != (1,):
                 return []
             own[name] = [arrays[name][0][row : row + 1]]
-        if alone.differences_in(number, own):
+        if alone.hold_to(number, own):
             return [_mismatch(probe, alone, number, own, f"as row {row + 1} of {len(numbers)} in one request")]
     return []
 

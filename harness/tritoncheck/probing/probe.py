@@ -1,12 +1,14 @@
 """Holds one version of one of the user's models on a running server, and the samples to send to it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import sys
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from functools import cached_property, partial
 from typing import Any
 
 from tritoncheck.client.tensor_calls import Answered, Request, TensorCalls, for_version
 from tritoncheck.deployment.deployment import Deployment
+from tritoncheck.judges.outputs import Mismatch, tolerances_by_output
 from tritoncheck.judges.questions import Question, request_advice
 from tritoncheck.models.config import config_from_json
 from tritoncheck.models.declared_tensors import inputs_of, outputs_of
@@ -14,10 +16,9 @@ from tritoncheck.models.sample_files import given_samples
 from tritoncheck.models.samples import Sample, Samples, made_up
 from tritoncheck.record.model_facts import Tolerance
 from tritoncheck.settings.file import Settings
-from tritoncheck.support.errors import BadInput, CouldNotAsk, NotRun
+from tritoncheck.support.errors import CouldNotAsk, NotRun
 from tritoncheck.support.failures import Refused
 from tritoncheck.support.privacy import private
-from tritoncheck.support.wording import nearest
 from tritoncheck.text.prompts import questions_for_answers, tokens_for
 from tritoncheck.text.route import TextRoute
 
@@ -35,6 +36,7 @@ class Probe:
         if stateful := [step for step in self.steps.values() if step.HasField("sequence_batching")]:
             self.config.sequence_batching.CopyFrom(stateful[0].sequence_batching)
         self.outputs = outputs_of(self.config)
+        self.largest_errors: dict[str, float] = {}
         self.open_clients = ExitStack()
         self.calls = self.open_clients.enter_context(closing(self.connect()))
         self.is_made_up = name not in settings.requests and not self.served.text
@@ -74,15 +76,12 @@ class Probe:
     @cached_property
     def tolerances(self) -> dict[str, Tolerance]:
         """The tolerances that the user has set, by output."""
-        given = self.settings.tolerances.get(self.name, {})
-        if not isinstance(given, Mapping):
-            # One number for a model is about rounding, so it loosens labels only if the model has no floats.
-            floats = [name for name, output in self.outputs.items() if output.datatype.startswith(("FP", "BF"))]
-            return dict.fromkeys(self.outputs if given == "ignore" or not floats else floats, given)
-        if unknown := given.keys() - self.outputs.keys():
-            name = min(unknown)
-            raise BadInput(f"[tolerances]: {self.name} has no output '{name}'. {nearest(name, self.outputs)}")
-        return dict(given)
+        has_floats = {name: output.datatype.startswith(("FP", "BF")) for name, output in self.outputs.items()}
+        return tolerances_by_output(self.name, self.settings.tolerances.get(self.name, {}), has_floats)
+
+    def note_error(self, output: str, mismatch: Mismatch) -> None:
+        """Keeps the largest, so that a later sign-off can tell whether a narrower tolerance would have passed too."""
+        self.largest_errors[output] = min(max(self.largest_errors.get(output, 0), mismatch.share), sys.float_info.max)
 
     def steady_outputs(self, among: Iterable[str]) -> list[str]:
         """Returns those outputs that have to be the same each time. Generated text may drift, so it has none."""
@@ -92,14 +91,22 @@ class Probe:
         return [self.calls.encode(step) for step in sample.steps]
 
     def ask(self, request: Request, origin: str) -> Answered:
-        """Sends a request that has to be answered. Refusing made-up input is no fault of the model's."""
+        """Sends a request that has to be answered."""
+        answered = self.ask_once(request)
+        if answered.error:
+            raise self.refusal(origin, answered.error)
+        return answered
+
+    def ask_once(self, request: Request) -> Answered:
+        """Returns the reply, which may be an error. Refusing made-up input is no fault of the model's."""
         answered = self.calls.ask(request, self.seconds)
         if answered.error and self.is_made_up and not self._another_version_takes(request):
             said = private(answered.error)
             raise CouldNotAsk(f"{self}: it did not take made-up input ({said}). {request_advice(self.name)}")
-        if answered.error:
-            raise Refused(f"{self}: wanted an answer to {origin}, but got the error: {private(answered.error)}")
         return answered
+
+    def refusal(self, origin: str, error: str) -> Refused:
+        return Refused(f"{self}: wanted an answer to {origin}, but got the error: {private(error)}")
 
     def _another_version_takes(self, request: Request) -> bool:
         others = [version for version in self.deployment.status.about(self.name)["versions"] if version != self.version]

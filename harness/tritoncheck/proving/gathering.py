@@ -69,7 +69,7 @@ def _examine(batch: Sequence[Claim], trials: Trials, number: int, tries: int = 1
     if first.on_the_reference_model:
         with tempfile.TemporaryDirectory() as scratch:
             repository = str(write_repository(Path(scratch), first.fault))
-            results = trials.run(label, list(claim_of), triton=triton, beside=triton, model_repository=repository)
+            results = trials.run(label, list(claim_of), triton=triton, model_repository=repository)
     else:
         results = trials.run(label, list(claim_of), triton=triton, engine=Reference.name, **fault)
     sightings = [Sighting(claim_of[result.case, bare_check(result)], result, tries) for result in results]

@@ -15,7 +15,6 @@ MODEL_FAULTS = (
     "empty",
     "swapped_rows",
     "mixed_sequences",
-    "slow",
     "memory_leak",
     "file_leak",
     "broken_by_cancel",
@@ -37,7 +36,7 @@ def write_repository(folder: Path, fault: str | None) -> Path:
             "output": [{"name": "y", "data_type": "TYPE_FP32", "dims": [4]}],
             "instance_group": [{"kind": "KIND_CPU"}],
             "version_policy": {"specific": {"versions": [1, 2] if fault == "absent_version" else [1]}},
-            "parameters": {"fault": fault or "", "marker": folder / f"{name}-has-started"},
+            "parameters": {"fault": fault or ""},
         }
         write_config(repository / name, config)
         (repository / name / "1").mkdir()

@@ -1,14 +1,16 @@
 """Defines what `bisect` can look for. Each search says of a release that it is bad, good, or (None) neither."""
 
+from tritoncheck.differences.difference import ANSWERS, Difference
+from tritoncheck.differences.sides import Rules, differences_between
 from tritoncheck.proving import bisection
 from tritoncheck.proving.trials import Shown, Trials, cases_named, describe, shown_by_all
+from tritoncheck.record.comparisons import Evidence
 from tritoncheck.record.reading import RecordedRun
 from tritoncheck.record.schema import Verdict
 from tritoncheck.settings.file import Settings
-from tritoncheck.signoff.answer import ModelRow
-from tritoncheck.signoff.own_models import model_rows
-from tritoncheck.signoff.requirements import Requirements
 from tritoncheck.signoff.target_results import gather
+from tritoncheck.signoff.upgrade import Upgrade
+from tritoncheck.support import privacy
 from tritoncheck.support.errors import BadInput
 from tritoncheck.support.wording import nearest
 
@@ -22,7 +24,7 @@ class CaseSearch:
         case_name, _, only = name.partition(".")
         (case,) = cases_named([case_name], settings)
         unsuited = "no" if settings.model_repository else "only"
-        known = [c.name for c in case.checks if c.needs.repository != unsuited and c.needs.each_model != "timed"]
+        known = [c.name for c in case.checks if c.needs.repository != unsuited]
         if not known:
             raise BadInput(
                 f"{case.name} runs {'only without' if settings.model_repository else 'only with'} a --model-repository."
@@ -49,28 +51,35 @@ class ModelSearch:
     def __init__(self, settings: Settings) -> None:
         if not settings.model_repository:
             raise BadInput("Give bisect a case, or a --model-repository.")
-        self._required = Requirements(settings.signoff, [], [], [])
         self._first: RecordedRun | None = None
 
     def observe(self, trials: Trials, label: str, release: str) -> tuple[bool | None, str]:
         recorded = trials.start(label, {"triton": release}, ["-k", "model_ready or model_answers"])
         if failed := [result for result in recorded.results if result.verdict is Verdict.FAILED]:
             return True, f" ({describe(failed[0])})"
-        rows = model_rows(gather([recorded]), gather([self._first]), self._required) if self._first else []
-        if worse := [row for row in rows if row.answers.state == "blocks"]:
+        differences = self._answers_beside_the_first(recorded)
+        if worse := [each for each in differences if each.state == "worse"]:
             return True, self._describe(worse[0])
         if unsure := [
             result for result in recorded.results if result.verdict is not Verdict.PASSED or result.simulated
         ]:
             return None, f" ({'it ran on simulated GPUs' if unsure[0].simulated else describe(unsure[0])})"
-        if unknown := [row for row in rows if row.answers.state != "fine"]:
+        if unknown := [each for each in differences if each.state == "unknown"]:
             return None, self._describe(unknown[0])
         if self._first:
             return False, ""
         self._first = recorded
         return False, " (the oldest on which every model answers, so its answers are taken to be right)"
 
-    def _describe(self, row: ModelRow) -> str:
-        """A sign-off calls its baseline production, which here is only the oldest good release."""
+    def _answers_beside_the_first(self, recorded: RecordedRun) -> list[Difference]:
+        if not self._first:
+            return []
+        evidence = Evidence([recorded], [self._first])
+        upgrade = Upgrade.between(gather([self._first]), gather([recorded]), evidence, Settings())
+        return [each for each in differences_between(upgrade.sides, Rules()) if each.aspect == ANSWERS]
+
+    def _describe(self, found: Difference) -> str:
+        """A comparison calls its baseline production, which here is only the oldest good release."""
         assert self._first
-        return f" ({row}: {row.answers.text.replace('production', self._first.run.targets[0].name)})"
+        text = privacy.public(found.text).replace("production", self._first.run.targets[0].name)
+        return f" ({found.of}: {found.title}: {text})"

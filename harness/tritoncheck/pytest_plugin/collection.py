@@ -177,6 +177,7 @@ class Collector:
         return Run(
             **claimed.model_dump(include={"id", "harness_version", "command", "host", "started"}),
             workload=WORKLOAD,
+            side=settings.side,
             shard=request.shard,
             fault=request.fault,
             model=settings.model and redaction.clear(settings.model),

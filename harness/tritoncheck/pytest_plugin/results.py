@@ -10,7 +10,6 @@ from tritoncheck.authoring.observations import Observations
 from tritoncheck.deployment.evidence import diagnose_log, excerpt, folder_name
 from tritoncheck.judges.verdict import Decision, Expectation, decide
 from tritoncheck.planning.plan import Planned
-from tritoncheck.record.private_files import move_replies
 from tritoncheck.record.schema import PRIVATE, Check, Result, TargetRecord, Verdict
 from tritoncheck.settings.policy import Waiver, known_impact_of, waiver_in_force
 from tritoncheck.support import privacy, redaction
@@ -51,8 +50,6 @@ def observed(planned: Planned, run_id: str, seen: Observations, folder: Path) ->
     result.gpus = seen.servers.leased
     result.notes = list(seen.notes)
     result.measurements = seen.measurements
-    if (facts := seen.measurements.model) and facts.answers:
-        move_replies(facts.answers, seen.servers.logs[-1].private_folder(), folder)
     result.evidence = [str(log.folder.relative_to(folder)) for log in seen.servers.logs]
     result.assertion_held = seen.judged
     result.failed_only_afterwards = seen.failed_only_afterwards

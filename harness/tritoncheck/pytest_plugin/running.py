@@ -81,7 +81,7 @@ class CheckRunner:
         with deadline_paused():
             if key not in self._sources:  # checks share a server only if they share its source
                 self._sources[key] = plan.model_source(variant, needs, target.inventory, self._request)
-            subject = plan.subject_of(variant, self._request, self._testbed)
+            subject = plan.subject_of(variant, self._request)
             return Triton(self._testbed, target, self._sources[key], needs, subject, variant.frontend)
 
     @pytest.hookimpl(tryfirst=True)

@@ -18,6 +18,10 @@ def name_without_model(entry: Check | Result) -> str:
     return f"{entry.case}.{check}{frontend_mark(entry)}{bracket}{parameters}"
 
 
+def label_of(model: str, version: str, frontend: str | None) -> str:
+    return f"{model}:{version}" + (f"@{frontend}" if frontend else "")
+
+
 def frontend_mark(entry: Check | Result) -> str:
     return f"@{entry.frontend}" if entry.frontend else ""
 

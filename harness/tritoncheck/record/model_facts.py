@@ -7,7 +7,7 @@ from pydantic import BaseModel
 Tolerance = float | Literal["ignore"]
 
 
-class StoredOutputs(BaseModel):
+class StoredFile(BaseModel):
     file: str  # relative to the run's folder
     sha256: str
     samples: int  # the first ones, if not all fit
@@ -31,26 +31,28 @@ class TextReplies(BaseModel):
     to_counts: bool  # or else to the user's own prompts
     texts: list[str]
     pace: Pace | None = None  # if they were streamed
+    origins: list[str] = []  # the name of each prompt
+    digest: str = ""  # of the prompts
 
 
 class Answers(BaseModel):
     samples: int = 0
-    samples_digest: str = ""
     is_text: bool = False
     counts_right: bool = False  # a text model went on with every count as it should
-    replies: list[TextReplies] = []  # until they are stored
-    stored_replies: StoredOutputs | None = None
-    refusal: str | None = None
+    refusal: str | None = None  # of its made-up samples
     varying: list[str] = []  # the outputs that differed when a sample was sent again
     tolerances: dict[str, Tolerance] = {}  # by output, those that the user set
-    outputs: StoredOutputs | None = None
+    outputs: StoredFile | None = None  # all that it replied
     seconds: float | None = None  # the median time of a request
     host_bytes: int | None = None  # what the model held afterwards
     gpu_bytes: int | None = None
+    # Format 1 has these here, and not in the stored file.
+    samples_digest: str = ""
+    replies: list[TextReplies] = []
 
     @property
     def can_be_compared(self) -> bool:
-        return bool((self.replies or self.stored_replies) if self.is_text else self.outputs)
+        return bool(self.outputs or self.replies)
 
 
 class Holdings(BaseModel):
@@ -63,8 +65,8 @@ class Holdings(BaseModel):
     descriptors: int | None = None
 
 
-class Pairing(BaseModel):
-    """Compares the time of a request with that on a second server, which ran beside this one."""
+class TimingSummary(BaseModel):
+    """All that format 1 kept of a model's times on two servers."""
 
     beside: str | None  # the digest of that server's target
     pairs: int
@@ -82,5 +84,7 @@ class ModelFacts(BaseModel):
     caveats: list[str] = []  # what a pass leaves untested, which every report says
     answers: Answers | None = None
     holdings: list[Holdings] = []
-    pairing: Pairing | None = None
+    pairing: TimingSummary | None = None
+    # By output, the largest error that the check let pass or not, in a tolerance's terms. None in format 1.
+    largest_errors: dict[str, float] | None = None
     requests_per_second: float | None = None  # under load

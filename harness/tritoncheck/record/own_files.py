@@ -17,6 +17,7 @@ _OUTPUT = re.compile(re.escape(OUTPUT_HEADING.encode()) + rb"|=+ test session st
 _BEGINNINGS = {
     ".gitignore": re.escape(privacy.GITIGNORE.encode()),
     "run.json": rb'"harness_version"',
+    "comparison.json": rb'"harness_version"',
     "junit.xml": rb'<testsuites [^>]*name="tritoncheck"',
     "index.html": rb"<title>tritoncheck: ",
     SIGNOFF_PAGE: rb"<title>tritoncheck: ",

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from tritoncheck.record.model_facts import ModelFacts
 
-FORMAT = 1
+FORMAT = 2
 WORKLOAD = 2  # rises when the engines' settings or the text load change, since timings then no longer compare
 RUNNING_SERVER = "the running server"  # stands in the place of a repository's path
 STARTED_IN_PART = "The repository as a whole does not start."  # opens a note of each check that ran all the same
@@ -104,6 +104,7 @@ class ServerSetup(BaseModel):
     template_hash: str | None = None  # of the file that --chat-template names, if it is on this machine
     models: list[str] | None = None  # `server.models`, or None if the run did not record it
     mounts: list[str] = []  # where the server sees each
+    mounted_hash: str | None = None  # of where each comes from, which tells two sides of one comparison apart
     ranks: int | None = None
     requests_hash: str | None = None
     prompts_hash: str | None = None
@@ -124,6 +125,7 @@ class Run(BaseModel):
     started: datetime
     finished: datetime | None = None  # None when the run was killed
     workload: int = 1  # the WORKLOAD of the harness that ran it
+    side: Literal["production", "candidate"] | None = None  # whose table of tritoncheck.toml it ran with
     shard: Shard | None = None
     fault: str | None = None
     model: str | None = None

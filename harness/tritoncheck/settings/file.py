@@ -21,6 +21,7 @@ from pydantic import (
 )
 
 from tritoncheck.record.model_facts import Tolerance
+from tritoncheck.record.rounds import CANDIDATE, SIDES, SideName
 from tritoncheck.settings.policy import Policy, Section, Waiver
 from tritoncheck.support import redaction
 from tritoncheck.support.addresses import is_address, parse_address
@@ -152,6 +153,25 @@ def _tolerance(given: object) -> object:
     return given
 
 
+class SideSettings(Section):
+    """The `[production]` table. Each key that it has replaces the shared one, and so does each key of its `server`."""
+
+    triton: NameOrFolder | None = None
+    model_repository: Annotated[list[UserPath], OneOrMany] = []
+    backend: dict[str, UserPath] = {}
+    server: ServerSettings = ServerSettings()
+
+
+def _one_to_one(names: dict[str, str]) -> dict[str, str]:
+    if len(set(names.values())) < len(names):
+        raise ValueError("two of production's models have the same new name")
+    return names
+
+
+class CandidateSettings(SideSettings):
+    names: Annotated[dict[str, str], AfterValidator(_one_to_one)] = {}  # the candidate's, by production's
+
+
 class Settings(Section):
     triton: Annotated[list[NameOrFolder], OneOrMany] = []
     runtime: str | None = None
@@ -171,6 +191,30 @@ class Settings(Section):
     tolerances: dict[str, Annotated[Tolerance | dict[str, Tolerance], PlainValidator(_tolerance)]] = {}  # by model
     signoff: Policy = Policy()
     waivers: list[Waiver] = []
+    production: SideSettings = SideSettings()
+    candidate: CandidateSettings = CandidateSettings()
+    _side: SideName | None = PrivateAttr(None)
+
+    @property
+    def side(self) -> SideName | None:
+        return self._side
+
+    def for_side(self, side: SideName) -> "Settings":
+        """Returns these settings as one side of a comparison has them, with its own names for the models."""
+        own, names = (self.candidate, self.candidate.names) if side == CANDIDATE else (self.production, {})
+        changes = _given_in(own) | ({"triton": [own.triton]} if own.triton else {})
+        if names:
+            changes["requests"], changes["tolerances"] = (
+                _renamed(self.requests, names),
+                _renamed(self.tolerances, names),
+            )
+        if "server" in changes or (names and self.server.models):
+            models = {"models": [names.get(name, name) for name in self.server.models]}
+            changes["server"] = self.server.model_copy(update=models | _given_in(own.server))
+        changes.pop("names", None)
+        settings = self.model_copy(update=changes)
+        settings._side = side
+        return settings
 
     @property
     def attaches(self) -> bool:
@@ -195,6 +239,15 @@ class Settings(Section):
                 raise BadInput(f"server.mounts: {mount.source} does not exist.")
 
 
+def _given_in(section: Section) -> dict[str, Any]:
+    return {name: getattr(section, name) for name in section.model_fields_set}
+
+
+def _renamed(by_model: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
+    kept = {name: value for name, value in by_model.items() if name not in names and name not in names.values()}
+    return kept | {names[name]: value for name, value in by_model.items() if name in names}
+
+
 def find_settings_file(start: Path) -> Path | None:
     """Returns the nearest `tritoncheck.toml` in or above `start`. A broken link is found too, and refused later."""
     return next((folder / FILE_NAME for folder in (start, *start.parents) if os.path.lexists(folder / FILE_NAME)), None)
@@ -205,17 +258,22 @@ def project_folder(start: Path) -> Path:
     return (find_settings_file(start) or start / FILE_NAME).parent
 
 
-def load_settings(start: Path, **options: Any) -> Settings:
+def load_settings(start: Path, side: str | None = None, **options: Any) -> Settings:
     """Returns the settings in force in the folder `start`. Options that are None or empty were not given."""
     path = find_settings_file(start)
     stored = _validated(_read(path), path.parent, str(path)) if path else Settings()
-    redaction.hide_variables(stored.server.env)
-    _hide_secrets_in(read_flags(stored.server.flags))
-    redaction.hide_headers(value for headers in stored.server.headers.values() for value in headers.values())
+    for server in (stored.server, stored.production.server, stored.candidate.server):
+        redaction.hide_variables(server.env)
+        _hide_secrets_in(read_flags(server.flags))
+        redaction.hide_headers(value for headers in server.headers.values() for value in headers.values())
+    if side is not None:
+        if side not in SIDES:
+            raise BadInput(f"--side takes {' or '.join(SIDES)}, not '{side}'.")
+        stored = stored.for_side(side)
     given = _validated(
         {name: value for name, value in options.items() if value not in (None, [], {})}, start, "options"
     )
-    return stored.model_copy(update={name: getattr(given, name) for name in given.model_fields_set})
+    return stored.model_copy(update=_given_in(given))
 
 
 def _hide_secrets_in(flags: list[Flag]) -> None:

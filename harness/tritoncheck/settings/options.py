@@ -20,7 +20,7 @@ OPTIONS: dict[str, tuple[str, str]] = {
     "model-repository": ("DIR", "test your own models in place of the corpus (repeatable)"),
     "frontend": ("NAME", "openai: run the text and placement checks through the target's OpenAI frontend"),
     "soak": ("DURATION", "look for leaks in each of your models for this long, such as 90s, 20m or 2h"),
-    "beside": ("TARGET", "time each of your models in turns with a server of this target"),
+    "side": ("NAME", "production or candidate: use the keys of that table in tritoncheck.toml"),
     "fault": ("NAME", "inject a fault into the reference engine"),
     "shard": ("I/N", "run this machine's share of the checks, counting from 1"),
     "repeat": ("N", "run each check N times, to measure how often it fails"),

@@ -8,6 +8,8 @@ from typing import Annotated
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
+from tritoncheck.differences.difference import ANSWERS, Compared, Difference
+from tritoncheck.differences.measures import ASPECTS, LATENCY, LIMIT_KEYS, MEASURES
 from tritoncheck.record.case_traits import FEATURES, IMPACTS, OPENAI, OPENAI_FEATURE, Impact
 from tritoncheck.record.labels import check_name, name_without_model
 from tritoncheck.record.schema import Check, Result, TargetRecord, Verdict
@@ -16,6 +18,8 @@ from tritoncheck.support.wording import nearest
 
 PLACEHOLDER = "TODO"
 OWN_MODELS = "own_models"  # the topic of cases that are only about the user's repository
+TIMING = "model_under_load.is_as_fast_as_production"  # what a policy calls the timing of a model in turns
+_ANSWERS_CHECK = "model_answers.outputs_are_as_declared"
 CANNOT_LOAD = "engine_cannot_load"  # the case whose symptom keeps every other check of an engine from running
 # The prefixes keep these apart from cases, which may have any name.
 TRAITS = [*(f"impact:{impact}" for impact in IMPACTS), *(f"feature:{feature}" for feature in FEATURES)]
@@ -34,13 +38,16 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
-class Limits(Section):
-    """Says how much worse than the baseline each measurement may be. A limit of None never blocks."""
+def _valid_limits(limits: dict[str, float]) -> dict[str, float]:
+    if unknown := limits.keys() - set(LIMIT_KEYS):
+        raise ValueError(f"unknown key '{min(unknown)}'. {nearest(min(unknown), LIMIT_KEYS).removesuffix('.')}")
+    return limits
 
-    load_time_percent: Percent | None = None
-    gpu_memory_percent: Percent | None = None
-    latency_percent: Percent | None = None
-    tokens_per_second_percent: Percent | None = None
+
+def _valid_aspect(name: str) -> str:
+    if name not in ASPECTS:
+        raise ValueError(f"'{name}' is nothing that is compared. {nearest(name, ASPECTS).removesuffix('.')}")
+    return name
 
 
 def _valid_trait(name: str) -> str:
@@ -64,7 +71,7 @@ class Policy(Section):
     engines: list[Name] = []  # empty means every real engine that the target has
     frontends: list[Annotated[Name, AfterValidator(_valid_frontend)]] = []  # as well as Triton's own protocols
     repositories: list[Annotated[str, Field(min_length=1)]] = []
-    limits: Limits = Limits()
+    limits: Annotated[dict[str, Percent], AfterValidator(_valid_limits)] = {}  # on how much worse a measure may be
 
     def requires(self, check: Check, traits: Set[str]) -> bool:
         """Tells whether a check with these traits is required. What is said of it by name beats what its traits say."""
@@ -84,6 +91,9 @@ class Policy(Section):
         """
         own_names = names_of(check) - ({check.case.lower()} if check.topic != OWN_MODELS else set())
         return own_names.isdisjoint(self.leave_out) and self.reaches(check)
+
+    def leaves_out(self, compared: Compared, aspect: str) -> bool:
+        return not _names_of_aspect(compared, aspect).isdisjoint(self.leave_out)
 
     def reaches(self, check: Check) -> bool:
         """Tells whether the policy speaks of the check. For one through a frontend, it has to say so."""
@@ -111,6 +121,7 @@ def _valid_release(release: str) -> str:
 class Waiver(Section):
     check: Name | None = None  # `case.check`, or a case's name for all of its checks
     impact: Impact | None = None  # in place of `check`: the known bugs of one release
+    difference: Annotated[Name, AfterValidator(_valid_aspect)] | None = None  # in place of `check`
     reason: str
     owner: str
     expires: date  # the last day on which it counts
@@ -121,8 +132,10 @@ class Waiver(Section):
 
     @model_validator(mode="after")
     def _is_narrow(self) -> "Waiver":
-        if (self.check is None) == (self.impact is None):
-            raise ValueError("a waiver needs either `check` or `impact`, and not both")
+        if len(list(filter(None, [self.check, self.impact, self.difference]))) != 1:
+            raise ValueError("a waiver needs either `check` or `impact` or `difference`, and only one of them")
+        if self.difference and (self.engine or self.gpu):
+            raise ValueError("a waiver for a difference is narrowed only by `model` and `release`")
         if self.impact and not _ONE_RELEASE.fullmatch(self.release or ""):
             raise ValueError(
                 "a waiver for an impact needs a `release` that names one release: "
@@ -134,7 +147,22 @@ class Waiver(Section):
 
     @property
     def subject(self) -> str:
+        if self.difference:
+            return f"a difference in {self.difference}" + (f" of {self.model}" if self.model else "")
         return self.check or f"known bugs of {self.release} with impact {self.impact}"
+
+    @property
+    def terms(self) -> str:
+        return f"{self.reason} ({self.owner}, until {self.expires})"
+
+    def is_about(self, found: Difference, target: TargetRecord) -> bool:
+        names = {name.lower() for name in (found.of.name, found.of.renamed_to) if name and found.of.is_a_model}
+        by_its_check = found.aspect == LATENCY.aspect and self.check in _names_of_aspect(found.of, found.aspect)
+        return (
+            (self.difference == found.aspect or (by_its_check and not (self.engine or self.gpu)))
+            and self.model in (None, *names)
+            and (self.release is None or _is_release(target, self.release))
+        )
 
     def defect(self, today: date) -> str | None:
         """Returns why the waiver does not count, or None if it does."""
@@ -160,6 +188,18 @@ def names_of(entry: Check | Result) -> set[str]:
     """Returns what a policy or waiver may call a check: its case's name, or its own with or without parameters."""
     names = {f"{entry.case}.{entry.check}".lower(), name_without_model(entry).lower()}
     return {entry.case.lower(), *names, *(name.partition("[")[0] for name in names), check_name(entry).lower()}
+
+
+def _names_of_aspect(compared: Compared, aspect: str) -> set[str]:
+    """Returns the names of the check that stands for a model's answers, or for its timing."""
+    is_timed = any(measure.load for measure in MEASURES if measure.aspect == aspect)
+    if not compared.is_a_model or not (is_timed or aspect == ANSWERS):
+        return set()
+    case, _, check = (TIMING if is_timed else _ANSWERS_CHECK).partition(".")
+    model, version, frontend = compared.renamed_to or compared.name, compared.version, compared.frontend
+    return names_of(
+        Check(id="", target="", case=case, check=check, model=model, model_version=version, frontend=frontend)
+    )
 
 
 def traits_of(check: Check) -> frozenset[str]:

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from tritoncheck.record.conditions import Wanted
 from tritoncheck.record.schema import ServerSetup
@@ -29,6 +30,7 @@ def setup_of(settings: Settings, flags_used: Sequence[str] = ()) -> ServerSetup:
         template_hash=_template_hash(settings),
         models=sorted(server.models),
         mounts=sorted(redaction.clear(str(mount.inside)) for mount in server.mounts),
+        mounted_hash=_short(sorted(str(mount.source) for mount in server.mounts)) if server.mounts else None,
         ranks=server.ranks,
         requests_hash=slow_hash("requests", requests) if requests else None,
         tolerances=json.dumps(settings.tolerances, sort_keys=True) if settings.tolerances else None,
@@ -38,8 +40,13 @@ def setup_of(settings: Settings, flags_used: Sequence[str] = ()) -> ServerSetup:
 
 
 def wanted_by(settings: Settings) -> Wanted:
-    describes_runs = {"server", "model_repository", "requests", "tolerances", "prompts"} & settings.model_fields_set
-    return Wanted(setup_of(settings) if describes_runs else None, settings.model and redaction.clear(settings.model))
+    about_runs = {"server", "model_repository", "requests", "tolerances", "prompts", "production", "candidate"}
+    setup = setup_of(settings) if about_runs & settings.model_fields_set else None
+    return Wanted(setup, settings.model and redaction.clear(settings.model))
+
+
+def digest_of_samples(given: Path | dict[str, Any]) -> str:
+    return _contents(given) if isinstance(given, Path) else _short([json.dumps(given, sort_keys=True, default=str)])
 
 
 def _template_hash(settings: Settings) -> str | None:

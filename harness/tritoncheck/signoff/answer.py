@@ -5,8 +5,9 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from tritoncheck.record.model_facts import Holdings, Pairing
-from tritoncheck.record.schema import Gpu, ServerSetup, TargetRecord
+from tritoncheck.differences.difference import Compared, Difference, State
+from tritoncheck.record.model_facts import Holdings
+from tritoncheck.record.schema import Gpu, ServerSetup, TargetRecord, Verdict
 from tritoncheck.settings.policy import Policy, Waiver
 
 EXIT_CODES = {"GO": 0, "NO-GO": 1, "INCOMPLETE": 3}
@@ -14,6 +15,7 @@ EXIT_CODES = {"GO": 0, "NO-GO": 1, "INCOMPLETE": 3}
 
 class Finding(BaseModel):
     check: str
+    case: str
     impact: str | None = None
     concerns_models: bool = False  # it is known or accepted, and the user's models use what it takes
 
@@ -41,25 +43,6 @@ class Waived(Finding):
     waiver: Waiver
 
 
-class Change(BaseModel):
-    """Compares one measurement's median with the baseline's."""
-
-    check: str
-    measure: str
-    detail: str
-    unit: str
-    before: float
-    after: float
-    worse_percent: float  # negative when it got better
-    limit_percent: float | None
-    blocks: bool
-    undecided: bool = False  # it has a limit, but its timings cannot be trusted to say on which side it is
-
-    @property
-    def over_limit(self) -> bool:
-        return self.limit_percent is not None and self.worse_percent > self.limit_percent
-
-
 class RunSummary(BaseModel):
     folder: str
     run: str
@@ -76,59 +59,27 @@ class RunSummary(BaseModel):
     sha256: dict[str, str]
 
 
-class Comparison(BaseModel):
+class Baseline(BaseModel):
     target: TargetRecord
     records: list[RunSummary]
+    what_differs: list[str]  # between it and the candidate
     newly_failing: list[str]
     fixed: list[str]
-    changes: list[Change]
-
-
-class Aspect(BaseModel):
-    """Says how a model stands in one respect. Only "blocks" and "open" bear on the answer by themselves."""
-
-    state: Literal["fine", "blocks", "open", "see_checks", "untested"] = "untested"
-    text: str = ""
-    had_nothing_to_compare: bool = False
-
-    @property
-    def label(self) -> str:
-        labels = {"fine": "fine", "blocks": "worse", "open": "unknown", "see_checks": "look", "untested": "not tested"}
-        return labels[self.state]
-
-
-class OutputExcerpt(BaseModel):
-    """Some neighbouring values of one output, on production and on the candidate. None is not a finite number."""
-
-    output: str
-    before: list[float | None]
-    after: list[float | None]
+    command: str | None = None  # which compares them again
 
 
 class ModelRow(BaseModel):
-    repository: str
-    name: str
-    version: str
-    frontend: str | None = None
+    """One version of one of the candidate's models, with what its own checks found."""
+
+    of: Compared
     made_up: bool = False
-    answers: Aspect = Aspect()
-    speed: Aspect = Aspect()
-    memory: Aspect = Aspect()
-    excerpt: OutputExcerpt | None = None
-    pairing: Pairing | None = None
+    checks: dict[str, Verdict] = {}  # the worst of each case
     holdings: list[Holdings] = []
     holdings_before: list[Holdings] = []
 
-    def __str__(self) -> str:
-        return f"{self.name} (version {self.version}){' through the OpenAI frontend' if self.frontend else ''}"
-
-    @property
-    def aspects(self) -> dict[str, Aspect]:
-        return {"answers": self.answers, "speed": self.speed, "memory": self.memory}
-
 
 class SignOff(BaseModel):
-    format: int = 1
+    format: int = 2
     answer: Literal["GO", "NO-GO", "INCOMPLETE"]
     decided: datetime
     target: TargetRecord
@@ -142,12 +93,17 @@ class SignOff(BaseModel):
     failures: list[Failure]
     inherited: list[Failure] = []  # production has them too, so they do not block
     models: list[ModelRow] = []
+    differences: list[Difference] = []
+    not_compared: list[Difference] = []
     gaps: list[Gap]
     left_out: list[str]
     notes: list[str]
-    baseline: Comparison | None
+    baseline: Baseline | None
     waivers_to_paste: str
     policy_file: str | None
     policy: Policy
     waivers: list[Waiver]
     records: list[RunSummary]
+
+    def standing_as(self, state: State) -> list[Difference]:
+        return [difference for difference in self.differences if difference.stands_as(state)]

@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 from tritoncheck.record.labels import upstream_status
+from tritoncheck.record.sourced import Key, SourcedResult
 from tritoncheck.record.triage import Part, Rank, rank
 from tritoncheck.settings.policy import Waiver, waivable
 from tritoncheck.signoff.answer import Failure, Waived
-from tritoncheck.signoff.target_results import Key, SourcedResult, TargetResults
+from tritoncheck.signoff.target_results import TargetResults
 from tritoncheck.support.grouping import grouped
 from tritoncheck.support.wording import first_line
 
@@ -22,6 +23,7 @@ def failures(
         place = _rank(seen, candidate, is_known=accepted or (is_known and not is_regression))
         failure = Failure(
             check=str(seen.key),
+            case=seen.key.case,
             impact=seen.check.impact,
             concerns_models=place.part is Part.YOURS,
             message=first_line(seen.result.message),
@@ -44,6 +46,7 @@ def waived(waivers: Mapping[Key, Waiver], candidate: TargetResults) -> list[Waiv
     return [
         Waived(
             check=str(key),
+            case=key.case,
             impact=shown[key].check.impact,
             concerns_models=ranks[key].part is Part.YOURS,
             waiver=waivers[key],

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path, PurePath
 
-from tritoncheck.record.comparison_folder import CANDIDATE
 from tritoncheck.record.conditions import Wanted, conditions_of, mounted_over_programs, narrowed_by
 from tritoncheck.record.labels import check_name
 from tritoncheck.record.reading import RecordedRun, read_run
-from tritoncheck.record.schema import EARLIER, TargetRecord, Verdict
+from tritoncheck.record.rounds import CANDIDATE
+from tritoncheck.record.schema import EARLIER, Run, TargetRecord, Verdict
 from tritoncheck.signoff.answer import Gap
 from tritoncheck.support.errors import BadInput
 from tritoncheck.support.grouping import grouped
@@ -17,7 +18,7 @@ from tritoncheck.support.wording import counted
 _AGAIN = "Repeat that run, and sign off with the new folder in its place."
 
 
-def record_gaps(recorded: RecordedRun) -> Iterator[Gap]:
+def record_gaps(recorded: RecordedRun, *, is_a_side: bool) -> Iterator[Gap]:
     """Yields the gaps in one run's own record, which no other run can fill."""
     yield from (Gap(why=problem, remedy=_AGAIN) for problem in recorded.damage)
     yield from (Gap(why=f"{recorded.folder}: {problem}", remedy=_AGAIN) for problem in recorded.run.problems)
@@ -26,12 +27,17 @@ def record_gaps(recorded: RecordedRun) -> Iterator[Gap]:
         yield Gap(why=why, checks=recorded.lost, remedy=_AGAIN)
     elif not recorded.run.finished and not recorded.run.problems:
         yield Gap(why=f"{recorded.folder} did not finish: it was killed, or is still going.", remedy=_AGAIN)
-    if backends := recorded.run.backends:
-        why = f"{recorded.folder} had a backend laid over the target ({', '.join(backends)}), so it does not count."
-        yield Gap(why=why, remedy="Leave that run out, or build the backend into the image.")
-    if mounts := mounted_over_programs(recorded.run):
-        why = f"{recorded.folder} had {', '.join(mounts)} mounted over the target's own files, so it does not count."
+    if change := laid_over(recorded.run, is_a_side=is_a_side):
+        why = f"{recorded.folder} had {change}, so it does not count."
         yield Gap(why=why, remedy="Leave that run out, or build those files into the image.")
+
+
+def laid_over(run: Run, *, is_a_side: bool) -> str | None:
+    """Says what made the run's target another than the one that it names."""
+    if run.backends and not is_a_side:
+        return f"a backend laid over the target ({', '.join(run.backends)})"
+    mounts = mounted_over_programs(run)
+    return f"{', '.join(mounts)} mounted over the target's own files" if mounts else None
 
 
 def missing_shards(runs: Sequence[RecordedRun]) -> Iterator[Gap]:
@@ -45,7 +51,9 @@ def missing_shards(runs: Sequence[RecordedRun]) -> Iterator[Gap]:
             yield Gap(why=f"Shard {index}/{count} of the job that wrote {first.folder} is missing.", remedy=remedy)
 
 
-def differing_conditions(tested: Sequence[tuple[RecordedRun, TargetRecord]], today: Wanted | None) -> Iterator[Gap]:
+def differing_conditions(
+    tested: Sequence[tuple[RecordedRun, TargetRecord]], today: Wanted | None, *, is_a_side: bool
+) -> Iterator[Gap]:
     """Yields a gap where runs differ in settings from each other or from `today`, since a pass does not carry over."""
     vouching = [pair for pair in tested if any(result.verdict.observed for result in pair[0].results)]
     for alike in grouped(vouching, lambda pair: pair[0].run.repository_digest or pair[0].run.model_repository).values():
@@ -58,10 +66,12 @@ def differing_conditions(tested: Sequence[tuple[RecordedRun, TargetRecord]], tod
         if len({recorded.run.repository_digest for recorded, _ in alike} - {None}) > 1:
             yield Gap(why=f"These runs tested different contents of {path}.", remedy="Leave the older ones out.")
     if today:
-        yield from (gap for recorded, _ in vouching for gap in _unlike_the_file(recorded, today))
+        yield from (gap for recorded, _ in vouching for gap in _unlike_the_file(recorded, today, is_a_side))
 
 
-def _unlike_the_file(recorded: RecordedRun, today: Wanted) -> Iterator[Gap]:
+def _unlike_the_file(recorded: RecordedRun, today: Wanted, is_a_side: bool) -> Iterator[Gap]:
+    if is_a_side and today.setup and recorded.run.setup:
+        today = replace(today, setup=today.setup.model_copy(update={"tolerances": recorded.run.setup.tolerances}))
     if names := _changed_since(recorded, today):
         why = f"{recorded.folder} ran with other settings than tritoncheck.toml has now: {names}."
         yield Gap(why=why, remedy=_AGAIN)

@@ -7,7 +7,7 @@ from tritoncheck.reporting.junit import as_document, element
 from tritoncheck.signoff import render
 from tritoncheck.signoff.answer import SignOff
 
-_TAGS = {"blocks": "failure", "open": "error"}
+_TAGS = {"worse": "failure", "unknown": "error"}
 
 
 def signoff_junit(answer: SignOff) -> str:
@@ -19,19 +19,19 @@ def signoff_junit(answer: SignOff) -> str:
 def _tests(answer: SignOff) -> Iterator[Element]:
     tag = {"GO": None, "NO-GO": "failure", "INCOMPLETE": "error"}[answer.answer]
     yield _test("signoff", "answer", tag, render.headline(answer), render.as_text(answer))
-    for row in answer.models:
-        for name, aspect in row.aspects.items():
-            if aspect.state in ("fine", *_TAGS):
-                test = f"{name}{f'@{row.frontend}' if row.frontend else ''}[{row.name}:{row.version}]"
-                yield _test("comparison", test, _TAGS.get(aspect.state), aspect.text)
+    repositories = {each.of.repository for each in answer.differences} - {None}
+    for each in answer.differences:
+        name = f"{each.name} on {each.of.repository}" if len(repositories) > 1 and each.of.repository else each.name
+        tag, said = ("skipped", f"waived: {each.waived}") if each.waived else (_TAGS.get(each.state), each.state)
+        yield _test("comparison", name, tag, f"{said}: {each.text}", "\n".join([*each.evidence, each.remedy or ""]))
     for check in answer.passed:
         yield _test(check.partition(".")[0], check)
     for failure in {failure.check: failure for failure in answer.failures}.values():
-        yield _test(failure.check.partition(".")[0], failure.check, "failure", failure.message, failure.rerun)
-    excused = [(entry.check, f"waived: {entry.waiver.reason}") for entry in answer.waived]
-    excused += [(entry.check, f"also in production: {entry.message}") for entry in answer.inherited]
-    for check, why in excused:
-        yield _test(check.partition(".")[0], check, "skipped", why)
+        yield _test(failure.case, failure.check, "failure", failure.message, failure.rerun)
+    for entry in answer.waived:
+        yield _test(entry.case, entry.check, "skipped", f"waived: {entry.waiver.reason}")
+    for failure in answer.inherited:
+        yield _test(failure.case, failure.check, "skipped", f"also in production: {failure.message}")
     for number, gap in enumerate(answer.gaps, start=1):
         yield _test("signoff", f"gap {number}", "error", gap.why, "\n".join([*gap.checks, gap.remedy or ""]))
 

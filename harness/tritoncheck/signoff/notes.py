@@ -23,14 +23,7 @@ def notes(candidate: TargetResults, baseline: TargetResults | None, required: Re
             yield f"{path} is not on this machine, so it could not be hashed again to see whether it has changed."
     yield from idle_leave_outs(required.policy, candidate)
     of_models = [seen for key, found in candidate.observations.items() if key.repository for seen in found]
-    pairings = [facts.pairing for seen in of_models if (facts := seen.result.measurements.model) and facts.pairing]
-    if baseline and any(pairing.beside != baseline.target.digest for pairing in pairings):
-        yield f"The models were timed beside another target than {baseline.target.name}, so speed was not held to it."
     yield from caveats_on_models([seen.result for seen in of_models])
-    if candidate.target.kind == "address":
-        yield "Speed is only noted, and held to no limit, since two running servers differ in traffic and hardware."
-    elif baseline and of_models and not pairings:
-        yield "Speed and memory were measured in separate runs, so they are held only to the policy's own limits."
     yield from dict.fromkeys(note for run in candidate.runs for note in run.notes)
     if any(not run.setup for run in candidate.runs):
         yield "A run was stored by tritoncheck 0.1.0, which did not record server.env, flags or mounts."

@@ -3,18 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tritoncheck.differences.difference import Difference, gravest
 from tritoncheck.judges.leaks import RESOURCES, Resource
-from tritoncheck.judges.paired import highest_ratio
 from tritoncheck.record.model_facts import Holdings
+from tritoncheck.record.schema import Verdict
 from tritoncheck.reporting.page import environment
 from tritoncheck.signoff import render
-from tritoncheck.signoff.answer import ModelRow, OutputExcerpt, SignOff
+from tritoncheck.signoff.answer import ModelRow, SignOff
+from tritoncheck.support.grouping import grouped
 from tritoncheck.support.wording import counted
 
 WIDTH, HEIGHT, MARGIN = 340, 110, 6
 MOST_MODELS_DRAWN = 40
-TONES = {"GO": "passed", "NO-GO": "failed", "INCOMPLETE": "known", "fine": "passed", "blocks": "failed"}
-TONES |= {"open": "known", "see_checks": "known", "untested": "not_run"}
+TONES = {"GO": "passed", "NO-GO": "failed", "INCOMPLETE": "known"}
+TONES |= {"same": "passed", "changed": "passed", "worse": "failed", "unknown": "known", "not_compared": "not_run"}
 
 Points = Sequence[tuple[float, float]]
 
@@ -33,8 +35,9 @@ class Lines:
 
 @dataclass(frozen=True)
 class Interval:
-    """A picture of the ratio of two times. Each field is a place from the left."""
+    """A picture of a measure's ratio. Each number is a place from the left."""
 
+    of: Difference
     same: float
     limit: float
     least: float
@@ -43,20 +46,22 @@ class Interval:
 
 
 def signoff_html(answer: SignOff) -> str:
-    rows = sorted(answer.models, key=lambda row: all(aspect.state == "fine" for aspect in row.aspects.values()))
+    found = grouped([*answer.differences, *answer.not_compared], lambda each: each.of)
+    rows = sorted(((row, found.get(row.of, [])) for row in answer.models), key=lambda pair: _is_unremarkable(*pair))
     sections = [section for section in render.sections(answer) if section[0] != render.MODELS]
     return (
         environment()
         .get_template("signoff.html")
         .render(
             answer=answer,
+            render=render,
             facts=render.facts(answer),
             reasons=[section for section in sections if section[0] in render.REASONS],
             others=[section for section in sections if section[0] not in render.REASONS],
+            aspects=list(dict.fromkeys(each.aspect for _, own in rows for each in own)),
             rows=rows,
-            drawn=[
-                (row, _excerpt(row.excerpt), _interval(row, answer), _memory(row)) for row in rows[:MOST_MODELS_DRAWN]
-            ],
+            drawn=[(row, _excerpt(own), _intervals(own), _memory(row)) for row, own in rows[:MOST_MODELS_DRAWN]],
+            gravest=gravest,
             TONES=TONES,
             WIDTH=WIDTH,
             HEIGHT=HEIGHT,
@@ -64,8 +69,14 @@ def signoff_html(answer: SignOff) -> str:
     )
 
 
-def _excerpt(excerpt: OutputExcerpt | None) -> Lines | None:
-    if not excerpt:
+def _is_unremarkable(row: ModelRow, differences: Sequence[Difference]) -> bool:
+    has_passed = all(verdict is Verdict.PASSED for verdict in row.checks.values())
+    return has_passed and all(each.state in ("same", "not_compared") for each in differences)
+
+
+def _excerpt(differences: Sequence[Difference]) -> Lines | None:
+    drawable = [each for each in differences if each.excerpt]
+    if not drawable or not (excerpt := (worst := gravest(drawable)).excerpt):
         return None
     both = [
         [(at, value) for at, value in enumerate(side) if value is not None] for side in (excerpt.before, excerpt.after)
@@ -73,7 +84,7 @@ def _excerpt(excerpt: OutputExcerpt | None) -> Lines | None:
     values = [value for side in both for _, value in side] or [0]
     along = f"{counted(len(excerpt.before), 'value')}, around the largest difference"
     before, after = _polylines(both, min(values), max(values))
-    return Lines(f"Output {excerpt.output}", before, after, f"{min(values):.3g}", f"{max(values):.3g}", along)
+    return Lines(f"Output {worst.part}", before, after, f"{min(values):.3g}", f"{max(values):.3g}", along)
 
 
 def _memory(row: ModelRow) -> Lines | None:
@@ -105,10 +116,13 @@ def _polylines(lines: Sequence[Points], lowest: float, highest: float) -> list[s
     return [" ".join(place(*point) for point in (line if line[1:] else [*line, *line])) for line in lines]
 
 
-def _interval(row: ModelRow, answer: SignOff) -> Interval | None:
-    if not (pairing := row.pairing):
-        return None
-    limit = highest_ratio(pairing, answer.policy.limits.latency_percent)
-    ratios = [1, limit, pairing.least_ratio, pairing.ratio, pairing.most_ratio or pairing.ratio]
-    left, right = min(0.75, *ratios), max(ratios) * 1.15
-    return Interval(*(round(20 + (ratio - left) / (right - left) * (WIDTH - 40), 1) for ratio in ratios))
+def _intervals(differences: Sequence[Difference]) -> list[Interval]:
+    pictures = []
+    for each in differences:
+        if (figures := each.figures) and figures.limit and figures.least != figures.most:
+            ratios = [1, figures.limit, figures.least, figures.ratio, figures.most or figures.ratio]
+            left, right = min(0.75, *ratios), max(ratios) * 1.15
+            pictures.append(
+                Interval(each, *(round(20 + (r - left) / (right - left) * (WIDTH - 40), 1) for r in ratios))
+            )
+    return pictures

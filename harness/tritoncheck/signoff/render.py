@@ -4,21 +4,22 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from tritoncheck.differences.difference import ANSWERS, Difference
 from tritoncheck.record.labels import describe_gpus, describe_target
+from tritoncheck.record.schema import Verdict
 from tritoncheck.record.triage import MOST_UNFOLDED
 from tritoncheck.reporting.text import code_block, markdown, printable
-from tritoncheck.signoff.answer import Change, Comparison, Failure, RunSummary, SignOff, Waived
+from tritoncheck.signoff.answer import Failure, ModelRow, RunSummary, SignOff, Waived
 from tritoncheck.support.grouping import grouped
-from tritoncheck.support.wording import counted
+from tritoncheck.support.wording import counted, some_of
 
-_NOTABLE_PERCENT = 10
 _MOST_UNLIMITED = 3  # changes of one measure that pass no limit; the worst come first
 _MOST_NAMED = 6
 _NEW, _KNOWN = "New failures", "Known upstream bugs with no waiver"
 _BROUGHT = "Known upstream bugs that the baseline does not show"
 _YOURS = "Known upstream bugs with no waiver that concern your models"
-_WORSE, _PAST, _GAPS = "Worse than in production", "Past a limit of the policy", "Gaps"
-REASONS, MODELS = (_NEW, _BROUGHT, _WORSE, _PAST, _YOURS, _KNOWN, _GAPS), "Your models"  # the titles of sections
+_WORSE, _GAPS, _CHANGED = "Worse than in production", "Gaps", "Changed, but not blocking"
+REASONS, MODELS = (_NEW, _BROUGHT, _WORSE, _YOURS, _KNOWN, _GAPS, _CHANGED), "Your models"  # the titles of sections
 _PASTE = "Waivers to paste into tritoncheck.toml; each counts once its reason and owner are filled in"
 
 
@@ -31,12 +32,25 @@ class Item:
 
 
 def headline(answer: SignOff) -> str:
-    limits = [f", with {text}" for text in answer.settings]
-    limits += [", for its answers alone"] if answer.target.kind == "address" else []
-    limits += [f"; {engine} was not tested" for engine in answer.untested_engines]
-    uncompared = dict.fromkeys(row.name for row in answer.models if row.answers.had_nothing_to_compare)
-    limits += [f"; no output of {', '.join(uncompared)} was compared"] if uncompared else []
-    return f"{answer.answer}: {describe_target(answer.target)}{''.join(limits)}"
+    return f"{answer.answer}: {describe_target(answer.target)}{''.join(qualifications(answer))}"
+
+
+def qualifications(answer: SignOff) -> Iterator[str]:
+    """Yields what the answer must not be read without, each with its punctuation."""
+    yield from (f", with {text}" for text in answer.settings)
+    if "address" in (answer.target.kind, answer.baseline and answer.baseline.target.kind):
+        yield ", compared by its answers alone"
+    yield from (f"; {engine} was not tested" for engine in answer.untested_engines)
+    of_answers = [each for each in (*answer.differences, *answer.not_compared) if each.aspect == ANSWERS]
+    compared = {each.of.name for each in of_answers if each.state in ("worse", "changed", "same")}
+    if answer.answer == "GO" and (names := [each.of.name for each in of_answers if each.of.name not in compared]):
+        yield f"; no output of {', '.join(dict.fromkeys(names))} was compared"
+    if waived := [each for each in answer.differences if each.waived]:
+        yield f"; {counted(len(waived), 'difference')} waived"
+    if changes := answer.standing_as("changed"):
+        yield f"; {counted(len(changes), 'change')} listed"
+    if answer.baseline and not answer.baseline.what_differs:
+        yield "; the two sides are the same, so this says nothing about an upgrade"
 
 
 def as_text(answer: SignOff) -> str:
@@ -91,7 +105,7 @@ def facts(answer: SignOff) -> list[str]:
         "passed": len(answer.passed),
         "waived": len(answer.waived),
         "as in production": len({entry.check for entry in answer.inherited}),
-        "for a feature that the target never had": len(answer.never_had),
+        "not applicable": len(answer.never_had),
         "not tested": sum(map(len, answer.untested_engines.values())),
         "failed": len({failure.check for failure in answer.failures}),
         "open": answer.open,
@@ -103,6 +117,7 @@ def facts(answer: SignOff) -> list[str]:
     repositories = {record.repository_digest: record.model_repository for record in answer.records}
     return [
         f"Checks: {tally or 'none'}",
+        *_sides(answer),
         f"Digest: {answer.target.digest or 'none'}",
         *(f"Repository: {path}, {digest}" for digest, path in repositories.items() if digest),
         *dict.fromkeys(f"Model: {record.model}" for record in answer.records if record.model),
@@ -111,32 +126,33 @@ def facts(answer: SignOff) -> list[str]:
     ]
 
 
+def _sides(answer: SignOff) -> Iterator[str]:
+    if answer.baseline:
+        differs = ", ".join(answer.baseline.what_differs) or "nothing"
+        yield f"In place of: {describe_target(answer.baseline.target)}. The sides differ in: {differs}."
+
+
 def sections(answer: SignOff) -> list[tuple[str, list[Item]]]:
     failures = grouped(answer.failures, _section_of)
-    changes = answer.baseline.changes if answer.baseline else []
     inherited = grouped(answer.inherited, lambda failure: failure.concerns_models)
     titled = {
         _NEW: [_failure(*alike) for alike in grouped(failures.get(_NEW, []), _cause).values()],
         _BROUGHT: [_failure(failure) for failure in failures.get(_BROUGHT, [])],
-        _WORSE: [
-            Item(f"{row}: {aspect.text}.")
-            for row in answer.models
-            for aspect in row.aspects.values()
-            if aspect.state == "blocks"
-        ],
-        _PAST: [_change(change) for change in changes if change.blocks],
+        _WORSE: list(map(_difference, answer.standing_as("worse"))),
         _YOURS: _listing(failures.get(_YOURS, [])),
         _KNOWN: _listing(failures.get(_KNOWN, []), by_impact=True),
-        _GAPS: [Item(gap.why, [_listed(gap.checks), gap.remedy], gap.command) for gap in answer.gaps],
-        MODELS: [
-            Item(str(row), [f"{name}: {aspect.text}" for name, aspect in row.aspects.items() if aspect.text])
-            for row in answer.models
-        ],
+        _GAPS: [*(Item(g.why, [_listed(g.checks), g.remedy], g.command) for g in answer.gaps), *_unknowns(answer)],
+        _CHANGED: _changes(answer.standing_as("changed")),
+        MODELS: _models(answer),
         "Also in production, so not blocking": [
             *(_brief(failure, "It concerns your models.") for failure in inherited.get(True, [])),
             *(_by_impact(others) if len(others := inherited.get(False, [])) > MOST_UNFOLDED else map(_brief, others)),
         ],
-        "Waived": [_waived(alike) for alike in grouped(answer.waived, lambda entry: entry.waiver).values()],
+        "Waived": [
+            *map(_waived, grouped(answer.waived, lambda entry: entry.waiver).values()),
+            *(_difference(each) for each in answer.differences if each.waived),
+        ],
+        "Not compared": _not_compared(answer),
         "Not tested, since the engine cannot load a model": [
             Item(f"This answer says nothing about {engine}.", [_listed(checks)])
             for engine, checks in answer.untested_engines.items()
@@ -146,10 +162,11 @@ def sections(answer: SignOff) -> list[tuple[str, list[Item]]]:
         ],
         "Left out by the policy": [Item(", ".join(answer.left_out))] if answer.left_out else [],
     }
-    if answer.baseline:
-        titled[f"Beside the baseline, {describe_target(answer.baseline.target)}"] = list(
-            _beside(answer.baseline, bool(answer.models))
-        )
+    if baseline := answer.baseline:
+        checks = {"Newly failing": baseline.newly_failing, "Fixed": baseline.fixed}
+        titled["Beside the baseline"] = [
+            Item(f"{title}: {', '.join(names)}") for title, names in checks.items() if names
+        ]
     titled["Notes"] = [Item(note) for note in answer.notes]
     return [(title, items) for title, items in titled.items() if items]
 
@@ -181,7 +198,7 @@ def _by_impact(known: list[Failure]) -> list[Item]:
 
 def _waived(covered: list[Waived]) -> Item:
     waiver, checks = covered[0].waiver, [entry.check for entry in covered]
-    terms = f"{waiver.reason} ({waiver.owner}, until {waiver.expires})"
+    terms = waiver.terms
     yours = [entry.check for entry in covered if entry.concerns_models]
     concern = f"Those that concern your models: {_listed(yours)}" if yours else None
     if len(checks) == 1 and not waiver.impact:
@@ -216,29 +233,62 @@ def _failure(failure: Failure, *alike: Failure) -> Item:
     return Item(f"{failure.check}{impact}: {failure.message}", details, failure.rerun)
 
 
-def _beside(comparison: Comparison, has_models: bool) -> Iterator[Item]:
-    yield Item(f"Newly failing: {', '.join(comparison.newly_failing) or 'none'}")
-    yield Item(f"Fixed: {', '.join(comparison.fixed) or 'none'}")
-    if not comparison.changes and not has_models:
-        yield Item("No measurement was taken on the same hardware and model in both.")
-    for changes in grouped(comparison.changes, lambda change: change.measure).values():
-        notable = [change for change in changes if change.over_limit or abs(change.worse_percent) >= _NOTABLE_PERCENT]
-        shown = [change for change in notable or changes[:1] if not change.blocks]
-        unlimited = [change for change in shown if not change.over_limit]
-        yield from (_change(change) for change in shown if change not in unlimited[_MOST_UNLIMITED:])
-        if more := unlimited[_MOST_UNLIMITED:]:
-            yield Item(f"{more[0].measure}: {len(more)} more changed, and are within any limit; see signoff.json")
+def _difference(found: Difference) -> Item:
+    shown, rest = found.evidence[:_MOST_NAMED], found.evidence[_MOST_NAMED:]
+    details = [*shown, "The page has more." if rest else None, found.waived and f"Waived: {found.waived}", found.remedy]
+    return Item(f"{found.of}: {found.title}: {found.text}.", details, folded=list(map(Item, rest)))
 
 
-def _change(change: Change) -> Item:
-    where = ", ".join(filter(None, [change.check, change.detail]))
-    direction = "worse" if change.worse_percent > 0 else "better"
-    limit = "" if change.limit_percent is None else f"; the limit is {change.limit_percent:g}%"
-    return Item(
-        f"{change.measure} of {where}: {change.before:,.2f} to {change.after:,.2f} {change.unit} "
-        f"({abs(change.worse_percent):.0f}% {direction}{limit})",
-        ["This timing cannot be trusted, so its limit is among the gaps." if change.undecided else None],
-    )
+def _unknowns(answer: SignOff) -> Iterator[Item]:
+    """Yields one item for each reason, since one server that does not start leaves every model unknown."""
+    for alike in grouped(answer.standing_as("unknown"), lambda each: (each.text, each.remedy)).values():
+        item = _difference(alike[0])
+        item.details.insert(
+            0, f"Likewise: {', '.join(some_of([each.name for each in alike[1:]]))}" if alike[1:] else None
+        )
+        item.command = answer.baseline.command if answer.baseline else None
+        yield item
+
+
+def _changes(changes: list[Difference]) -> list[Item]:
+    """Lists every change in a model. Of those that checks measured in separate runs, the lesser ones are folded."""
+    items = [_difference(each) for each in changes if each.of.is_a_model]
+    of_checks = sorted((each for each in changes if not each.of.is_a_model), key=_ratio, reverse=True)
+    for title, alike in grouped(of_checks, lambda each: each.title).items():
+        items += map(_difference, alike[:_MOST_UNLIMITED])
+        if more := alike[_MOST_UNLIMITED:]:
+            items.append(Item(f"{title}: {len(more)} more are worse by less.", folded=list(map(_difference, more))))
+    return items
+
+
+def _ratio(found: Difference) -> float:
+    return found.figures.ratio if found.figures else 0
+
+
+def _models(answer: SignOff) -> list[Item]:
+    differences = grouped(answer.differences, lambda each: each.of)
+    return [
+        Item(
+            str(row.of),
+            [*(f"{each.title}: {each.text}" for each in differences.get(row.of, [])), f"checks: {checks_of(row)}"],
+        )
+        for row in answer.models
+    ]
+
+
+def checks_of(row: ModelRow) -> str:
+    by_verdict = grouped(row.checks, row.checks.__getitem__)
+    passed = by_verdict.pop(Verdict.PASSED, [])
+    others = [f"{verdict}: {', '.join(cases)}" for verdict, cases in by_verdict.items()]
+    return "; ".join([f"{len(passed)} passed", *others])
+
+
+def _not_compared(answer: SignOff) -> list[Item]:
+    items = []
+    for text, alike in grouped(answer.not_compared, lambda each: each.text).items():
+        titles, names = (dict.fromkeys(words) for words in ((e.title for e in alike), (e.of.name for e in alike)))
+        items.append(Item(f"{'; '.join(titles)} of {', '.join(some_of(list(names)))}: {text}."))
+    return items
 
 
 def _describe(record: RunSummary) -> str:

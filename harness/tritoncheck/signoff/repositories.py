@@ -14,6 +14,8 @@ class RequiredRepositories:
 
     @classmethod
     def of(cls, policy: Policy, policy_folder: Path) -> "RequiredRepositories":
+        if policy.repositories == [RUNNING_SERVER]:
+            return cls({RUNNING_SERVER: None})
         folders = [(policy_folder / Path(path).expanduser()).resolve() for path in policy.repositories]
         return cls({str(folder): folder_digest(folder) if folder.is_dir() else None for folder in folders})
 

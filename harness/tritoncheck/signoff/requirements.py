@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from tritoncheck.record.case_traits import IMPACTS
 from tritoncheck.record.labels import check_name
 from tritoncheck.record.schema import Check
-from tritoncheck.settings.policy import TRAITS, Policy, names_of, traits_of
+from tritoncheck.record.sourced import Key, SourcedResult
+from tritoncheck.settings.policy import TIMING, TRAITS, Policy, names_of, traits_of
 from tritoncheck.signoff.answer import Gap
-from tritoncheck.signoff.target_results import Key, SourcedResult, TargetResults, Traits
+from tritoncheck.signoff.target_results import TargetResults, Traits
 from tritoncheck.support.errors import BadInput
 from tritoncheck.support.grouping import grouped
 from tritoncheck.support.wording import nearest
@@ -62,16 +63,14 @@ def requirements(policy: Policy, candidate: TargetResults) -> Requirements:
                 "Your repositories are still held to a case that is left out.",
             )
         )
-    keys = [Key(name) for name in required if name not in need_engine]
-    keys += [Key(name, engine) for name in need_engine for engine in engines]
-
+    keys = [Key.of(checks[0]) for name, checks in required.items() if name not in need_engine]
+    keys += [Key.of(required[name][0], engine) for name in need_engine for engine in engines]
     repositories = list(candidate.repositories.digests)
     for repository in repositories:
         suitable = [*candidate.for_repositories, *candidate.for_models.get(repository, [])]
-        keys += [
-            Key(name, repository=repository)
-            for name in grouped(filter(policy.requires_of_repositories, suitable), check_name)
-        ]
+        keys += dict.fromkeys(
+            Key.of(check, None, repository) for check in filter(policy.requires_of_repositories, suitable)
+        )
     return Requirements(policy, repositories, keys, gaps, candidate.traits)
 
 
@@ -95,7 +94,7 @@ def idle_leave_outs(policy: Policy, candidate: TargetResults) -> list[str]:
     return [
         f"leave_out names {name}, which is no check of these runs. {_hint(name, known)}"
         for name in policy.leave_out
-        if name not in known and name not in TRAITS
+        if name not in known and name not in TRAITS and not name.startswith(TIMING)
     ]
 
 

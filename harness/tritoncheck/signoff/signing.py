@@ -1,92 +1,83 @@
-"""Signs off a target from the folders of its runs, and saves the answer."""
+"""Signs off what was recorded, by today's `tritoncheck.toml`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import datetime, timezone
 from pathlib import Path
 
-from tritoncheck.record import folder_locks, own_files
-from tritoncheck.record.reading import RecordedRun, read_run
-from tritoncheck.record.run_search import run_folders
-from tritoncheck.record.schema import PRIVATE, RUNNING_SERVER, Check
+from tritoncheck.record import format_1
+from tritoncheck.record.comparisons import Evidence, Terms
+from tritoncheck.record.conditions import Wanted
+from tritoncheck.record.reading import RecordedRun
+from tritoncheck.record.rounds import CANDIDATE, PRODUCTION, SideName
+from tritoncheck.record.schema import RUNNING_SERVER, Check
 from tritoncheck.settings.file import Settings, find_settings_file, project_folder
+from tritoncheck.settings.policy import Policy
 from tritoncheck.settings.recorded import wanted_by
-from tritoncheck.signoff import render
 from tritoncheck.signoff.answer import SignOff
 from tritoncheck.signoff.decision import decide
 from tritoncheck.signoff.fit import earlier_failures
-from tritoncheck.signoff.page import signoff_html
 from tritoncheck.signoff.repositories import RequiredRepositories
 from tritoncheck.signoff.target_results import gather
-from tritoncheck.support import privacy
+from tritoncheck.signoff.upgrade import Upgrade
 from tritoncheck.support.errors import BadInput
-from tritoncheck.support.folders import write_whole
-from tritoncheck.support.nested import with_each_text
-
-
-def withdraw(folder: Path, names: Sequence[str]) -> None:
-    """Removes an earlier answer, since an old GO must not outlive a sign-off that fails."""
-    folder_locks.require_no_owner(folder)
-    own_files.require_replaceable(folder, names)
-    own_files.require_private_folder_to_be_ours(folder)
-    for earlier in filter(Path.is_file, (place / name for name in names for place in (folder, folder / PRIVATE))):
-        earlier.unlink()
 
 
 def sign_off(
-    runs: Sequence[Path],
-    baseline: Sequence[Path],
+    evidence: Evidence,
     settings: Settings,
     expected: Sequence[Check],
     *,
     target: str | None = None,
     allow_inherited: bool = False,
 ) -> SignOff:
-    candidate_runs, baseline_runs = ([read_run(run) for run in run_folders(given)] for given in (runs, baseline))
-    repositories = RequiredRepositories.of(settings.signoff, project_folder(Path.cwd()))
-    if _are_running_servers(candidate_runs, baseline_runs):
-        settings, repositories, expected = (
-            settings.for_running_servers(),
-            RequiredRepositories({RUNNING_SERVER: None}),
-            [],
-        )
-        frontends = list({check.frontend for each in candidate_runs for check in each.run.checks} - {None})
-        policy = settings.signoff.model_copy(update={"repositories": [RUNNING_SERVER], "frontends": frontends})
-        settings = settings.model_copy(update={"signoff": policy})
-    candidate = gather(candidate_runs, target, repositories, wanted_by(settings), expected=expected)
-    before = gather(baseline_runs, None, repositories, in_baseline=True) if baseline else None
-    if before and (shared := {run.id for run in before.runs} & {run.id for run in candidate.runs}):
-        raise BadInput(f"The run {min(shared)} is also the baseline, so it would be compared with itself.")
+    format_1.turn_timed_checks_into_rounds(evidence)
+    terms, is_running = evidence.terms, _is_running(evidence.candidate)
+    if is_running and not evidence.production:
+        raise BadInput("A run of a running server signs off no image. It can only be compared with a --baseline.")
+    policy = _policy(settings, evidence)
+    repositories = RequiredRepositories.of(policy, project_folder(Path.cwd()))
+    today, is_a_side = _today(settings, CANDIDATE, evidence.candidate, terms), terms is not None
+    expected = [] if is_running else expected
+    candidate = gather(evidence.candidate, target, repositories, today, expected=expected, is_a_side=is_a_side)
+    upgrade = None
+    if evidence.production:
+        # A baseline from another night may well have had other settings.
+        then = _today(settings, PRODUCTION, evidence.production, terms) if terms else None
+        baseline = gather(evidence.production, None, repositories, then, in_baseline=True, is_a_side=is_a_side)
+        if shared := {run.id for run in baseline.runs} & {run.id for run in candidate.runs}:
+            raise BadInput(f"The run {min(shared)} is also the baseline, so it would be compared with itself.")
+        upgrade = Upgrade.between(baseline, candidate, evidence, settings)
     policy_file, now = find_settings_file(Path.cwd()), datetime.now(timezone.utc)
-    answer = decide(
-        candidate, before, settings.signoff, settings.waivers, policy_file, now, allow_inherited=allow_inherited
-    )
-    answer.notes += earlier_failures(candidate_runs, candidate.target)
+    may_inherit = allow_inherited or is_a_side
+    answer = decide(candidate, upgrade, policy, settings.waivers, policy_file, now, allow_inherited=may_inherit)
+    answer.notes += earlier_failures(evidence.candidate, candidate.target)
     return answer
 
 
-def _are_running_servers(candidate: Sequence[RecordedRun], baseline: Sequence[RecordedRun]) -> bool:
-    attached = [recorded.run.model_repository == RUNNING_SERVER for recorded in (*candidate, *baseline)]
-    if any(attached) and not (baseline and all(attached)):
-        raise BadInput("A run of a running server signs off no image. It can only be compared with another such run.")
-    return any(attached)
+def _is_running(runs: Sequence[RecordedRun]) -> bool:
+    attached = {recorded.run.model_repository == RUNNING_SERVER for recorded in runs}
+    if len(attached) > 1:
+        raise BadInput("A run of a running server signs off no image, so it cannot be combined with runs of one.")
+    return True in attached
 
 
-def save(answer: SignOff, folder: Path, page: str = own_files.SIGNOFF_PAGE) -> tuple[SignOff, list[Path]]:
-    """Saves the answer, and returns its public form with the files. What may quote a sample gets a private page."""
-    folder.mkdir(parents=True, exist_ok=True)
-    public, private_pages = _rewritten(answer, privacy.public), []
-    for row in public.models if privacy.is_withholding() else []:
-        row.excerpt = None
-    if public != answer:
-        whole = signoff_html(_rewritten(answer, privacy.revealed))
-        private_pages.append(write_whole(privacy.private_folder(folder / PRIVATE) / page, whole, mode=0o600))
-    texts = {
-        page: signoff_html(public),
-        "signoff.json": public.model_dump_json(indent=1),
-        "signoff.md": render.as_markdown(public),
-    }
-    return public, [*(write_whole(folder / name, text) for name, text in texts.items()), *private_pages]
+def _policy(settings: Settings, evidence: Evidence) -> Policy:
+    """Returns the policy as the comparison's command narrowed it, and as far as a running server can meet it."""
+    policy, terms = settings.signoff, evidence.terms or Terms()
+    if _is_running(evidence.candidate):
+        frontends = {check.frontend for each in evidence.candidate for check in each.run.checks if check.frontend}
+        return Policy(require=[], leave_out=policy.leave_out, repositories=[RUNNING_SERVER], frontends=list(frontends))
+    changes: dict[str, object] = {"limits": {}} if _is_running(evidence.production) else {}
+    if terms.repositories:
+        changes |= {"require": [], "engines": [], "repositories": terms.repositories}
+    if terms.frontends is not None:
+        changes["frontends"] = terms.frontends
+    return policy.model_copy(update=changes)
 
 
-def _rewritten(answer: SignOff, change: Callable[[str], str]) -> SignOff:
-    return SignOff.model_validate(with_each_text(answer.model_dump(), change))
+def _today(settings: Settings, side: SideName, runs: Sequence[RecordedRun], terms: Terms | None) -> Wanted:
+    if terms or any(recorded.run.side for recorded in runs):
+        settings = settings.for_side(runs[0].run.side or side)
+    if terms and terms.model:
+        settings = settings.model_copy(update={"model": terms.model})
+    return wanted_by(settings.for_running_servers() if _is_running(runs) else settings)

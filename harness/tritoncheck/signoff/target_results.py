@@ -1,17 +1,16 @@
 """Gathers the results that count for the target being signed off."""
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, partial
 
-from tritoncheck.record.conditions import Wanted, mounted_over_programs
+from tritoncheck.differences.pairing import ModelVersion
+from tritoncheck.record.conditions import Wanted
 from tritoncheck.record.labels import check_name
-from tritoncheck.record.outcome import MISBEHAVED
 from tritoncheck.record.reading import STAND_IN_ENGINE, RecordedRun
-from tritoncheck.record.schema import Check, Result, Run, TargetRecord, Verdict
-from tritoncheck.record.triage import is_predicted
+from tritoncheck.record.schema import Check, Run, TargetRecord, Verdict
+from tritoncheck.record.sourced import Key, SourcedResult
 from tritoncheck.settings.options import DEFAULT_FOR_FOLDERS, DEFAULT_FOR_IMAGES, run_arguments
 from tritoncheck.settings.policy import names_of, traits_of
 from tritoncheck.signoff import fit
@@ -20,65 +19,8 @@ from tritoncheck.signoff.repositories import RequiredRepositories
 from tritoncheck.support.errors import BadInput
 from tritoncheck.support.grouping import grouped
 
+Tested = Sequence[tuple[RecordedRun, TargetRecord]]
 Traits = dict[str, set[frozenset[str]]]  # by case, the impact and features as each record declares them
-
-
-class Key(NamedTuple):
-    """A key names one thing to be shown: a check on an engine, or on one of the user's repositories."""
-
-    check: str
-    engine: str | None = None
-    repository: str | None = None
-
-    @property
-    def frontend(self) -> str | None:
-        return self.check.partition("[")[0].partition("@")[2] or None
-
-    def __str__(self) -> str:
-        engine = f" with {self.engine}" if self.engine else ""
-        repository = f" on {self.repository}" if self.repository else ""
-        return self.check + engine + repository
-
-
-@dataclass(frozen=True)
-class SourcedResult:
-    run: Run
-    folder: str
-    target: TargetRecord
-    check: Check
-    result: Result
-    repository: str | None  # the one that it speaks for, which need not be at the path that the run used
-    outdated: bool = False  # its case has been edited since
-
-    @property
-    def key(self) -> Key:
-        return Key(check_name(self.check), None if self.repository else self.check.engine, self.repository)
-
-    @property
-    def real(self) -> bool:
-        return not self.result.simulated and self.key.engine != STAND_IN_ENGINE
-
-    @property
-    def counts(self) -> bool:
-        """Tells whether the result may count for the target. A real failure counts against it even under a fault."""
-        return self.real and not self.run.fault and not self.outdated
-
-    @property
-    def passed(self) -> bool:
-        return self.counts and self.result.verdict is Verdict.PASSED
-
-    @property
-    def failed(self) -> bool:
-        return self.real and self.result.verdict in MISBEHAVED
-
-    @property
-    def predicted(self) -> bool:
-        """Tells whether the case says that this release has its bug."""
-        return is_predicted(self.run, self.check) and not (self.repository or self.outdated)
-
-    @property
-    def never_had(self) -> bool:
-        return self.counts and self.result.verdict is Verdict.NOT_APPLICABLE and not self.result.missing_backend
 
 
 @dataclass(frozen=True)
@@ -105,6 +47,22 @@ class TargetResults:
     def names(self) -> list[str]:
         return sorted({name for check in self.corpus + self.for_any_repository for name in names_of(check)})
 
+    @property
+    def results(self) -> list[SourcedResult]:
+        return [seen for found in self.observations.values() for seen in found]
+
+    @cached_property
+    def models(self) -> list[ModelVersion]:
+        """Every served version of the user's models, and each again through a frontend that was tested."""
+        counting = grouped((seen for seen in self.results if seen.counts), lambda s: _version(s.check, s.repository))
+        frontends = {None, *(seen.check.frontend for seen in self.results)}
+        return [
+            ModelVersion(repository or "", checks, counting.get(version, []))
+            for repository, own in self.for_models.items()
+            for version, checks in grouped(own, partial(_version, repository=repository)).items()
+            if checks[0].frontend in frontends
+        ]
+
     def may_lack_bug(self, key: Key) -> bool:
         """Tells whether this target may be free of the check's bug, which in its successor is then a regression.
 
@@ -120,7 +78,7 @@ class TargetResults:
 
     @cached_property
     def _affected(self) -> set[Key]:
-        return {Key(check_name(check), check.engine) for check in self.corpus if check.affected}
+        return {Key.of(check, check.engine) for check in self.corpus if check.affected}
 
     def command(self, keys: Sequence[Key]) -> str:
         """Returns a command that runs the cases of these checks, which share a repository and a frontend."""
@@ -138,7 +96,7 @@ class TargetResults:
             given |= {"runtime": runtime, "base_image": last.base_image}
         # Until a repository has been run, the checks of its models are not known.
         is_unseen = repository and keys[0].repository not in self.for_models
-        cases = [] if is_unseen else sorted({key.check.partition(".")[0] for key in keys})
+        cases = [] if is_unseen else sorted({key.case for key in keys})
         return shlex.join(["tritoncheck", "run", *run_arguments(given, [[case] for case in cases])])
 
     def _folder_of(self, key: Key) -> str:
@@ -155,62 +113,32 @@ def gather(
     *,
     expected: Sequence[Check] = (),
     in_baseline: bool = False,
+    is_a_side: bool = False,
 ) -> TargetResults:
     """Collects what the runs recorded about one target.
 
     `today` is what tritoncheck.toml now says about servers, which the runs have to agree with.
     `expected` are the checks that the project has now. One that no run knows of counts as not run.
+    For a side of a comparison, a backend may be the very change that is tested, and tolerances are applied anew.
     """
-    repositories = repositories or RequiredRepositories()
-    tested = _one_triton(runs, choice)
+    repositories, tested = repositories or RequiredRepositories(), _one_triton(runs, choice)
     own_runs = [recorded for recorded in runs if any(recorded is other for other, _ in tested)]
-    gaps = [gap for recorded in runs for gap in fit.record_gaps(recorded)]
-    gaps += [*fit.missing_shards(own_runs), *fit.differing_conditions(tested, today)]
+    gaps = [gap for recorded in runs for gap in fit.record_gaps(recorded, is_a_side=is_a_side)]
+    gaps += [*fit.missing_shards(own_runs), *fit.differing_conditions(tested, today, is_a_side=is_a_side)]
     # An image's name reruns anywhere; the path of the install inside it does not.
     target = min((target for _, target in tested), key=lambda t: (bool(t.problem), t.kind == "install"))
     version = next((other.server_version for _, other in tested if other.server_version), None)
-    digests = {check.case: check.case_digest for check in expected}
-
-    def is_outdated(check: Check) -> bool:
-        return bool(check.case_digest) and digests.get(check.case, check.case_digest) != check.case_digest
-
-    observations = []
-    for recorded, own in tested:
-        if recorded.run.backends or mounted_over_programs(recorded.run):
-            continue
-        named = own.model_copy(update={"server_version": own.server_version or version})
-        for result in (result for result in recorded.results if result.target == own.name):
-            check, folder = recorded.checks[result.id], str(recorded.folder)
-            observations += [
-                SourcedResult(recorded.run, folder, named, check, result, repository, is_outdated(check))
-                for repository in repositories.names_for(recorded.run, check, in_baseline=in_baseline)
-            ]
-    current = _checks(tested, is_outdated)
-    known = {name for check in current for name in names_of(check)}
-    unseen = [check for check in expected if check_name(check).lower() not in known]
-    corpus = _checks([pair for pair in tested if not pair[0].run.model_repository] or tested, is_outdated)
-    # The only run that knows an edited case may be one on a repository.
-    in_corpus = {check.case for check in corpus}
-    corpus += [check for check in current if check.case not in in_corpus and not check.only_repositories]
-    for_models: dict[str | None, list[Check]] = {}
-    for recorded, own in tested:
-        for check in recorded.run.checks:
-            if check.model and check.target == own.name and not is_outdated(check):
-                for repository in repositories.names_for(recorded.run, check, in_baseline=in_baseline):
-                    for_models.setdefault(repository, []).append(check)
-    engines = {engine for _, own in tested for engine in own.engines}
+    catalogue = _Catalogue(tested, expected, partial(repositories.names_for, in_baseline=in_baseline))
+    unchanged = [pair for pair in tested if not fit.laid_over(pair[0].run, is_a_side=is_a_side)]
     declared = [*(check for recorded in own_runs for check in recorded.run.checks), *expected]
     by_case = grouped(filter(traits_of, declared), lambda check: check.case)
     return TargetResults(
         target.model_copy(update={"server_version": version}),
-        engines=sorted(engines - {STAND_IN_ENGINE}),
-        corpus=[
-            *(check for check in corpus if not check.model),
-            *(check for check in unseen if not check.only_repositories),
-        ],
-        for_repositories=[check for check in (*current, *unseen) if check.any_model and not check.model],
-        for_models=for_models,
-        observations=grouped(observations, lambda observation: observation.key),
+        engines=sorted({engine for _, own in tested for engine in own.engines} - {STAND_IN_ENGINE}),
+        corpus=catalogue.corpus(),
+        for_repositories=catalogue.for_repositories(),
+        for_models=catalogue.for_models(),
+        observations=grouped(catalogue.results(unchanged, version), lambda seen: seen.key),
         gaps=gaps,
         records=[_record(recorded) for recorded in runs],
         runs=[recorded.run for recorded in own_runs],
@@ -219,12 +147,60 @@ def gather(
     )
 
 
-def _checks(tested: list[tuple[RecordedRun, TargetRecord]], is_outdated: Callable[[Check], bool]) -> list[Check]:
-    checks = [check for recorded, target in tested for check in recorded.run.checks if check.target == target.name]
-    checks = [check for check in checks if not is_outdated(check)]
-    # A run that never collected a check lists it without its parameters.
-    parametrized = {check_name(check).partition("[")[0] for check in checks if "[" in check.check}
-    return [check for check in checks if check_name(check) not in parametrized]
+class _Catalogue:
+    """Sorts the checks that the runs know of, leaving out those whose case has been edited since."""
+
+    def __init__(
+        self, tested: Tested, expected: Sequence[Check], repositories_of: Callable[[Run, Check], list[str | None]]
+    ) -> None:
+        self._tested, self._repositories_of = tested, repositories_of
+        self._digests = {check.case: check.case_digest for check in expected}
+        self._current = self._checks(tested)
+        known = {name for check in self._current for name in names_of(check)}
+        self._unseen = [check for check in expected if check_name(check).lower() not in known]
+
+    def corpus(self) -> list[Check]:
+        corpus = self._checks([pair for pair in self._tested if not pair[0].run.model_repository] or self._tested)
+        # The only run that knows an edited case may be one on a repository.
+        cases = {check.case for check in corpus}
+        corpus += [check for check in self._current if check.case not in cases and not check.only_repositories]
+        unseen = [check for check in self._unseen if not check.only_repositories]
+        return [*(check for check in corpus if not check.model), *unseen]
+
+    def for_repositories(self) -> list[Check]:
+        return [check for check in (*self._current, *self._unseen) if check.any_model and not check.model]
+
+    def for_models(self) -> dict[str | None, list[Check]]:
+        found: dict[str | None, list[Check]] = {}
+        for recorded, target in self._tested:
+            for check in recorded.run.checks:
+                if check.model and check.target == target.name and not self._is_outdated(check):
+                    for repository in self._repositories_of(recorded.run, check):
+                        found.setdefault(repository, []).append(check)
+        return found
+
+    def results(self, tested: Tested, server_version: str | None) -> Iterator[SourcedResult]:
+        for recorded, own in tested:
+            run, target = recorded.run, own.model_copy(update={"server_version": own.server_version or server_version})
+            for result in (result for result in recorded.results if result.target == own.name):
+                check = recorded.checks[result.id]
+                is_outdated = self._is_outdated(check)
+                for repository in self._repositories_of(run, check):
+                    yield SourcedResult(run, str(recorded.folder), target, check, result, repository, is_outdated)
+
+    def _is_outdated(self, check: Check) -> bool:
+        return bool(check.case_digest) and self._digests.get(check.case, check.case_digest) != check.case_digest
+
+    def _checks(self, tested: Tested) -> list[Check]:
+        checks = [check for recorded, target in tested for check in recorded.run.checks if check.target == target.name]
+        checks = [check for check in checks if not self._is_outdated(check)]
+        # A run that never collected a check lists it without its parameters.
+        parametrized = {check_name(check).partition("[")[0] for check in checks if "[" in check.check}
+        return [check for check in checks if check_name(check) not in parametrized]
+
+
+def _version(check: Check, repository: str | None) -> tuple[str | None, ...]:
+    return repository, check.model, check.model_version, check.frontend
 
 
 def _one_triton(runs: Sequence[RecordedRun], choice: str | None) -> list[tuple[RecordedRun, TargetRecord]]:

@@ -5,30 +5,49 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, timedelta
 
+from tritoncheck.differences.difference import Difference
 from tritoncheck.record.case_traits import IMPACTS
 from tritoncheck.record.labels import describe_target, name_without_model, upstream_status
+from tritoncheck.record.schema import TargetRecord
+from tritoncheck.record.sourced import SourcedResult
 from tritoncheck.reporting.text import printable
-from tritoncheck.settings.policy import PLACEHOLDER, Waiver, find_waiver, known_impact_of, waivable
-from tritoncheck.signoff.baseline import known_impact
-from tritoncheck.signoff.target_results import SourcedResult, TargetResults
+from tritoncheck.settings.policy import PLACEHOLDER, TIMING, Waiver, find_waiver, known_impact_of, waivable
+from tritoncheck.signoff.target_results import TargetResults
 from tritoncheck.support.grouping import grouped
 from tritoncheck.support.wording import nearest
 
 SUGGESTED_LIFE = timedelta(days=90)
 
 
-def to_paste(unwaived: Iterable[SourcedResult], baseline: TargetResults | None, today: date) -> str:
-    """Returns TOML with a waiver for each impact among the known bugs, and one for each check that has to be named."""
+def known_impact(seen: SourcedResult, baseline: TargetResults | None) -> str | None:
+    """Returns the impact by which a waiver may cover the result. A bug that the upgrade brings has to be named."""
+    return known_impact_of(seen.check, seen.predicted and not (baseline and baseline.may_lack_bug(seen.key)))
+
+
+def to_paste(
+    unwaived: Iterable[SourcedResult],
+    differences: Iterable[Difference],
+    baseline: TargetResults | None,
+    target: TargetRecord,
+    today: date,
+) -> str:
+    """Returns TOML with a waiver for each impact among the known bugs, and for whatever else has to be named."""
     by_impact = grouped((seen for seen in unwaived if waivable(seen.result)), lambda seen: known_impact(seen, baseline))
+    wanted = [
+        (_fields(seen, impact), _about_all(by_impact[impact]) if impact else _about_one(seen))
+        for impact in (None, *IMPACTS)
+        for seen in by_impact.get(impact, [])[: 1 if impact else None]
+    ]
+    for each in (each for each in differences if each.stands_as("worse") and each.of.is_a_model):
+        release = target.server_version or target.name
+        wanted.append(({"difference": each.aspect, "model": each.of.name, "release": release}, []))
     blocks: dict[str, str] = {}
-    for impact in (None, *IMPACTS):
-        for seen in by_impact.get(impact, [])[: 1 if impact else None]:
-            fields = _fields(seen, impact) | {"reason": PLACEHOLDER, "owner": PLACEHOLDER}
-            # A JSON string is also a TOML string.
-            body = "\n".join(f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in fields.items())
-            about = _about_all(by_impact[impact]) if impact else _about_one(seen)
-            comments = "".join(f"# {' '.join(printable(line).split())}\n" for line in about)
-            blocks.setdefault(body, f"[[waivers]]\n{comments}{body}\nexpires = {today + SUGGESTED_LIFE}")
+    for fields, about in wanted:
+        filled = fields | {"reason": PLACEHOLDER, "owner": PLACEHOLDER}
+        # A JSON string is also a TOML string.
+        body = "\n".join(f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in filled.items())
+        comments = "".join(f"# {' '.join(printable(line).split())}\n" for line in about)
+        blocks.setdefault(body, f"[[waivers]]\n{comments}{body}\nexpires = {today + SUGGESTED_LIFE}")
     return "\n\n".join(blocks.values())
 
 
@@ -51,7 +70,11 @@ def _about_all(known: list[SourcedResult]) -> list[str]:
 
 
 def review(
-    waivers: Sequence[Waiver], candidate: TargetResults, baseline: TargetResults | None, today: date
+    waivers: Sequence[Waiver],
+    candidate: TargetResults,
+    baseline: TargetResults | None,
+    differences: Sequence[Difference],
+    today: date,
 ) -> Iterator[str]:
     known = candidate.names
     real = [seen for found in candidate.observations.values() for seen in found if seen.real]
@@ -64,7 +87,11 @@ def review(
         concerned = [seen for seen in real if _is_about(waiver, seen)]
         needed = [seen for seen in concerned if seen.failed or waivable(seen.result)]
         title = f"The waiver for {waiver.subject}"
-        if waiver.check and waiver.check not in known:
+        if waiver.difference or (waiver.check or "").startswith(TIMING):
+            yield from _of_a_difference(
+                waiver, [each for each in differences if waiver.is_about(each, candidate.target)], today
+            )
+        elif waiver.check and waiver.check not in known:
             yield f"{title} names no check of these runs. {nearest(waiver.check, known)}"
         elif not needed and any(seen.passed for seen in concerned):
             yield f"{title} is no longer needed on this target: the check passed."
@@ -76,6 +103,14 @@ def review(
             yield f"{title} does not apply here: it is for {', '.join(map(' '.join, limits.items()))}.{here}"
         elif waiver.impact and (brought := {str(seen.key): None for seen in needed if is_left_over(seen)}):
             yield f"{title} does not cover those that the baseline does not show: {', '.join(brought)}."
+
+
+def _of_a_difference(waiver: Waiver, concerned: Sequence[Difference], today: date) -> Iterator[str]:
+    title = f"The waiver for {waiver.subject}"
+    if not any(each.state in ("worse", "unknown") for each in concerned):
+        yield f"{title} is not needed here: nothing that it names is worse."
+    elif defect := waiver.defect(today):
+        yield f"{title} {defect}, so it does not count."
 
 
 def _is_about(waiver: Waiver, seen: SourcedResult) -> bool:

@@ -63,4 +63,4 @@ class Leak(AssertionError):
 
 
 class TooSlow(AssertionError):
-    """A request takes longer than on the server beside it, by more than the limit."""
+    """A request takes longer than the case allows."""

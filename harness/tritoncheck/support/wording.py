@@ -1,6 +1,6 @@
 """Small pieces of wording that messages and reports share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 from tritoncheck.support.privacy import private
@@ -25,6 +25,10 @@ def quoted(text: str, limit: int = 48) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def some_of(lines: Sequence[str], most: int = 20) -> list[str]:
+    return [*lines[:most], *([f"and {len(lines) - most:,} more"] if lines[most:] else [])]
 
 
 def capped(text: str, limit: int) -> str:

@@ -24,24 +24,26 @@ def command(
 
     Applies the policy and waivers in tritoncheck.toml, and saves the answer as signoff.html, .json and .md. Exits 0
     for GO, 1 for NO-GO, 3 for INCOMPLETE and 2 for input that it cannot use. RUN is a run's folder, or a folder of
-    runs.
+    runs. Given the folder of a comparison, it judges that again by today's tolerances, limits and waivers.
 
     \b
-    Example:
+    Examples:
       tritoncheck signoff reports/eight-gpus reports/mig --baseline reports/production
+      tritoncheck signoff reports/upgrade
     """
     from tritoncheck.cli.answers import exit_with
     from tritoncheck.planning.expected import private_checks
-    from tritoncheck.record import own_files
     from tritoncheck.settings.file import load_settings
-    from tritoncheck.signoff.signing import save, sign_off, withdraw
+    from tritoncheck.signoff.reading import comparisons_in, read_comparisons, read_runs
+    from tritoncheck.signoff.saving import answering_in, save
+    from tritoncheck.signoff.signing import sign_off
 
+    compared = [] if baseline or triton else comparisons_in(runs)
     folder = report_dir or runs[0]
-    withdraw(folder, own_files.SIGNOFF)
-    if allow_inherited and not baseline:
-        raise click.UsageError("--allow-inherited needs a --baseline to inherit from.")
-    settings = load_settings(Path.cwd())
-    answer = sign_off(
-        runs, baseline, settings, private_checks(settings), target=triton, allow_inherited=allow_inherited
-    )
-    exit_with(*save(answer, folder))
+    with answering_in(folder, is_a_comparison=bool(compared)):
+        if allow_inherited and not (baseline or compared):
+            raise click.UsageError("--allow-inherited needs a --baseline to inherit from.")
+        settings = load_settings(Path.cwd())
+        evidence = read_comparisons(compared) if compared else read_runs(runs, baseline)
+        answer = sign_off(evidence, settings, private_checks(settings), target=triton, allow_inherited=allow_inherited)
+        exit_with(*save(answer, folder, is_a_comparison=bool(compared)))

@@ -54,7 +54,7 @@ def test_nothing_else_may_write_to_its_folder_and_a_kill_leaves_nothing(project)
     comparing.kill()
     assert project.is_clean_within(15)
     assert poll(lambda: json.loads((project.folder / "out/production/models/run.json").read_text())["finished"], 15)
-    assert not list(project.folder.glob("out/*.*"))
+    assert "did not end, so it has no answer" in project.command("signoff", "out").output
 
 
 @pytest.mark.parametrize(("number", "arguments"), [(signal.SIGTERM, ["-n", "2"]), (signal.SIGINT, [])])
@@ -63,7 +63,7 @@ def test_a_signal_gives_no_verdict(project, number, arguments):
     comparing.send_signal(number)
     ran = project.finish(comparing, "out")
     assert ran.code == 128 + number and "Traceback" not in ran.output
-    assert not project.leftovers() and not list(project.folder.glob("out/*.*"))
+    assert not project.leftovers() and not list(project.folder.glob("out/signoff.*"))
 
 
 def test_an_earlier_comparison_is_set_aside_whole(project):

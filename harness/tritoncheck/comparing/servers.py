@@ -1,0 +1,70 @@
+"""Keeps a server of each side on the same GPUs, outside pytest, for as long as they are timed."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from tritoncheck.authoring.declaration import Needs
+from tritoncheck.authoring.requirements import find_gpus
+from tritoncheck.comparing.sides import Side
+from tritoncheck.deployment.bringing_up import Starts, bring_up
+from tritoncheck.deployment.deployment import Deployment
+from tritoncheck.deployment.starting import ServerRequest
+from tritoncheck.deployment.testbed import Testbed
+from tritoncheck.gpus.lease import Lease
+from tritoncheck.models.users_repository import UsersRepository
+from tritoncheck.support import privacy
+from tritoncheck.support.errors import Infrastructure, NotRun, TritoncheckError
+
+
+class SideServer:
+    def __init__(self, side: Side, testbed: Testbed, folder: Path) -> None:
+        if isinstance(target := testbed.prepare(side.target), Infrastructure):
+            raise target
+        self.side, self.testbed = side, testbed
+        source = UsersRepository(target.inventory, side.settings)
+        self.request = ServerRequest(target, source, frontend=bool(side.request.frontend))
+        self.lease: Lease | None = None
+        self._evidence = folder / side.name
+        self._running: Deployment | None = None
+        self._failure: NotRun | None = None  # so that a long load does not fail once for each model
+
+    def deployment(self) -> Deployment:
+        """Returns the server, which is started if it is not up. It raises NotRun if it does not start."""
+        if self._failure:
+            raise self._failure
+        if not self._running:
+            try:
+                self._running = bring_up(
+                    self.request, self.side.settings, Starts(self._evidence), self.lease, lambda: None
+                )
+            except (AssertionError, TritoncheckError) as failure:
+                self._failure = NotRun(f"its server did not start: {failure}")
+                raise self._failure from None
+            if self._running.evidence.log.is_private:
+                privacy.withhold()
+        return self._running
+
+    def stop(self) -> None:
+        running, self._running, self._failure = self._running, None, None
+        if running:
+            running.destroy()
+
+
+@contextmanager
+def servers_of(sides: Sequence[Side], folder: Path) -> Iterator[list[SideServer]]:
+    with ExitStack() as held:
+        servers = [SideServer(side, held.enter_context(closing(Testbed(side.settings))), folder) for side in sides]
+        pool = servers[-1].testbed.gpus
+        wanted = [find_gpus(Needs(), each.request.target, each.request.source, pool) for each in reversed(servers)]
+        offer, count = max(wanted, key=lambda pair: pair[1])
+        seconds = sides[-1].settings.timeouts.gpu_wait
+        lease = Lease(offer.machine, offer.candidates, count, seconds) if offer else None
+        if lease:
+            held.callback(lease.release)
+        for server in servers:
+            server.lease, server.testbed.tidy = lease, False  # until it is known that no start was cut short
+            held.callback(server.stop)
+        yield servers
+        for server in servers:
+            server.testbed.tidy = True

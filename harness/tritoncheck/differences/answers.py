@@ -1,0 +1,128 @@
+"""Finds which of production's replies a model's can be held to, and holds them to those."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from tritoncheck.differences.difference import ANSWERS, Difference, gravest
+from tritoncheck.differences.outputs import kinds_of_output, output_difference, refusals, served_by_both
+from tritoncheck.differences.pairing import ANSWERS_CASE, ModelVersion, Pair
+from tritoncheck.differences.texts import text_differences
+from tritoncheck.judges.outputs import GivenTolerances, default_tolerance, tolerances_by_output
+from tritoncheck.record.model_facts import Answers, Tolerance
+from tritoncheck.record.sourced import SourcedResult
+from tritoncheck.record.stored_replies import Replies, read_replies
+from tritoncheck.support.errors import BadInput
+from tritoncheck.support.grouping import grouped
+from tritoncheck.support.wording import counted, first_line
+
+Asked = tuple[SourcedResult, Answers]
+
+_WHOLE_FOLDER = "A sign-off needs each run's whole folder, with its private/."
+_GIVE_SAMPLES = "Give it samples under [requests]."
+
+
+def answer_differences(pair: Pair, today: GivenTolerances | None) -> list[Difference]:
+    """`today` are the model's tolerances, or None for those that its run had."""
+    usable = [asked for asked in pair.production.answers if asked[1].can_be_compared]
+    if not usable:
+        return [_nothing_from("production", pair.production, pair)]
+    oracle = max(reversed(usable), key=lambda asked: asked[0].passed)
+    found: list[Difference] = []
+    for asked in pair.candidate.answers:  # one for each repetition
+        own = list(_against(oracle, asked, pair, today))
+        if oracle[0].failed and not asked[0].failed:
+            own = [_without_an_oracle(each, oracle[0]) for each in own]
+        found += own
+    by_part = grouped(found, lambda difference: difference.part)
+    return list(map(gravest, by_part.values())) or [_nothing_from("the candidate", pair.candidate, pair)]
+
+
+def _nothing_from(side: str, model: ModelVersion, pair: Pair) -> Difference:
+    if not model.is_asked:
+        text = f"it is a step of an ensemble on {side}, so it was not asked there"
+        return pair.difference(ANSWERS, "unknown", text, remedy=_GIVE_SAMPLES)
+    tried = model.of_case(ANSWERS_CASE)
+    why = first_line(tried[0].result.message).removesuffix(".") if tried else "no run that counts has asked it"
+    return pair.difference(ANSWERS, "unknown", f"there are no outputs from {side} to compare: {why}")
+
+
+def _without_an_oracle(found: Difference, oracle: SourcedResult) -> Difference:
+    """The candidate may have mended what is wrong with production, so it cannot be blamed for differing."""
+    if found.state != "worse":
+        return found
+    remedy = f"Production's own answers fail their check: {first_line(oracle.result.message)}"
+    return found.model_copy(update={"state": "unknown", "remedy": remedy})
+
+
+def _against(oracle: Asked, asked: Asked, pair: Pair, today: GivenTolerances | None) -> Iterator[Difference]:
+    (was, before), (seen, after) = oracle, asked
+    if after.refusal:
+        yield pair.difference(ANSWERS, "worse", f"production takes these samples, but {after.refusal}")
+    if not after.can_be_compared:
+        return
+    try:
+        there, here = read_replies(before, Path(was.folder)), read_replies(after, Path(seen.folder))
+    except BadInput as problem:
+        yield pair.difference(ANSWERS, "unknown", str(problem), remedy=_WHOLE_FOLDER)
+        return
+    has_the_same_samples = not set(there.index.digests).isdisjoint(here.index.digests)
+    if has_the_same_samples:
+        yield from refusals(pair, there, here)
+    if before.is_text and after.is_text and there.index.texts:
+        if has_the_same_samples and before.counts_right and not after.counts_right:
+            yield pair.difference(ANSWERS, "worse", "it no longer goes on with a count, as it does on production")
+        yield from text_differences(pair, there.index, here.index, is_whole=not seen.failed)
+    elif has_the_same_samples and not after.is_text:
+        yield from _of_tensors(pair, (before, there), (after, here), today)
+    else:
+        remedy = f"Made-up samples follow each side's config. {_GIVE_SAMPLES}"
+        yield pair.difference(ANSWERS, "unknown", "production was sent other samples", remedy=remedy)
+
+
+def _of_tensors(
+    pair: Pair, production: tuple[Answers, Replies], candidate: tuple[Answers, Replies], today: GivenTolerances | None
+) -> Iterator[Difference]:
+    (before, there), (after, here) = production, candidate
+    outputs, compared = kinds_of_output(there, here), len(served_by_both(there, here))
+    tolerances = after.tolerances if today is None else tolerances_by_output(pair.production.name, today, outputs)
+    if not compared:
+        yield pair.difference(ANSWERS, "unknown", "no sample is served by both sides")
+    elif not outputs:
+        yield pair.difference(ANSWERS, "not_compared", "it gives no output")
+    for name, has_floats in outputs.items() if compared else ():
+        found = output_difference(pair, name, there, here, tolerances)
+        if compared < after.samples:
+            found.text += f", in {compared:,} of {counted(after.samples, 'sample')}"
+        if (tolerance := tolerances.get(name, default_tolerance(has_floats))) == "ignore":
+            yield found
+        elif _varies(name, before, pair.production, tolerance):
+            remedy = 'Set its tolerance to "ignore", or widen it.'
+            yield pair.difference(ANSWERS, "unknown", "it varies for one sample on production", name, remedy)
+        elif _varies(name, after, pair.candidate, tolerance):
+            yield pair.difference(ANSWERS, "worse", "it varies for one sample, and is steady on production", name)
+        elif found.state != "worse" and _passed_only_by(after.tolerances, name, has_floats, tolerance, pair.candidate):
+            text = "its checks passed with a wider tolerance than today's"
+            yield pair.difference(ANSWERS, "unknown", text, name, "Compare again.")
+        else:
+            yield found
+
+
+def _varies(name: str, answers: Answers, model: ModelVersion, tolerance: float) -> bool:
+    if name not in answers.varying:
+        return False
+    is_wider_now = tolerance != answers.tolerances.get(name) and _largest_error(name, model) <= tolerance
+    return not is_wider_now
+
+
+def _passed_only_by(
+    in_the_run: Mapping[str, Tolerance], name: str, has_floats: bool, tolerance: float, model: ModelVersion
+) -> bool:
+    """Tells whether a check of the candidate alone, such as the load, might fail with today's tolerance."""
+    then = in_the_run.get(name, default_tolerance(has_floats))
+    return then == "ignore" or (tolerance < then and _largest_error(name, model) > tolerance)
+
+
+def _largest_error(name: str, model: ModelVersion) -> float:
+    facts = [each for seen in model.results if (each := seen.result.measurements.model)]
+    recorded = [each.largest_errors for each in facts if each.largest_errors is not None]
+    return max((errors.get(name, 0) for errors in recorded), default=float("inf"))

@@ -1,0 +1,107 @@
+"""The one step that compares: it takes what was recorded of both sides, and returns every difference."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from tritoncheck.differences.answers import answer_differences
+from tritoncheck.differences.difference import ANSWERS, INTERFACE, Compared, Difference, State
+from tritoncheck.differences.measures import DEFAULT_LIMIT_PERCENT
+from tritoncheck.differences.pairing import Model, Pair, Pairing, version_changes
+from tritoncheck.differences.resources import TIMED, memory_differences, noted_speed, timing_differences
+from tritoncheck.differences.separate_runs import SeparateRuns
+from tritoncheck.judges.outputs import GivenTolerances
+from tritoncheck.record.rounds import Round
+from tritoncheck.record.schema import Run
+from tritoncheck.record.sourced import SourcedResult
+from tritoncheck.support.grouping import grouped
+
+
+@dataclass(frozen=True)
+class RecordedSide:
+    runs: Sequence[Run]
+    results: Sequence[SourcedResult]  # production's are in the candidate's terms
+    repositories: set[str]  # those whose models it is known to serve
+    is_running: bool = False  # someone else's server, at an address
+
+    @property
+    def may_have_other_models(self) -> bool:
+        return self.is_running and any(not run.setup or run.setup.models != [] for run in self.runs)
+
+
+@dataclass(frozen=True)
+class Sides:
+    production: RecordedSide
+    candidate: RecordedSide
+    pairing: Pairing
+    rounds: Sequence[Round] = ()
+    are_one_comparison: bool = False  # so one stands for the other, and both ran alike
+
+
+@dataclass(frozen=True)
+class Rules:
+    is_required: Callable[[SourcedResult], bool] = lambda _: True
+    limits: Mapping[str, float] = field(default_factory=dict)
+    tolerances: Mapping[str, GivenTolerances] | None = None  # by model; None for those that the runs had
+
+
+def differences_between(sides: Sides, rules: Rules) -> list[Difference]:
+    found = [*_models_on_one_side(sides)]
+    found += [each for before, after in sides.pairing.matches for each in version_changes(before, after)]
+    rounds = grouped(sides.rounds, lambda each: (each.repository, each.model))
+    for pair in sides.pairing.pairs:
+        is_tested = any(map(rules.is_required, pair.candidate.results))
+        if is_tested and (pair.production.is_asked or pair.candidate.is_asked):
+            own_rounds = rounds.get((pair.candidate.checks[0].repository or "", pair.compared.label), [])
+            found += _of_a_pair(pair, sides, own_rounds, rules)
+    if not (sides.production.is_running or sides.candidate.is_running):
+        superseded = {each.aspect for each in found if each.figures}
+        separate = SeparateRuns(sides.production.results, sides.candidate.results, rules.is_required, superseded)
+        found += separate.differences(rules.limits)
+    return found
+
+
+def _of_a_pair(pair: Pair, sides: Sides, rounds: Sequence[Round], rules: Rules) -> Iterator[Difference]:
+    today = None if rules.tolerances is None else rules.tolerances.get(pair.production.name, {})
+    yield from answer_differences(pair, today)
+    if sides.production.is_running or sides.candidate.is_running:
+        yield from noted_speed(pair)
+    elif rounds or sides.are_one_comparison:
+        yield from timing_differences(pair, rounds, rules.limits)
+        yield from memory_differences(pair, rules.limits, DEFAULT_LIMIT_PERCENT)
+    else:
+        why = "separate runs are held only to the policy's own limits; `tritoncheck compare` times both sides in turns"
+        yield from (pair.difference(measure.aspect, "not_compared", why) for measure in TIMED)
+        yield from memory_differences(pair, rules.limits, None)
+
+
+def _models_on_one_side(sides: Sides) -> Iterator[Difference]:
+    production, candidate, pairing = sides.production, sides.candidate, sides.pairing
+    related = pairing.repositories | {(each, each) for each in production.repositories & candidate.repositories}
+    are_all_related = sides.are_one_comparison and production.repositories and candidate.repositories
+    for model in _once_each(pairing.only_production):
+        if are_all_related or any(before == model[0].repository for before, _ in related):
+            yield _only_on_production(model, candidate)
+    for model in _once_each(pairing.only_candidate):
+        is_related = are_all_related or any(after == model[0].repository for _, after in related)
+        if is_related and not production.may_have_other_models:
+            yield _of_model(model, INTERFACE, "changed", "only the candidate serves it, so it was not compared")
+        elif any(version.answers for version in model):
+            yield _of_model(model, ANSWERS, "unknown", "no run of production has it, so it was not compared")
+
+
+def _only_on_production(model: Model, candidate: RecordedSide) -> Difference:
+    if candidate.may_have_other_models:
+        return _of_model(model, INTERFACE, "unknown", "production serves it, and the candidate was not asked for it")
+    found = _of_model(model, INTERFACE, "worse", "production serves it, and the candidate does not")
+    found.remedy = "If it was renamed, give its new name in `names` under [candidate]."
+    return found
+
+
+def _once_each(models: Sequence[Model]) -> list[Model]:
+    """Leaves out a model through a frontend, if it is there by itself too."""
+    return [alike[0] for alike in grouped(models, lambda model: (model[0].repository, model[0].name)).values()]
+
+
+def _of_model(model: Model, aspect: str, state: State, text: str) -> Difference:
+    of = Compared(name=model[0].name, repository=model[0].repository)
+    return Difference(of=of, aspect=aspect, state=state, text=text)

@@ -1,0 +1,130 @@
+"""Each side has its own repository, settings and names, so `compare` gates more than an image."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+from comparing.comparisons import answer_of, compare, judge_again, states, waiver_of
+from projects import CHECKOUT
+from tensor_models import FLOATS, write_model
+
+BOTH = ("--model-repository", "old", "--candidate-repository", "new")
+UNTIMED = '[signoff]\nleave_out = ["model_under_load.is_as_fast_as_production"]\n'
+
+
+def write_plan(project, repository, is_for_the_new_release, seconds):
+    code = write_model(project, "m", f"time.sleep({seconds})\nreturn x", repository=repository)
+    code.write_text(code.read_text() + f"\nassert NEW == {is_for_the_new_release}, 'rebuild the plan'\n")
+
+
+def test_a_plan_that_is_rebuilt_for_each_release(project):
+    write_plan(project, "old", False, 0.01)
+    write_plan(project, "new", True, 0.02)
+    answer = compare(project, *BOTH, "-k", "model_answers")
+    assert answer["answer"] == "NO-GO" and states(answer, "latency") == {"m": "worse"} and not answer["failures"]
+    write_plan(project, "new", True, 0.01)
+    answer = compare(project, *BOTH)
+    assert answer["answer"] == "GO" and answer["baseline"]["what_differs"] == ["Triton", "the models' files"]
+
+
+def test_models_pair_by_name_and_by_the_version_that_clients_get(project):
+    for name in ("dropped", "ranker", "shifted", "retrained"):
+        write_model(project, name, repository="old")
+    write_model(project, "ranker_onnx", repository="new")
+    write_model(project, "added", repository="new")
+    write_model(project, "shifted", "return x * 2 + 1", version=2, repository="new")
+    write_model(project, "retrained", version=2, repository="new")
+    settings = f"""{UNTIMED}
+[requests.ranker]
+x = [1, 2, 3, 4]
+[requests.dropped]
+x = [1, 2, 3, 4]
+[production]
+triton = "2.51"
+model_repository = "old"
+[candidate]
+triton = "2.51"
+model_repository = "new"
+names = {{ ranker = "ranker_onnx" }}
+"""
+    project.write("tritoncheck.toml", settings)
+    answer = compare(project, targets=[])
+    assert states(answer, "answers") == {"ranker": "same", "shifted": "worse", "retrained": "same"}
+    changed = dict.fromkeys(["ranker", "added", "shifted", "retrained"], "changed")
+    assert states(answer, "interface") == {"dropped": "worse", **changed}
+    assert judge_again(project, settings + waiver_of("interface", "dropped"))["answer"] == "NO-GO"
+    accepted = judge_again(project, settings + waiver_of("interface", "dropped") + waiver_of("answers", "shifted"))
+    assert accepted["answer"] == "GO" and "2 differences waived; 4 changes listed" in accepted["output"]
+
+
+def test_a_config_or_a_variable_is_timed_against_the_other_sides(project):
+    for repository, delay in (("old", 0), ("new", 50_000)):
+        batches = f"{FLOATS} max_batch_size: 4 dynamic_batching {{ max_queue_delay_microseconds: {delay} }}"
+        write_model(project, "delayed", "time.sleep(0.004)\nreturn x", batches, repository=repository)
+        write_model(project, "scaled", "time.sleep(0.004)\nreturn x * int(os.environ['BY'])", repository=repository)
+    settings = '[server]\nenv = { BY = "1" }\n[candidate]\nserver.env = { BY = "2" }\n'
+    project.write("tritoncheck.toml", settings)
+    answer = compare(project, *BOTH, "-k", "model_answers", targets=["2.51"] * 2)
+    assert states(answer, "latency")["delayed"] == states(answer, "answers")["scaled"] == "worse"
+    assert answer["baseline"]["what_differs"] == ["the models' files", "server.env.BY"]
+    assert "ran with other settings" in judge_again(project, settings.replace('"2"', '"3"'))["output"]
+
+
+def test_the_shards_of_a_comparison_are_signed_off_together(project):
+    write_model(project, "a", "time.sleep(0.01)\nreturn x")
+    project.write("tritoncheck.toml", UNTIMED)
+    common = ("compare", "2.46", "2.51", "--gpus", "none", "--model-repository", "models")
+    assert [project.command(*common, "--shard", f"{n}/2", "--report-dir", f"shards/{n}").code for n in (1, 2)] == [3, 3]
+    assert answer_of(project, project.command("signoff", "shards", "--report-dir", "out"))["answer"] == "GO"
+
+
+TIMED_ON_A_GPU = """
+import json, pathlib
+from tritoncheck.comparing.rounds import time_in_turns
+from tritoncheck.comparing.sides import read_sides
+from tritoncheck.differences.pairing import ModelVersion, Pair
+from tritoncheck.differences.resources import timing_differences
+from tritoncheck.record.schema import Check
+
+sides = read_sides({"production": "2.46", "candidate": "2.51"}, {"model_repository": ["models"], "gpus": "sim:1"})
+model = ModelVersion("models", [Check(id="", case="", check="", target="", model="scale", model_version="1")], [])
+rounds = time_in_turns(sides, [Pair(model, model)], pathlib.Path("out/rounds"))
+starts = list(dict.fromkeys(f"{each.side} {each.start}" for each in rounds))
+print(json.dumps([starts, [each.state for each in timing_differences(Pair(model, model), rounds, {})]]))
+"""
+
+
+def test_servers_that_do_not_fit_on_a_gpu_together_take_turns_by_start(project):
+    """Results on simulated GPUs do not count, so `compare` itself would not time them."""
+    shutil.copytree(CHECKOUT / "examples/repository/scale", project.folder / "models/scale")
+    model = project.folder / "models/scale/1/model.py"
+    slower = """time.sleep(0.04 if hasattr(pb.MetricFamily, "HISTOGRAM") else 0.02)\n        inputs = ["""
+    code = model.read_text().replace("1 << 30", "50 << 30").replace("import ctypes", "import ctypes, time")
+    model.write_text(code.replace("inputs = [", slower))
+    said = subprocess.check_output([sys.executable, "-c", TIMED_ON_A_GPU], cwd=project.folder, env=project.env)
+    starts = ["production 1", "candidate 1", "candidate 2", "production 2"]
+    assert json.loads(said) == [starts, ["worse", "worse"]] and project.is_clean_within(10)
+
+
+@pytest.mark.parametrize(
+    ("settings", "arguments", "message"),
+    [
+        ("", ["2.46"], "Give two targets"),
+        ("", [], "one `triton` under [production]"),
+        ("", ["2.46", "2.51", "--candidate-repository", "new"], "Only one side has models"),
+        ('[candidate]\nnames = { mm = "m" }', ["2.46", "2.51", *BOTH], "production has no model 'mm'"),
+        ('[candidate]\nnames = { m = "n" }', ["2.46", "2.51", *BOTH], "candidate has no model 'n'"),
+        ('[production]\nnames = { m = "m" }', ["2.46", "2.51", *BOTH], "unknown key 'production.names'"),
+        ("[tolerances]\nmm = 0.1", ["2.46", "2.51", *BOTH], "Did you mean 'm'?"),
+        ("[signoff.limits]\nthroughput = 5", ["2.46", "2.51", *BOTH], "Did you mean 'throughput_percent'?"),
+        (waiver_of("speed", "m"), ["2.46", "2.51", *BOTH], "'speed' is nothing that is compared"),
+    ],
+)
+def test_what_cannot_be_compared_is_refused(project, settings, arguments, message):
+    for repository in ("old", "new"):
+        write_model(project, "m", repository=repository)
+    project.write("tritoncheck.toml", settings)
+    ran = project.command("compare", *arguments)
+    assert ran.code == 2 and message in ran.output and not (project.folder / "reports").exists()
