@@ -20,9 +20,9 @@ from tritoncheck.deployment.evidence import ServerEvidence
 from tritoncheck.deployment.starting import ServerRequest, start_server
 from tritoncheck.models.config import write_config
 from tritoncheck.models.users_repository import UsersRepository
-from tritoncheck.probing.probe import Probe
-from tritoncheck.probing.speed import judge_in_turns
-from tritoncheck.probing.stopwatch import Stopwatch
+from tritoncheck.own_models.probe import Probe
+from tritoncheck.own_models.speed import judge_in_turns
+from tritoncheck.own_models.stopwatch import Stopwatch
 from tritoncheck.record.model_facts import ModelFacts
 from tritoncheck.settings.file import Settings
 

@@ -19,6 +19,7 @@ from tritoncheck.reporting.page import page_html
 from tritoncheck.settings.file import Settings
 from tritoncheck.signoff import render
 from tritoncheck.signoff.page import signoff_html
+from tritoncheck.signoff.reading import read_runs
 from tritoncheck.signoff.signing import sign_off
 
 USED = {"features_used": ["ensembles"]}
@@ -27,7 +28,7 @@ IN_ORDER = ["new_crash", "new_leak", "known_bug_04", "known_bug_00", "known_bug_
 
 
 def signed(recorded):
-    return sign_off([recorded.folder], [], Settings(), [])
+    return sign_off(read_runs([recorded.folder], []), Settings(), [])
 
 
 REPORTS = {
@@ -77,7 +78,7 @@ def test_a_known_bug_hides_no_other_failure_of_its_check(tmp_path):
 def test_a_bug_that_the_upgrade_brings_is_not_folded(tmp_path):
     before = [entry("known_bug_39.request_ends"), *stock_release()[:39]]
     baseline = write(tmp_path / "before", *before, targets=[NEXT_IMAGE])
-    text = render.as_text(sign_off([write(tmp_path / "run", *stock_release())], [baseline], Settings(), []))
+    text = render.as_text(sign_off(read_runs([write(tmp_path / "run", *stock_release())], [baseline]), Settings(), []))
     assert "the baseline does not show:\n  - known_bug_39.request_ends (crash): symptom 39" in text
 
 

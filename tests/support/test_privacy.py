@@ -144,7 +144,7 @@ def test_a_message_is_revealed_whole_and_its_public_form_does_not_depend_on_what
 
 
 def test_no_message_holds_an_error_or_a_reply_as_it_came():
-    packages = ("authoring", "judges", "probing", "text", "signoff")
+    packages = ("authoring", "judges", "own_models", "text", "signoff")
     bare = [
         f"{file.name}:{node.lineno}"
         for package in packages

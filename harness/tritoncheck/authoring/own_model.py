@@ -14,11 +14,11 @@ from tritoncheck.deployment.testbed import Testbed
 from tritoncheck.judges.findings import Findings
 from tritoncheck.judges.placement_evidence import GpuMemory
 from tritoncheck.judges.questions import Answer
-from tritoncheck.probing import answers, leaks, load, survival
-from tritoncheck.probing.alone import REPEATS_FOR_REPLICAS
-from tritoncheck.probing.frontend_answers import FrontendAnswers
-from tritoncheck.probing.holdings import own_gpu_bytes
-from tritoncheck.probing.probe import Probe
+from tritoncheck.own_models import answers, leaks, load, survival
+from tritoncheck.own_models.alone import REPEATS_FOR_REPLICAS
+from tritoncheck.own_models.frontend_answers import FrontendAnswers
+from tritoncheck.own_models.holdings import own_gpu_bytes
+from tritoncheck.own_models.probe import Probe
 from tritoncheck.record.model_facts import ModelFacts
 from tritoncheck.record.stored_replies import store_replies
 from tritoncheck.support.deadline import deadline_paused

@@ -5,7 +5,7 @@ from contextlib import closing
 from tritoncheck.deployment.deployment import Deployment
 from tritoncheck.judges import questions
 from tritoncheck.judges.questions import Answer
-from tritoncheck.probing.probe import Probe
+from tritoncheck.own_models.probe import Probe
 from tritoncheck.settings.file import Settings
 from tritoncheck.text.llm_client import LlmClient
 from tritoncheck.text.prompts import REPLY_TOKENS, own_questions

@@ -13,7 +13,7 @@ from tritoncheck.comparing.sides import Side
 from tritoncheck.differences.estimates import NOTABLE, of_rounds
 from tritoncheck.differences.measures import DEFAULT_LIMIT_PERCENT, LATENCY, MEASURES, Measure
 from tritoncheck.differences.pairing import ANSWERS_CASE, ModelVersion, Pair, pair_models
-from tritoncheck.probing.turns import Turns, turns_at
+from tritoncheck.own_models.turns import Turns, turns_at
 from tritoncheck.record.comparisons import Terms
 from tritoncheck.record.reading import RecordedRun
 from tritoncheck.record.rounds import CANDIDATE, PRODUCTION, Load, Round, SideName

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from tritoncheck.record.case_traits import OPENAI
 from tritoncheck.record.comparisons import COMPARISON_FILE, Evidence, Terms
-from tritoncheck.record.run_search import has_record, run_folders
 from tritoncheck.record.labels import label_of
 from tritoncheck.record.reading import read_plan, read_run
 from tritoncheck.record.rounds import CANDIDATE, PRODUCTION, Round
+from tritoncheck.record.run_search import has_record, run_folders
 from tritoncheck.record.schema import Verdict
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from tritoncheck.record import format_1
 from tritoncheck.record.comparisons import COMPARISON_FILE, Evidence, read_comparison
-from tritoncheck.record.run_search import run_folders
 from tritoncheck.record.reading import read_run
+from tritoncheck.record.run_search import run_folders
 from tritoncheck.support.errors import BadInput
 
 

@@ -13,8 +13,8 @@ import numpy as np
 from tritoncheck.client.tensor_calls import Answered
 from tritoncheck.client.tensors import Tensor
 from tritoncheck.judges.findings import Findings
-from tritoncheck.probing.alone import Alone
-from tritoncheck.probing.probe import Probe
+from tritoncheck.own_models.alone import Alone
+from tritoncheck.own_models.probe import Probe
 from tritoncheck.record.model_facts import ModelFacts
 from tritoncheck.record.schema import LoadStep
 from tritoncheck.support.background_thread import on_a_thread

@@ -6,7 +6,7 @@ from statistics import median
 from tritoncheck.client.tensor_calls import Answered, Request
 from tritoncheck.judges.outputs import Mismatch, OutputRule
 from tritoncheck.models.samples import Sample
-from tritoncheck.probing.probe import Probe
+from tritoncheck.own_models.probe import Probe
 from tritoncheck.support.errors import CouldNotAsk
 from tritoncheck.support.failures import Refused, WrongAnswer
 from tritoncheck.support.privacy import private

@@ -9,8 +9,8 @@ import numpy as np
 
 from tritoncheck.client.tensors import Tensor
 from tritoncheck.judges.findings import Findings
-from tritoncheck.probing.alone import Alone
-from tritoncheck.probing.probe import Probe
+from tritoncheck.own_models.alone import Alone
+from tritoncheck.own_models.probe import Probe
 from tritoncheck.support.failures import Refused, WrongAnswer
 from tritoncheck.support.privacy import private
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from tritoncheck.judges.findings import Findings
 from tritoncheck.judges.leaks import HOST_MEMORY, RESOURCES, SUSTAINED_REQUESTS, Growth, growth_of, keeps_rising
-from tritoncheck.probing.alone import Alone
-from tritoncheck.probing.holdings import Meter, TouchMeter, own_gpu_bytes
-from tritoncheck.probing.probe import Probe
+from tritoncheck.own_models.alone import Alone
+from tritoncheck.own_models.holdings import Meter, TouchMeter, own_gpu_bytes
+from tritoncheck.own_models.probe import Probe
 from tritoncheck.record.model_facts import Holdings, ModelFacts
 from tritoncheck.support.failures import Leak
 

@@ -11,15 +11,15 @@ from tritoncheck.client.signatures import Signatures
 from tritoncheck.client.small_calls import SMALL_BYTES, SmallCalls, answered_in
 from tritoncheck.deployment.deployment import Deployment
 from tritoncheck.judges.texts import COUNTS
-from tritoncheck.probing.alone import Alone
-from tritoncheck.probing.load import (
+from tritoncheck.own_models.alone import Alone
+from tritoncheck.own_models.load import (
     MOST_AT_ONCE,
     SHED,
     in_runs_of_one_shape,
     problem_under_load,
     saturating_concurrency,
 )
-from tritoncheck.probing.probe import Probe
+from tritoncheck.own_models.probe import Probe
 from tritoncheck.record.rounds import Timing
 from tritoncheck.settings.file import Settings
 from tritoncheck.support.errors import CouldNotAsk

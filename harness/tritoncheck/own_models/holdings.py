@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 
-from tritoncheck.probing.probe import Probe
+from tritoncheck.own_models.probe import Probe
 from tritoncheck.record.model_facts import Holdings
 from tritoncheck.runtimes.base import Process
 from tritoncheck.support.errors import NotRun

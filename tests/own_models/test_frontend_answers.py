@@ -12,7 +12,7 @@ from tritoncheck.differences.pairing import ModelVersion, Pair
 from tritoncheck.differences.texts import text_differences
 from tritoncheck.judges.completion import Completion
 from tritoncheck.judges.garbling import garbling
-from tritoncheck.probing.frontend_answers import FrontendAnswers
+from tritoncheck.own_models.frontend_answers import FrontendAnswers
 from tritoncheck.record.model_facts import ModelFacts
 from tritoncheck.record.schema import Check
 from tritoncheck.settings.file import Settings
