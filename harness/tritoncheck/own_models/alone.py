@@ -5,8 +5,8 @@ from statistics import median
 
 from tritoncheck.client.tensor_calls import Answered, Request
 from tritoncheck.judges.outputs import Mismatch, OutputRule
-from tritoncheck.models.samples import Sample
 from tritoncheck.own_models.probe import Probe
+from tritoncheck.samples.sample import Sample
 from tritoncheck.support.errors import CouldNotAsk
 from tritoncheck.support.failures import Refused, WrongAnswer
 from tritoncheck.support.privacy import private

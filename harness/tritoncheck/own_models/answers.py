@@ -15,12 +15,12 @@ from tritoncheck.judges.findings import Findings
 from tritoncheck.judges.outputs import OutputRule
 from tritoncheck.judges.questions import Answer
 from tritoncheck.judges.texts import continues_counts, judge_variety, to_keep
-from tritoncheck.models.samples import Sample
 from tritoncheck.own_models.alone import Alone
 from tritoncheck.own_models.holdings import own_gpu_bytes, own_host_bytes
 from tritoncheck.own_models.probe import Probe
 from tritoncheck.record.model_facts import Answers, ModelFacts
 from tritoncheck.record.stored_replies import MOST_STORED_BYTES, Replies, store_replies
+from tritoncheck.samples.sample import Sample
 from tritoncheck.settings.recorded import digest_of_samples
 from tritoncheck.support import redaction
 from tritoncheck.support.errors import CouldNotAsk

@@ -12,9 +12,10 @@ from tritoncheck.judges.outputs import Mismatch, tolerances_by_output
 from tritoncheck.judges.questions import Question, request_advice
 from tritoncheck.models.config import config_from_json
 from tritoncheck.models.declared_tensors import inputs_of, outputs_of
-from tritoncheck.models.sample_files import given_samples
-from tritoncheck.models.samples import Sample, Samples, made_up
 from tritoncheck.record.model_facts import Tolerance
+from tritoncheck.samples.given import given_samples
+from tritoncheck.samples.made_up import made_up
+from tritoncheck.samples.sample import Sample, Samples
 from tritoncheck.settings.file import Settings
 from tritoncheck.support.errors import CouldNotAsk, NotRun
 from tritoncheck.support.failures import Refused

@@ -78,7 +78,7 @@ def unserved_names(settings: Settings) -> set[str]:
 
 
 def _require_samples_to_fit(model: UserModel, settings: Settings) -> None:
-    from tritoncheck.models.sample_files import given_samples  # which imports NumPy and gRPC
+    from tritoncheck.samples.given import given_samples  # which imports NumPy and gRPC
 
     given = settings.requests[model.name]
     if isinstance(given, Path) and not given.exists():

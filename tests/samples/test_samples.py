@@ -7,8 +7,8 @@ from hypothesis import given, settings, strategies as st
 
 from tritoncheck.client.tensors import from_raw_bytes, raw_bytes
 from tritoncheck.models.config import parse_config
-from tritoncheck.models.sample_files import given_samples
-from tritoncheck.models.samples import made_up
+from tritoncheck.samples.given import given_samples
+from tritoncheck.samples.made_up import made_up
 from tritoncheck.support.errors import BadInput
 
 MATRIX = """name: "m" max_batch_size: 2 input { name: "x" data_type: TYPE_FP32 dims: [-1, 2] }

@@ -1,8 +1,7 @@
-"""Defines a sample, which is one request or sequence to send to a model, and makes samples up from a config."""
+"""Makes samples up from a model's config, for a model that the user gave none."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,22 +12,13 @@ from tritonclient.utils import triton_to_np_dtype
 from tritoncheck.client.tensors import Tensor, from_raw_bytes
 from tritoncheck.judges.questions import request_advice
 from tritoncheck.models.declared_tensors import Declared, inputs_of
+from tritoncheck.samples.sample import Sample, Samples
 from tritoncheck.support.errors import CouldNotAsk
 
 MADE_UP_SAMPLES, STEPS_IN_A_SEQUENCE = 8, 3
 MOST_MADE_UP_NUMBERS, MOST_MADE_UP_STRINGS = 1 << 24, 1 << 20  # in one request
 # Samples alternate between two sizes. Triton batches only equal shapes, and the load has to make it batch.
 _VARIABLE_SIZES, _SIZES_FOR_IMAGES = (16, 8), (64, 32)
-
-
-@dataclass(frozen=True)
-class Sample:
-    origin: str  # where the user can find it
-    steps: Sequence[Sequence[Tensor]]  # the inputs of one request, or of each request in a sequence
-    expected: Sequence[Mapping[str, Any]] = ()  # for each step, the arrays that some outputs must have
-
-
-Samples = Sequence[Callable[[], Sample]]  # each is read only when it is sent, so memory stays bounded
 
 
 def made_up(config: Any, folder: Path | None) -> Samples:

@@ -14,7 +14,7 @@ import numpy as np
 
 from tritoncheck.client.tensors import Tensor, from_raw_bytes, raw_bytes
 from tritoncheck.models.declared_tensors import Declared, inputs_of, outputs_of
-from tritoncheck.models.samples import Sample, Samples
+from tritoncheck.samples.sample import Sample, Samples
 from tritoncheck.support.errors import BadInput
 from tritoncheck.support.folders import sample_files
 from tritoncheck.support.wording import nearest

@@ -1,0 +1,1 @@
+"""Samples, which are the requests that the user's models are sent: read from files, or made up."""
