@@ -4,7 +4,9 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from differences.stored import write_comparison
 from projects import Project
+from signoff.signing import sign_off
 
 from tritoncheck.support import privacy
 
@@ -41,3 +43,20 @@ def project(tmp_path, slow):
 @pytest.fixture(autouse=True)
 def _no_samples_to_protect():
     privacy.reset()
+
+
+@pytest.fixture
+def signoff(tmp_path, monkeypatch):
+    """Runs the command in a scratch folder, with `policy` as its tritoncheck.toml."""
+    monkeypatch.chdir(tmp_path)
+    return sign_off
+
+
+@pytest.fixture
+def compared(signoff):
+    """Signs off a made-up comparison in the folder `out`. Its arguments are those of `write_comparison`."""
+
+    def compared(production, candidate, policy="", **how):
+        return signoff(write_comparison(Path("out"), production, candidate, **how), policy=policy)
+
+    return compared

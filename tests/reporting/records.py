@@ -22,8 +22,8 @@ def entry(name, verdict="passed", *, engine=None, target=IMAGE.name, repetition=
     """A check and its result. The verdict `unplanned` or `lost` leaves it without one."""
     case, check = name.split(".")
     shared = {"case": case, "check": check, "target": target, "engine": engine, "repetition": repetition}
-    shared["id"] = f"{name}[{target}-{engine}-{repetition}]"
-    shared |= {key: fields.pop(key) for key in ("model", "model_version") if key in fields}
+    subject = {key: value for key in ("model", "model_version", "frontend") if (value := fields.pop(key, None))}
+    shared |= subject | {"id": f"{name}[{'-'.join(map(str, [target, engine, repetition, *subject.values()]))}]"}
     of_check = {key: fields.pop(key) for key in list(fields) if key in Check.model_fields}
     of_check = {"uses_engine": bool(engine), "rerun": f"tritoncheck run -k {case}", **of_check}
     planned = Check(**shared, **of_check, planned=verdict != "unplanned")
