@@ -29,7 +29,7 @@ def test_a_healthy_upgrade_is_go_and_is_judged_again_from_its_folder(project):
     stored = ("signoff", "out/candidate", "--baseline", "out/production")
     assert project.command(*stored).code == 1
     assert project.command(*stored, "--allow-inherited").code == 0
-    for file in project.folder.glob("out/production/**/*.npz"):
+    for file in project.folder.glob("out/production/**/outputs-*"):
         file.unlink()
     lost = judge_again(project)
     assert lost["answer"] == "INCOMPLETE" and "cannot be read" in lost["output"]

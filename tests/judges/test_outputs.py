@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from tritoncheck.judges.leaks import growth_of
-from tritoncheck.judges.outputs import OutputRule
+from tritoncheck.judges.one_output import OutputRule
 from tritoncheck.record.model_facts import Answers, Holdings
 from tritoncheck.record.stored_replies import Replies, read_replies, store_replies
 from tritoncheck.support.errors import BadInput
@@ -47,12 +47,12 @@ def test_other_types_may_differ_in_a_share_of_their_values():
     assert problem([[1, 2]], [[1, 2, 3]], 0.9) and problem([[1]], [[1], [1]], 0.9) and problem([[0.0]], [[0.1]])
 
 
-def test_stored_outputs_come_back_whole_and_hold_no_text(tmp_path):
+def test_stored_outputs_come_back_whole(tmp_path):
     samples = [{"a": [np.ones((2, 3)), np.zeros(0)], "b": [np.array([b"s3cret"], object)]}, {"a": [np.array(7.0)]}]
     stored = store_replies(Replies(outputs=samples), tmp_path, tmp_path)
     first, second = read_replies(Answers(outputs=stored), tmp_path).outputs
     assert not problem([*samples[0]["a"], *samples[1]["a"]], [*first["a"], *second["a"]]) and "b" not in second
-    assert b"s3cret" not in (tmp_path / stored.file).read_bytes()
+    assert first["b"][0].tolist() == [b"s3cret"]
     with pytest.raises(BadInput, match="has changed"):
         read_replies(Answers(outputs=stored.model_copy(update={"sha256": "0"})), tmp_path)
 

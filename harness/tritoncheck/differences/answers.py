@@ -7,7 +7,8 @@ from tritoncheck.differences.difference import ANSWERS, Difference, gravest
 from tritoncheck.differences.outputs import kinds_of_output, output_difference, refusals, served_by_both
 from tritoncheck.differences.pairing import ANSWERS_CASE, ModelVersion, Pair
 from tritoncheck.differences.texts import text_differences
-from tritoncheck.judges.outputs import GivenTolerances, default_tolerance, tolerances_by_output
+from tritoncheck.judges.one_output import default_tolerance
+from tritoncheck.judges.outputs import GivenTolerances, tolerances_by_output
 from tritoncheck.record.model_facts import Answers, Tolerance
 from tritoncheck.record.sourced import SourcedResult
 from tritoncheck.record.stored_replies import Replies, read_replies

@@ -8,9 +8,9 @@ import numpy as np
 
 from tritoncheck.differences.difference import ANSWERS, Difference, Excerpt
 from tritoncheck.differences.pairing import Pair
-from tritoncheck.judges.outputs import Mismatch, OutputRule
+from tritoncheck.judges.one_output import Mismatch, OutputRule
 from tritoncheck.record.model_facts import Tolerance
-from tritoncheck.record.stored_replies import Replies
+from tritoncheck.record.stored_replies import Replies, as_format_1_has_it
 from tritoncheck.support.privacy import private
 from tritoncheck.support.wording import counted, first_line, some_of
 
@@ -51,7 +51,13 @@ def output_difference(
     if (tolerance := tolerances.get(name)) == "ignore":
         return pair.difference(ANSWERS, "not_compared", "[tolerances] ignores it", name)
     numbers = served_by_both(before, after)
-    there, here = ([side.outputs[number].get(name, []) for number in numbers] for side in (before, after))
+    there, here = ([list(side.outputs[number].get(name, [])) for number in numbers] for side in (before, after))
+    kinds = {array.dtype.kind for side in (there, here) for arrays in side for array in arrays}
+    if "S" in kinds:
+        there, here = (
+            [[as_format_1_has_it(a) if a.dtype.kind == "O" else a for a in arrays] for arrays in side]
+            for side in (there, here)
+        )
     all_there, all_here = ([array for arrays in side for array in arrays] for side in (there, here))
     rule = OutputRule(all_there, tolerance)
     uneven = next(((was, now) for was, now in zip(there, here, strict=True) if len(was) != len(now)), None)

@@ -4,7 +4,7 @@ import json
 from statistics import median
 
 from tritoncheck.client.tensor_calls import Answered, Request
-from tritoncheck.judges.outputs import Mismatch, OutputRule
+from tritoncheck.judges.outputs import ReferenceOutputs
 from tritoncheck.own_models.probe import Probe
 from tritoncheck.samples.sample import Sample
 from tritoncheck.support.errors import CouldNotAsk
@@ -31,10 +31,8 @@ class Alone:
             if size > MOST_BYTES and len(self.samples) > 1:
                 break
         self.arrays = [answered.arrays() for answered in self.answers]
-        self._rules = {
-            name: OutputRule([array for each in self.arrays for array in each.get(name, [])], self._tolerance(name))
-            for name in probe.steady_outputs(probe.outputs)
-        }
+        self.reference = ReferenceOutputs(self.arrays, probe.tolerances)
+        self._is_steady = bool(probe.steady_outputs(probe.outputs))
         # A load balancer that takes its replicas in turn gives each of them the first sample.
         numbers = [*range(len(self.requests)), *[0] * (REPEATS_FOR_REPLICAS if probe.is_on_a_running_server else 0)]
         again = [(number, probe.ask(self.requests[number], self.samples[number].origin)) for number in numbers]
@@ -69,27 +67,18 @@ class Alone:
 
     def differences(self, number: int, answered: Answered) -> dict[str, str]:
         """Says, by output, how an answer to that sample differs from the one that it got alone."""
-        if not self._rules or answered.is_identical_to(self.answers[number]):
+        if not self._is_steady or answered.is_identical_to(self.answers[number]):
             return {}
         return self.hold_to(number, answered.arrays())
 
     def hold_to(self, number: int, arrays: dict[str, list[object]]) -> dict[str, str]:
         """Judges outputs that should be that sample's own."""
-        mismatches = self._mismatches(number, arrays)
-        for name, mismatch in mismatches.items():
-            self._probe.note_error(name, mismatch)
-        return {name: mismatch.problem for name, mismatch in mismatches.items() if mismatch.problem}
-
-    def differences_in(self, number: int, arrays: dict[str, list[object]]) -> dict[str, str]:
-        return {name: each.problem for name, each in self._mismatches(number, arrays).items() if each.problem}
-
-    def _mismatches(self, number: int, arrays: dict[str, list[object]]) -> dict[str, Mismatch]:
-        alone = self.arrays[number]
-        return {name: rule.mismatch(alone.get(name, []), arrays.get(name, [])) for name, rule in self._rules.items()}
+        agreements = self.reference.compare_one(number, arrays) if self._is_steady else {}
+        for name, agreement in agreements.items():
+            self._probe.note_error(name, agreement)
+            if agreement.is_unknown:
+                raise CouldNotAsk(f"{self._probe}: {name} {agreement.problem}.")
+        return {name: agreement.problem for name, agreement in agreements.items() if agreement.problem}
 
     def tells_samples_apart(self) -> bool:
-        return any(self.differences_in(0, arrays) for arrays in self.arrays[1:])
-
-    def _tolerance(self, name: str) -> float | None:
-        given = self._probe.tolerances.get(name)
-        return None if given == "ignore" else given
+        return self._is_steady and not all(self.reference.matches(0, arrays) for arrays in self.arrays[1:])

@@ -12,14 +12,14 @@ from tritoncheck.client.tensors import Tensor, plain, raw_bytes
 from tritoncheck.judges import questions
 from tritoncheck.judges.completion import Completion
 from tritoncheck.judges.findings import Findings
-from tritoncheck.judges.outputs import OutputRule
+from tritoncheck.judges.outputs import ReferenceOutputs
 from tritoncheck.judges.questions import Answer
 from tritoncheck.judges.texts import continues_counts, judge_variety, to_keep
 from tritoncheck.own_models.alone import Alone
 from tritoncheck.own_models.holdings import own_gpu_bytes, own_host_bytes
 from tritoncheck.own_models.probe import Probe
 from tritoncheck.record.model_facts import Answers, ModelFacts
-from tritoncheck.record.stored_replies import MOST_STORED_BYTES, Replies, store_replies
+from tritoncheck.record.stored_replies import Replies, RepliesFile
 from tritoncheck.samples.sample import Sample
 from tritoncheck.settings.recorded import digest_of_samples
 from tritoncheck.support import redaction
@@ -34,8 +34,9 @@ _MOST_EXPECTED_BYTES = 64 << 20  # expected values are judged together until the
 def judge_answers_of(probe: Probe, facts: ModelFacts, run_folder: Path) -> Findings:
     """Stores the replies even if they are wrong, since a waiver for that must not keep them from being compared."""
     facts.answers = record = Answers(tolerances=probe.tolerances, is_text=bool(probe.served.text))
+    file = RepliesFile(probe.deployment.evidence.log.private_folder())
     try:
-        replies, findings = _ask_each_sample(probe)
+        replies, findings = _ask_each_sample(probe, file)
     except CouldNotAsk as refusal:
         advice = f". {questions.request_advice(probe.name)}"
         record.refusal = redaction.clear(first_line(str(refusal))).removesuffix(advice)
@@ -43,7 +44,7 @@ def judge_answers_of(probe: Probe, facts: ModelFacts, run_folder: Path) -> Findi
     if probe.served.text and not replies.index.errors:
         findings.add(_judge_texts(probe, replies, record))
     record.samples = len(probe.samples)
-    record.outputs = store_replies(replies, probe.deployment.evidence.log.private_folder(), run_folder)
+    record.outputs = file.finish(replies.index, run_folder)
     if not probe.is_on_a_running_server:
         record.host_bytes, record.gpu_bytes = own_host_bytes(probe), own_gpu_bytes(probe)
     if not findings.problems:
@@ -53,9 +54,14 @@ def judge_answers_of(probe: Probe, facts: ModelFacts, run_folder: Path) -> Findi
     return _with_advice(probe, findings)
 
 
-def _ask_each_sample(probe: Probe) -> tuple[Replies, Findings]:
-    replies, findings, digest, expectations = Replies(), Findings(), hashlib.sha256(), _Expectations(probe)
-    size, has_values = 0, False
+def _ask_each_sample(probe: Probe, file: RepliesFile) -> tuple[Replies, Findings]:
+    replies, findings, digest, expectations = (
+        Replies(outputs=file.outputs),
+        Findings(),
+        hashlib.sha256(),
+        _Expectations(probe),
+    )
+    has_values = False
     for number, read in enumerate(probe.samples):
         sample = read()
         for tensor in (tensor for step in sample.steps for tensor in step):
@@ -64,9 +70,7 @@ def _ask_each_sample(probe: Probe) -> tuple[Replies, Findings]:
         answered = probe.ask_once(probe.encode(sample))
         arrays = {} if answered.error else answered.arrays()
         replies.index.origins.append(sample.origin)
-        size += sum(response.ByteSize() for response in answered.responses)
-        if size <= MOST_STORED_BYTES or not replies.outputs:
-            replies.outputs.append(arrays)
+        file.add(arrays)
         has_values |= any(array.size for each in arrays.values() for array in each)
         if answered.error:
             replies.index.errors[number] = redaction.clear(first_line(answered.error))
@@ -136,35 +140,37 @@ class _Expectations:
 
     def __init__(self, probe: Probe) -> None:
         self._probe = probe
-        self._gathered: dict[str, list[tuple[str, Any, Any]]] = {}  # by output: origin, expected, observed
+        self._gathered: list[tuple[str, dict[str, list[Any]], dict[str, list[Any]]]] = []  # origin, expected, observed
         self._bytes = 0
 
     def add(self, sample: Sample, arrays: Mapping[str, Sequence[Any]]) -> Iterator[str]:
         for step, expected in enumerate(sample.expected):
+            wanted, observed = {}, {}
             for name in (name for name in expected if self._probe.tolerances.get(name) != "ignore"):
-                wanted, came = expected[name], arrays.get(name, [])
+                values, came = expected[name], arrays.get(name, [])
                 if len(sample.steps) == 1 and len(came) > 1:
                     came = [np.concatenate([array.ravel() for array in came])]
                 if step >= len(came):
                     yield f"it did not give {name} for {sample.origin}."
                     continue
                 # The config has already held the output to its shape, and expected values often come flat.
-                wanted = wanted.reshape(came[step].shape) if wanted.size == came[step].size else wanted
-                self._gathered.setdefault(name, []).append((sample.origin, wanted, came[step]))
-                self._bytes += wanted.nbytes
+                wanted[name] = [values.reshape(came[step].shape) if values.size == came[step].size else values]
+                observed[name] = [came[step]]
+                self._bytes += values.nbytes
+            if wanted:
+                self._gathered.append((sample.origin, wanted, observed))
         if self._bytes > _MOST_EXPECTED_BYTES:
             yield from self.judge()
 
     def judge(self) -> Iterator[str]:
-        gathered, self._gathered, self._bytes = self._gathered, {}, 0
-        for name, entries in gathered.items():
-            origins, wanted, came = zip(*entries, strict=True)
-            tolerance = self._probe.tolerances.get(name)
-            assert tolerance != "ignore"
-            mismatch = OutputRule(wanted, tolerance).mismatch(wanted, came)
-            self._probe.note_error(name, mismatch)
-            if mismatch.problem:
-                yield f"beside the values expected for {origins[mismatch.array]}, {name} {mismatch.problem}."
+        if not self._gathered:
+            return
+        origins, wanted, observed = zip(*self._gathered, strict=True)
+        self._gathered, self._bytes = [], 0
+        for name, agreement in ReferenceOutputs(wanted, self._probe.tolerances).compare(observed).items():
+            self._probe.note_error(name, agreement)
+            if agreement.problem:
+                yield f"beside the values expected for {origins[agreement.sample]}, {name} {agreement.problem}."
 
 
 def _judge_texts(probe: Probe, replies: Replies, record: Answers) -> Findings:

@@ -124,9 +124,9 @@ def problem_under_load(probe: Probe, alone: Alone, number: int, answered: Answer
 def _mismatch(probe: Probe, alone: Alone, number: int, arrays: dict[str, list[object]], when: str) -> AssertionError:
     origin = alone.samples[number].origin
     for other, sample in enumerate(alone.samples):
-        if not alone.differences_in(other, arrays):
+        if other != number and alone.reference.matches(other, arrays):
             return CrossTalk(f"{probe}: {when}, {origin} got the answer to {sample.origin}.")
-    name, problem = min(alone.differences_in(number, arrays).items())
+    name, problem = min(alone.hold_to(number, arrays).items())
     return WrongAnswer(f"{probe}: {when}, {name} of {origin} is not as it was alone: it {problem}.")
 
 

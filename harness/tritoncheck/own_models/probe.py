@@ -8,7 +8,7 @@ from typing import Any
 
 from tritoncheck.client.tensor_calls import Answered, Request, TensorCalls, for_version
 from tritoncheck.deployment.deployment import Deployment
-from tritoncheck.judges.outputs import Mismatch, tolerances_by_output
+from tritoncheck.judges.outputs import Agreement, tolerances_by_output
 from tritoncheck.judges.questions import Question, request_advice
 from tritoncheck.models.config import config_from_json
 from tritoncheck.models.declared_tensors import inputs_of, outputs_of
@@ -80,9 +80,9 @@ class Probe:
         has_floats = {name: output.datatype.startswith(("FP", "BF")) for name, output in self.outputs.items()}
         return tolerances_by_output(self.name, self.settings.tolerances.get(self.name, {}), has_floats)
 
-    def note_error(self, output: str, mismatch: Mismatch) -> None:
+    def note_error(self, output: str, agreement: Agreement) -> None:
         """Keeps the largest, so that a later sign-off can tell whether a narrower tolerance would have passed too."""
-        self.largest_errors[output] = min(max(self.largest_errors.get(output, 0), mismatch.share), sys.float_info.max)
+        self.largest_errors[output] = min(max(self.largest_errors.get(output, 0), agreement.share), sys.float_info.max)
 
     def steady_outputs(self, among: Iterable[str]) -> list[str]:
         """Returns those outputs that have to be the same each time. Generated text may drift, so it has none."""
