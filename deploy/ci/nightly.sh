@@ -16,15 +16,14 @@ run() {
   exec tritoncheck compare "$production" "$TRITON" -n auto --report-dir "$out"
 }
 
-# Reports on the candidate's runs of all nights, then stores tonight's records without their logs.
+# Reports on all nights, then stores tonight's answer and the candidate's records, which hold no samples or logs.
 update_history() {
   local store=${TRITONCHECK_HISTORY:-$HOME/.local/state/tritoncheck/${CI_PROJECT_PATH:-${GITHUB_REPOSITORY:-${JOB_NAME:-nightly}}}}
   local record tonight
-  # Its exit status is not the answer: a bug that production shares fails here, yet does not block.
   tritoncheck report "$store"/*/ "$out/candidate" --report-dir "$out/history" > /dev/null || true
   tonight=$store/$(date -u +%Y%m%dT%H%M%S)-$$
-  for record in "$out"/candidate/*/{run.json,results.jsonl}; do
-    install -D -m 644 "$record" "$tonight/${record#"$out"/candidate/}" || return
+  for record in "$out"/*.json "$out"/candidate/*/{run.json,results.jsonl}; do
+    install -D -m 644 "$record" "$tonight/${record#"$out"/}" || return
   done
 }
 

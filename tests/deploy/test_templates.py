@@ -11,8 +11,8 @@ from string import Template
 
 import pytest
 import yaml
+from differences.stored import Model, write_comparison
 from projects import CHECKOUT
-from reporting.records import entry, write
 
 from tritoncheck.gpus.grant import granted
 from tritoncheck.gpus.machine import Device
@@ -101,34 +101,35 @@ def test_a_job_with_no_image_is_red_and_drops_the_last_answer(shell, tmp_path, v
 
 
 @pytest.fixture
-def report_night(shell, tmp_path):
+def report_night(shell, signoff, tmp_path):
     """Makes up what a comparison leaves, and runs the report step on it with the real tritoncheck."""
     (tmp_path / "tritoncheck/bin/tritoncheck").write_text(f'#!/bin/sh\nexec "{sys.executable}" -m tritoncheck "$@"\n')
     out = tmp_path / "reports/nightly"
     variables = {"TRITON_PRODUCTION": "old", "HOME": str(tmp_path), "PYTHONPATH": str(CHECKOUT / "harness")}
 
-    def run(night, verdict, answer):
-        shutil.rmtree(out, ignore_errors=True)
-        write(out / "production/corpus", entry("old.x", "failed"), night=night)
-        if verdict:
-            write(out / "candidate/corpus", entry("new.x", verdict), night=night + 0.01)
-        if answer:
-            (out / "signoff.md").write_text(f"# {answer}: new\n")
+    def run(night, candidate, *, is_killed=False):
+        write_comparison(out, [Model()], [candidate], night=night)
+        if is_killed:
+            shutil.rmtree(out / "candidate")
+        else:
+            signoff(out)
         return shell(NIGHTLY, "report", **variables)[0], (out / "summary.md").read_text()
 
     return run
 
 
-def test_the_answer_decides_the_job_and_the_history_is_the_candidates(report_night):
-    assert report_night(0, "passed", "INCOMPLETE") == (1, "# INCOMPLETE: new\n")
-    code, summary = report_night(1, "failed", "GO")
-    assert code == 0 and "History of 2 nights" in summary
-    assert "| new.x | newly failing" in summary and "old.x" not in summary
-    assert report_night(2, "failed", "NO-GO")[0] == 1
+def test_the_answer_decides_the_job_and_its_night_in_the_history(report_night, tmp_path):
+    code, summary = report_night(0, Model())
+    assert code == 0 and summary.startswith("# GO: ") and "History" not in summary
+    code, summary = report_night(1, Model(outputs=[{"y": [1.0, 2.0]}, {"y": [3.0, 5.0]}]))
+    assert code == 1 and re.search(r"answers\\\[m:1\\\] \| newly failing", summary)
+    assert re.search(r"2026-03-02 \| NO-GO .*\n.*2026-03-01 \| GO", summary) and "speed and memory" in summary
+    assert "<h1>NO-GO</h1>" in (tmp_path / "reports/nightly/history/index.html").read_text()
+    assert not list(tmp_path.glob(".local/**/private"))
 
 
 def test_a_comparison_that_was_killed_is_red_and_still_has_reports(report_night, tmp_path):
-    code, summary = report_night(0, None, None)
+    code, summary = report_night(0, Model(), is_killed=True)
     assert code == 1 and "candidate does not exist" in summary
     assert all((tmp_path / "reports/nightly" / name).exists() for name in ("junit.xml", "index.html"))
 

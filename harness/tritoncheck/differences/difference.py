@@ -78,6 +78,9 @@ class Difference(BaseModel):
         """Its name in JUnit, which stays the same from night to night."""
         return f"{'.'.join(filter(None, [self.aspect, self.part]))}[{self.of.label}]"
 
+    def __str__(self) -> str:
+        return f"{self.of}: {self.title}: {self.text}."
+
     def stands_as(self, state: State) -> bool:
         return self.state == state and not self.waived
 

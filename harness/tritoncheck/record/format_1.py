@@ -9,15 +9,17 @@ from tritoncheck.record.case_traits import OPENAI
 from tritoncheck.record.comparisons import COMPARISON_FILE, Evidence, Terms
 from tritoncheck.record.labels import label_of
 from tritoncheck.record.reading import read_plan, read_run
-from tritoncheck.record.rounds import CANDIDATE, PRODUCTION, Round
+from tritoncheck.record.rounds import CANDIDATE, PRODUCTION, SIDES, Round
 from tritoncheck.record.run_search import has_record, run_folders
 from tritoncheck.record.schema import Verdict
 
 
 def is_comparison(folder: Path) -> bool:
-    runs = [run for side in (PRODUCTION, CANDIDATE) for run in folder.glob(f"{side}/*/") if has_record(run)]
-    has_both_sides = len({run.parent for run in runs}) == 2 and not (folder / COMPARISON_FILE).exists()
-    return has_both_sides and all(read_plan(run)[0].format == 1 for run in runs)
+    """Tells whether the folder holds a comparison of any format."""
+    if (folder / COMPARISON_FILE).exists():
+        return True
+    runs = [run for side in SIDES for run in folder.glob(f"{side}/*/") if has_record(run)]
+    return len({run.parent for run in runs}) == len(SIDES) and all(read_plan(run)[0].format == 1 for run in runs)
 
 
 def read_comparison(folder: Path) -> Evidence:

@@ -43,23 +43,7 @@ class Outcome:
 
 def outcome(recorded: RecordedRun) -> Outcome:
     counts = Counter(result.verdict for result in recorded.results)
-    observed = [result for result in recorded.results if result.verdict.observed]
-    green = False
-    if counts[Verdict.FAILED]:
-        headline = "Failed"
-    elif counts[Verdict.ERROR] or recorded.problems:
-        headline = "Incomplete"
-    elif not observed:
-        headline = "Nothing was tested"
-    else:
-        green = True
-        headline = "No new failures" if counts[Verdict.KNOWN] else "Passed"
-        if any(result.simulated for result in observed):
-            headline += " on stand-ins" if all(result.simulated for result in observed) else ", partly on stand-ins"
-    if green and all(result.engine == "repository" for result in observed):
-        headline += ", for your models and not the corpus"
-    if green and all(result.frontend for result in observed):
-        headline += ", through the OpenAI frontend only"
+    headline, green = _by_its_answer(recorded) or _by_its_results(recorded, counts)
     return Outcome(
         headline,
         green,
@@ -70,6 +54,33 @@ def outcome(recorded: RecordedRun) -> Outcome:
             for result in recorded.results
         ),
     )
+
+
+def _by_its_answer(recorded: RecordedRun) -> tuple[str, bool] | None:
+    """A comparison knows more than its checks do: that an output differs, or that production has a bug too."""
+    if not (compared := recorded.compared):
+        return None
+    if compared.answer != "GO":
+        return compared.answer, False
+    return ("GO", True) if compared.covers_every_run and not recorded.problems else None
+
+
+def _by_its_results(recorded: RecordedRun, counts: Counter[Verdict]) -> tuple[str, bool]:
+    observed = [result for result in recorded.results if result.verdict.observed]
+    if counts[Verdict.FAILED]:
+        return "Failed", False
+    if counts[Verdict.ERROR] or recorded.problems:
+        return "Incomplete", False
+    if not observed:
+        return "Nothing was tested", False
+    headline = "No new failures" if counts[Verdict.KNOWN] else "Passed"
+    if any(result.simulated for result in observed):
+        headline += " on stand-ins" if all(result.simulated for result in observed) else ", partly on stand-ins"
+    if all(result.engine == "repository" for result in observed):
+        headline += ", for your models and not the corpus"
+    if all(result.frontend for result in observed):
+        headline += ", through the OpenAI frontend only"
+    return headline, True
 
 
 @dataclass(frozen=True)

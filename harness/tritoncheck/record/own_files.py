@@ -9,8 +9,8 @@ from tritoncheck.support import privacy
 from tritoncheck.support.errors import BadInput
 
 REPORTS = ("junit.xml", "index.html", "summary.md")
-SIGNOFF_PAGE = "signoff.html"
-SIGNOFF = ("signoff.json", "signoff.md", SIGNOFF_PAGE)
+SIGNOFF_PAGE, SIGNOFF_JSON = "signoff.html", "signoff.json"
+SIGNOFF = (SIGNOFF_JSON, "signoff.md", SIGNOFF_PAGE)
 
 OUTPUT_HEADING = "The output of tritoncheck run:\n"
 _OUTPUT = re.compile(re.escape(OUTPUT_HEADING.encode()) + rb"|=+ test session starts")
@@ -22,7 +22,7 @@ _BEGINNINGS = {
     "index.html": rb"<title>tritoncheck: ",
     SIGNOFF_PAGE: rb"<title>tritoncheck: ",
     "summary.md": rb"^## tritoncheck: ",
-    "signoff.json": rb'"answer": "(GO|NO-GO|INCOMPLETE)",\s+"decided"',
+    SIGNOFF_JSON: rb'"answer": "(GO|NO-GO|INCOMPLETE)",\s+"decided"',
     "signoff.md": rb"^# (GO|NO-GO|INCOMPLETE): .*\s+Checks: ",
 }
 

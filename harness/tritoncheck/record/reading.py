@@ -27,6 +27,15 @@ class Source:
     sha256: dict[str, str]
 
 
+@dataclass(frozen=True)
+class NightsAnswer:
+    """What the comparisons among a night's runs have answered."""
+
+    answer: str
+    reasons: list[str]
+    covers_every_run: bool
+
+
 @dataclass
 class RecordedRun:
     folder: Path
@@ -36,6 +45,7 @@ class RecordedRun:
     damage: list[str] = field(default_factory=list)  # lines of the record that could not be taken as they are
     merge_problems: list[str] = field(default_factory=list)  # missing or mismatched shards, unreadable folders
     sources: list[Source] = field(default_factory=list)  # more than one after a merge
+    compared: NightsAnswer | None = None  # only after a merge
 
     @property
     def problems(self) -> list[str]:

@@ -1,11 +1,12 @@
 """Computes the geometry of the page's pictures, which the templates draw as SVG."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from tritoncheck.record.schema import BadReply, LoadStep, Placement
+from tritoncheck.record.schema import BadReply, Placement
+from tritoncheck.reporting.comparison_history import MeasureTrend
 from tritoncheck.reporting.history import Night, Point, Trend
 from tritoncheck.support.wording import capped, size
 
@@ -34,12 +35,11 @@ def memory_grid(placements: Sequence[Placement]) -> tuple[list[int], list[tuple[
     return devices, [(owner.owner, [bar(owner, device) for device in devices]) for owner in placements]
 
 
-class LoadPlot:
-    """Lays out a plot with the steps of load along the bottom, and up the side a scale that holds `values`."""
+class Plot:
+    """Lays out a plot with so many places along the bottom, and up the side a scale that holds `values`."""
 
-    def __init__(self, steps: Sequence[LoadStep], values: Sequence[float | None]) -> None:
-        self.steps = steps
-        self.slot = (RIGHT - LEFT) / len(steps)
+    def __init__(self, places: int, values: Sequence[float | None]) -> None:
+        self.slot = (RIGHT - LEFT) / places
         highest = max([0, *filter(math.isfinite, filter(None, values))]) or 1
         power = 10.0 ** math.floor(math.log10(highest))
         self.top = next((power * factor for factor in (1, 2, 4, 6, 8) if power * factor >= highest), power * 10)
@@ -50,9 +50,16 @@ class LoadPlot:
     def y(self, value: float) -> float:
         return round(BOTTOM - (BOTTOM - TOP) * value / self.top, 1)
 
-    def points(self, field: str) -> list[tuple[float, float]]:
-        values = enumerate(getattr(step, field) for step in self.steps)
-        return [(self.x(place), self.y(value)) for place, value in values if value is not None and math.isfinite(value)]
+    def points(self, values: Iterable[float | None]) -> list[tuple[float, float]]:
+        known = [(place, value) for place, value in enumerate(values) if value is not None and math.isfinite(value)]
+        return [(self.x(place), self.y(value)) for place, value in known]
+
+
+def measure_lines(trend: MeasureTrend, nights: Sequence[Night]) -> list[list[float | None]]:
+    """Returns production's value on each of these nights, and the candidate's."""
+    by_place = {place: (before, after) for place, before, after in trend.values}
+    pairs = [by_place.get(night.place, (None, None)) for night in nights]
+    return [[before for before, _ in pairs], [after for _, after in pairs]]
 
 
 def marked_reply(reply: BadReply) -> tuple[str, str, str]:

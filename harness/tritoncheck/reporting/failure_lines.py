@@ -8,7 +8,7 @@ from tritoncheck.record.reading import RecordedRun
 from tritoncheck.record.triage import MOST_UNFOLDED
 from tritoncheck.reporting.text import printable
 from tritoncheck.support.grouping import grouped
-from tritoncheck.support.wording import counted, first_line
+from tritoncheck.support.wording import counted, first_line, some_of
 
 MOST_LISTED = 50
 _KNOWN_CHARACTERS = 200  # of the message of a known bug
@@ -19,7 +19,12 @@ def failure_lines(recorded: RecordedRun, found: Triage) -> list[str]:
     new = [one_line(recorded, group) for group in found.new[:MOST_LISTED]]
     if len(found.new) > MOST_LISTED:
         new.append(f"and {len(found.new) - MOST_LISTED:,} more")
-    sections = [(f"New failures ({len(found.new):,})", new), *known_sections(recorded, found)]
+    reasons = some_of(recorded.compared.reasons) if recorded.compared else []
+    sections = [
+        ("Why the answer is not GO", reasons),
+        (f"New failures ({len(found.new):,})", new),
+        *known_sections(recorded, found),
+    ]
     return [printable("\n  ".join([f"{title}:", *lines])) for title, lines in sections if lines]
 
 

@@ -10,12 +10,16 @@ from pathlib import Path
 from sys import intern
 from typing import NamedTuple
 
+from tritoncheck.differences.difference import Difference, gravest
 from tritoncheck.record.labels import check_on_engine
 from tritoncheck.record.outcome import MISBEHAVED
 from tritoncheck.record.reading import WORST_FIRST, RecordedRun
 from tritoncheck.record.schema import Verdict
 from tritoncheck.record.triage import MOST_UNFOLDED, Part, Rank, rank_in_run
+from tritoncheck.reporting.comparison_history import ComparedNight, MeasureTrend, compared_nights, measure_trends
 from tritoncheck.reporting.merge import NIGHT, Stub
+from tritoncheck.reporting.saved_answers import SavedAnswer
+from tritoncheck.support.grouping import grouped
 
 
 class Mark(NamedTuple):
@@ -42,6 +46,20 @@ def marks(recorded: RecordedRun) -> list[Mark]:
             Mark(intern(check), intern(target), result.verdict, result.simulated, ranks.setdefault(rank, rank))
         )
     return found
+
+
+def marks_of_differences(saved: SavedAnswer) -> list[Mark]:
+    """Returns a mark for each aspect of each model. Its parts come and go, so they could not be followed."""
+    of_models = (each for each in saved.differences if each.of.is_a_model)
+    by_aspect = grouped(of_models, lambda each: f"{each.aspect}[{each.of.label}]")
+    return [_mark_of(intern(name), gravest(alike)) for name, alike in by_aspect.items()]
+
+
+def _mark_of(name: str, difference: Difference) -> Mark:
+    if difference.waived:
+        return Mark(name, "", Verdict.KNOWN, False, Rank(Part.YOURS, is_error=False, mildness=-1))
+    verdict = {"worse": Verdict.FAILED, "unknown": Verdict.ERROR}.get(difference.state, Verdict.PASSED)
+    return Mark(name, "", verdict, False, Rank(Part.NEW, is_error=False, mildness=-1))
 
 
 @dataclass(frozen=True)
@@ -144,6 +162,8 @@ class Trend:
 class History:
     nights: list[Night]
     trends: list[Trend]  # of the checks that some night tested, with those that need attention first
+    compared: list[ComparedNight]
+    measures: list[MeasureTrend]
 
     @property
     def newly_failing(self) -> list[Trend]:
@@ -172,13 +192,16 @@ def by_night(jobs: Sequence[Sequence[Stub]]) -> list[list[Sequence[Stub]]]:
     return [night[::-1] for night in reversed(nights)]
 
 
-def history(jobs: Sequence[Sequence[Stub]], marks_in: Mapping[Path, list[Mark]]) -> History:
+def history(
+    jobs: Sequence[Sequence[Stub]], marks_in: Mapping[Path, list[Mark]], answers: Mapping[Path, SavedAnswer | None]
+) -> History:
     # A nightly image often has a new tag each night, so its name is ignored unless targets ran side by side.
     several_targets = _side_by_side([[mark for stub in job for mark in marks_in[stub.folder]] for job in jobs])
-    nights, points = [], defaultdict(list)
+    nights, points, nightly_answers = [], defaultdict(list), []
     for place, its_jobs in enumerate(by_night(jobs)):
         runs = [Night(place, its_jobs[0][0].started, job[0].folder, job[0].tested) for job in its_jobs]
         nights.append(runs[0])
+        nightly_answers.append([answers[stub.folder] for job in its_jobs for stub in job])
         by_check = defaultdict(list)
         for run, job in zip(runs, its_jobs, strict=True):
             for mark in (mark for stub in job for mark in marks_in[stub.folder]):
@@ -187,7 +210,9 @@ def history(jobs: Sequence[Sequence[Stub]], marks_in: Mapping[Path, list[Mark]])
         for name, tries in by_check.items():
             points[name].append(_point(tries))
     trends = [Trend(name, found, len(nights) - 1) for name, found in points.items()]
-    return History(nights, sorted((trend for trend in trends if trend.judged), key=_urgency))
+    compared = compared_nights([night.started for night in nights], nightly_answers)
+    judged = sorted((trend for trend in trends if trend.judged), key=_urgency)
+    return History(nights, judged, list(compared), measure_trends(nightly_answers))
 
 
 def _urgency(trend: Trend) -> tuple[tuple[int, ...], bool, bool, str]:

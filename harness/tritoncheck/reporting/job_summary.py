@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from tritoncheck.record.labels import describe_gpus, describe_target
 from tritoncheck.record.outcome import caveats, outcome, triage
 from tritoncheck.record.reading import RecordedRun
+from tritoncheck.reporting.comparison_history import MeasureTrend
 from tritoncheck.reporting.failure_lines import MOST_LISTED, known_sections, one_line
 from tritoncheck.reporting.history import History, Trend
 from tritoncheck.reporting.matrix import cases_by_target, failure_rates
 from tritoncheck.reporting.text import code_block, markdown, table
-from tritoncheck.support.wording import counted, first_line
+from tritoncheck.support.wording import counted, first_line, some_of
 
 _MOST_TRENDS = 200  # GitHub drops a job summary over 1 MiB
+_NIGHTS_OF_ANSWERS = 7
 
 
 def summary_markdown(recorded: RecordedRun, history: History | None = None) -> str:
@@ -50,6 +52,8 @@ def _blocks(recorded: RecordedRun, history: History | None) -> Iterator[str]:
     targets = "; ".join(map(describe_target, run.targets))
     yield markdown(f"Tested {targets} on {run.host} with {describe_gpus(run.gpus)}.")
     yield from (f"> {markdown(text)}" for text in recorded.problems + caveats(recorded))
+    if recorded.compared and (reasons := recorded.compared.reasons):
+        yield "\n".join(f"- {markdown(reason)}" for reason in some_of(reasons))
     if history and (new := history.newly_failing):
         yield f"### Newly failing: {counted(len(new), 'check')}"
         more = [f"- and {len(new) - MOST_LISTED:,} more"] if len(new) > MOST_LISTED else []
@@ -61,6 +65,21 @@ def _blocks(recorded: RecordedRun, history: History | None) -> Iterator[str]:
         yield f"### Repeated checks\n\n{rates}"
     if history:
         yield f"### History of {len(history.nights):,} nights\n\n{trends_table(history) or 'No check has failed.'}"
+        yield from _comparisons(history)
+
+
+def _comparisons(history: History) -> Iterator[str]:
+    if latest := history.compared[-_NIGHTS_OF_ANSWERS:]:
+        rows = [[f"{night.started:%Y-%m-%d}", night.answer.answer, markdown(night.why)] for night in reversed(latest)]
+        yield f"#### The latest answers\n\n{table(['night', 'answer', 'why'], rows)}"
+    if rows := list(map(_measure_row, history.measures[:_MOST_TRENDS])):
+        header = ["measure", "unit", "first night", "night before", "latest night", "production, latest"]
+        yield f"#### The candidate's speed and memory\n\n{table(header, rows)}"
+
+
+def _measure_row(trend: MeasureTrend) -> list[str]:
+    (_, _, first), (_, _, before), (_, production, latest) = trend.values[0], trend.values[-2:][0], trend.values[-1]
+    return [markdown(trend.name), trend.unit, *(f"{value:,.2f}" for value in (first, before, latest, production))]
 
 
 def _failures(recorded: RecordedRun) -> Iterator[str]:

@@ -35,6 +35,11 @@ def junit_xml(recorded: RecordedRun) -> str:
     limit = max(_SHORTEST_QUOTE, min(_LONGEST_QUOTE, _QUOTE_BUDGET // (explained or 1)))
     suite.extend(_test_case(recorded, result, limit) for result in recorded.results)
     has_a_red_result = any(result.verdict in RED for result in recorded.results)
+    if (compared := recorded.compared) and compared.answer != "GO":
+        has_a_red_result, tag = True, "failure" if compared.answer == "NO-GO" else "error"
+        SubElement(suite, "testcase", classname="tritoncheck", name="comparison", time="0").append(
+            element(tag, capped("\n".join(compared.reasons), _LONGEST_QUOTE), message=compared.answer)
+        )
     if recorded.run.problems or not (has_a_red_result or outcome(recorded).green):
         # A CI server that reads only this file must not show green.
         problems = recorded.problems or ["Nothing was tested: no check could judge the target."]

@@ -4,22 +4,25 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tritoncheck.record.reading import RecordedRun, read_run
-from tritoncheck.reporting.history import History, by_night, history, marks
+from tritoncheck.reporting.history import History, by_night, history, marks, marks_of_differences
 from tritoncheck.reporting.merge import Stub, into_jobs, merge, shard_problems
+from tritoncheck.reporting.saved_answers import answer_to, of_a_night, without_the_rest_of_comparisons
 from tritoncheck.support.errors import BadInput
 
 
 def read_nights(folders: Sequence[Path], report_folder: Path) -> tuple[RecordedRun, History | None]:
     """Returns the newest night, merged for a report in `report_folder`, and the history if there are several."""
-    stubs, marks_in, unreadable = [], {}, []
-    for folder in folders:
+    stubs, marks_in, answers, unreadable = [], {}, {}, []
+    for folder in without_the_rest_of_comparisons(folders):
         try:
             recorded = read_run(folder)
         except BadInput as problem:  # one shard that never started must not cost the others their report
             unreadable.append(str(problem))
         else:
             stubs.append(Stub.of(recorded))
-            marks_in[folder] = marks(recorded)
+            # A run's own reports are about its checks alone.
+            answers[folder] = saved = None if folder == report_folder else answer_to(recorded)
+            marks_in[folder] = marks(recorded) + (marks_of_differences(saved) if saved else [])
     if not stubs:
         raise BadInput("\n".join(unreadable))
 
@@ -30,4 +33,5 @@ def read_nights(folders: Sequence[Path], report_folder: Path) -> tuple[RecordedR
         (recorded if stub is stubs[-1] else read_run(stub.folder) for job in newest for stub in job), report_folder
     )
     merged.merge_problems = unreadable + [problem for job in newest for problem in shard_problems(job)]
-    return merged, history(jobs, marks_in) if earlier else None
+    merged.compared = of_a_night(answers[stub.folder] for job in newest for stub in job)
+    return merged, history(jobs, marks_in, answers) if earlier else None

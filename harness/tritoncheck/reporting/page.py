@@ -24,7 +24,10 @@ from tritoncheck.support.grouping import grouped
 
 # These keep the page to a few megabytes. The table of checks is never cut.
 MOST_CARDS = 300  # in each section
-MOST_NIGHTS_DRAWN = 90
+MOST_NIGHTS_DRAWN, MOST_MEASURES_DRAWN = 90, 120
+# The colour of each answer and of each state of a difference, as a class of page.css.
+TONES = {"GO": "passed", "NO-GO": "failed", "INCOMPLETE": "known", "No answer": "error"}
+TONES |= {"same": "passed", "changed": "error", "worse": "failed", "unknown": "known", "not_compared": "not_run"}
 
 
 @dataclass(frozen=True)
@@ -115,6 +118,8 @@ def environment() -> Environment:
         "MOST_UNFOLDED": MOST_UNFOLDED,
         "MOST_CARDS": MOST_CARDS,
         "MOST_NIGHTS_DRAWN": MOST_NIGHTS_DRAWN,
+        "MOST_MEASURES_DRAWN": MOST_MEASURES_DRAWN,
+        "TONES": TONES,
         # Quoted, so that a recorded path can never be read as a URL with a scheme or a host.
         "local_link": lambda path: "./" + quote(path),
     }

@@ -15,8 +15,6 @@ from tritoncheck.support.wording import counted
 
 WIDTH, HEIGHT, MARGIN = 340, 110, 6
 MOST_MODELS_DRAWN = 40
-TONES = {"GO": "passed", "NO-GO": "failed", "INCOMPLETE": "known"}
-TONES |= {"same": "passed", "changed": "passed", "worse": "failed", "unknown": "known", "not_compared": "not_run"}
 
 Points = Sequence[tuple[float, float]]
 
@@ -45,33 +43,37 @@ class Interval:
     most: float
 
 
+@dataclass(frozen=True)
+class ModelSection:
+    row: ModelRow
+    differences: Sequence[Difference]
+
+    @property
+    def is_unremarkable(self) -> bool:
+        has_passed = all(verdict is Verdict.PASSED for verdict in self.row.checks.values())
+        return has_passed and all(each.state in ("same", "not_compared") for each in self.differences)
+
+
 def signoff_html(answer: SignOff) -> str:
     found = grouped([*answer.differences, *answer.not_compared], lambda each: each.of)
-    rows = sorted(((row, found.get(row.of, [])) for row in answer.models), key=lambda pair: _is_unremarkable(*pair))
+    models = [ModelSection(row, found.get(row.of, [])) for row in answer.models]
+    models.sort(key=lambda model: model.is_unremarkable)
     sections = [section for section in render.sections(answer) if section[0] != render.MODELS]
-    return (
-        environment()
-        .get_template("signoff.html")
-        .render(
-            answer=answer,
-            render=render,
-            facts=render.facts(answer),
-            reasons=[section for section in sections if section[0] in render.REASONS],
-            others=[section for section in sections if section[0] not in render.REASONS],
-            aspects=list(dict.fromkeys(each.aspect for _, own in rows for each in own)),
-            rows=rows,
-            drawn=[(row, _excerpt(own), _intervals(own), _memory(row)) for row, own in rows[:MOST_MODELS_DRAWN]],
-            gravest=gravest,
-            TONES=TONES,
-            WIDTH=WIDTH,
-            HEIGHT=HEIGHT,
-        )
+    template = environment().get_template("signoff.html")
+    return template.render(
+        answer=answer,
+        render=render,
+        reasons=[section for section in sections if section[0] in render.REASONS],
+        others=[section for section in sections if section[0] not in render.REASONS],
+        aspects=list(dict.fromkeys(each.aspect for model in models for each in model.differences)),
+        models=models,
+        pictures=[
+            (_excerpt(m.differences), _intervals(m.differences), _memory(m.row)) for m in models[:MOST_MODELS_DRAWN]
+        ],
+        gravest=gravest,
+        WIDTH=WIDTH,
+        HEIGHT=HEIGHT,
     )
-
-
-def _is_unremarkable(row: ModelRow, differences: Sequence[Difference]) -> bool:
-    has_passed = all(verdict is Verdict.PASSED for verdict in row.checks.values())
-    return has_passed and all(each.state in ("same", "not_compared") for each in differences)
 
 
 def _excerpt(differences: Sequence[Difference]) -> Lines | None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tritoncheck.record import format_1
 from tritoncheck.record.comparisons import COMPARISON_FILE, Evidence, read_comparison
+from tritoncheck.record.format_1 import is_comparison
 from tritoncheck.record.reading import read_run
 from tritoncheck.record.run_search import run_folders
 from tritoncheck.support.errors import BadInput
@@ -17,14 +18,10 @@ def read_runs(runs: Sequence[Path], baseline: Sequence[Path]) -> Evidence:
 
 def comparisons_in(paths: Sequence[Path]) -> list[Path]:
     """Returns the comparisons at or just below the paths. Taken for runs, both sides would count for one target."""
-    found = {path: [path] if _is_comparison(path) else list(filter(_is_comparison, path.glob("*/"))) for path in paths}
+    found = {path: [path] if is_comparison(path) else list(filter(is_comparison, path.glob("*/"))) for path in paths}
     if any(found.values()) and (others := [path for path in paths if not found[path]]):
         raise BadInput(f"{others[0]} is no comparison. To sign off runs, give the candidate's, and a --baseline.")
     return sorted({folder.resolve(): folder for folders in found.values() for folder in folders}.values())
-
-
-def _is_comparison(folder: Path) -> bool:
-    return (folder / COMPARISON_FILE).exists() or format_1.is_comparison(folder)
 
 
 def read_comparisons(folders: Sequence[Path]) -> Evidence:

@@ -1,15 +1,15 @@
 """Puts a sign-off into words, for the terminal and as Markdown."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from tritoncheck.differences.difference import ANSWERS, Difference
+from tritoncheck.differences.difference import ANSWERS, GRAVEST_FIRST, Difference
 from tritoncheck.record.labels import describe_gpus, describe_target
 from tritoncheck.record.schema import Verdict
 from tritoncheck.record.triage import MOST_UNFOLDED
 from tritoncheck.reporting.text import code_block, markdown, printable
-from tritoncheck.signoff.answer import Failure, ModelRow, RunSummary, SignOff, Waived
+from tritoncheck.signoff.answer import Baseline, Failure, ModelRow, RunSummary, SignOff, Waived
 from tritoncheck.support.grouping import grouped
 from tritoncheck.support.wording import counted, some_of
 
@@ -20,7 +20,7 @@ _BROUGHT = "Known upstream bugs that the baseline does not show"
 _YOURS = "Known upstream bugs with no waiver that concern your models"
 _WORSE, _GAPS, _CHANGED = "Worse than in production", "Gaps", "Changed, but not blocking"
 REASONS, MODELS = (_NEW, _BROUGHT, _WORSE, _YOURS, _KNOWN, _GAPS, _CHANGED), "Your models"  # the titles of sections
-_PASTE = "Waivers to paste into tritoncheck.toml; each counts once its reason and owner are filled in"
+PASTE = "Waivers to paste into tritoncheck.toml; each counts once its reason and owner are filled in"
 
 
 @dataclass
@@ -67,7 +67,7 @@ def as_text(answer: SignOff) -> str:
 
 def waivers_as_text(answer: SignOff) -> str:
     """Returns the waivers to paste under a heading, as text that is valid TOML throughout."""
-    return f"# {_PASTE}.\n\n{answer.waivers_to_paste}"
+    return f"# {PASTE}.\n\n{answer.waivers_to_paste}"
 
 
 def as_markdown(answer: SignOff) -> str:
@@ -81,7 +81,7 @@ def as_markdown(answer: SignOff) -> str:
         blocks.append(f"## {markdown(title)}")
         blocks += map(_bullet, items)
     if answer.waivers_to_paste:
-        blocks += [f"## {_PASTE}", code_block(answer.waivers_to_paste, "toml")]
+        blocks += [f"## {PASTE}", code_block(answer.waivers_to_paste, "toml")]
     return "\n\n".join(blocks) + f"\n\nDecided {answer.decided:%Y-%m-%d %H:%M} UTC.\n"
 
 
@@ -101,6 +101,12 @@ def _wrapped(text: str, first: str, rest: str) -> str:
 
 
 def facts(answer: SignOff) -> list[str]:
+    baseline = answer.baseline
+    sides = [f"In place of: {describe_target(baseline.target)}. {what_differs(baseline)}"] if baseline else []
+    return [*tallies(answer), *sides, *provenance(answer)]
+
+
+def tallies(answer: SignOff) -> Iterator[str]:
     counts = {
         "passed": len(answer.passed),
         "waived": len(answer.waived),
@@ -110,26 +116,32 @@ def facts(answer: SignOff) -> list[str]:
         "failed": len({failure.check for failure in answer.failures}),
         "open": answer.open,
     }
-    tally = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+    yield f"Checks: {_tally(counts) or 'none'}"
+    states: dict[str, int] = {state: len(answer.standing_as(state)) for state in GRAVEST_FIRST}
+    if differences := _tally({**states, "waived": sum(bool(each.waived) for each in answer.differences)}):
+        yield f"Differences: {differences}"
+
+
+def _tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+
+
+def what_differs(baseline: Baseline) -> str:
+    return f"The sides differ in: {', '.join(baseline.what_differs) or 'nothing'}."
+
+
+def provenance(answer: SignOff) -> list[str]:
     hardware = dict.fromkeys(f"{describe_gpus(record.gpus)} on {record.host}" for record in answer.records)
     required = "only the repository" if answer.policy.require == [] else "every case"
     by_default = f"no tritoncheck.toml was found, so {required} is required"
     repositories = {record.repository_digest: record.model_repository for record in answer.records}
     return [
-        f"Checks: {tally or 'none'}",
-        *_sides(answer),
         f"Digest: {answer.target.digest or 'none'}",
         *(f"Repository: {path}, {digest}" for digest, path in repositories.items() if digest),
         *dict.fromkeys(f"Model: {record.model}" for record in answer.records if record.model),
         f"From: {counted(len(answer.records), 'run')} with {'; '.join(hardware)}",
         f"Policy: {answer.policy_file or by_default}",
     ]
-
-
-def _sides(answer: SignOff) -> Iterator[str]:
-    if answer.baseline:
-        differs = ", ".join(answer.baseline.what_differs) or "nothing"
-        yield f"In place of: {describe_target(answer.baseline.target)}. The sides differ in: {differs}."
 
 
 def sections(answer: SignOff) -> list[tuple[str, list[Item]]]:
@@ -236,7 +248,7 @@ def _failure(failure: Failure, *alike: Failure) -> Item:
 def _difference(found: Difference) -> Item:
     shown, rest = found.evidence[:_MOST_NAMED], found.evidence[_MOST_NAMED:]
     details = [*shown, "The page has more." if rest else None, found.waived and f"Waived: {found.waived}", found.remedy]
-    return Item(f"{found.of}: {found.title}: {found.text}.", details, folded=list(map(Item, rest)))
+    return Item(str(found), details, folded=list(map(Item, rest)))
 
 
 def _unknowns(answer: SignOff) -> Iterator[Item]:

@@ -45,7 +45,7 @@ def save(answer: SignOff, folder: Path, *, is_a_comparison: bool) -> tuple[SignO
     texts = {
         page: signoff_html(public),
         **({JUNIT: signoff_junit(public)} if is_a_comparison else {}),
-        "signoff.json": public.model_dump_json(indent=1),
+        own_files.SIGNOFF_JSON: public.model_dump_json(indent=1),
         "signoff.md": render.as_markdown(public),
     }
     return public, [*(write_whole(folder / name, text) for name, text in texts.items()), *private_pages]
