@@ -73,7 +73,7 @@ def test_an_npz_may_hold_expected_values_but_no_pickle(tmp_path):
         ({"data": [{"x": {"b64": "!"}}]}, "b64 of x"),
         ({"data": [{"x": [1, 2]}], "validation_data": []}, "one entry for each"),
         ({"data": [{"x": [1, 2]}], "validation": []}, "Did you mean 'validation_data'"),
-        ({"data": []}, "input data"),
+        ({"data": []}, "is empty"),
     ],
 )
 def test_what_does_not_fit_is_refused_with_its_file_and_tensor(tmp_path, document, said):

@@ -21,6 +21,7 @@ from tritoncheck.own_models.holdings import own_gpu_bytes
 from tritoncheck.own_models.probe import Probe
 from tritoncheck.record.model_facts import ModelFacts
 from tritoncheck.record.stored_replies import store_replies
+from tritoncheck.samples.given import as_prompts, how_it_is_read
 from tritoncheck.support.deadline import deadline_paused
 from tritoncheck.support.errors import CouldNotAsk, LacksFeature, NotRun
 from tritoncheck.support.failures import NotReady
@@ -77,6 +78,7 @@ class OwnModel:
             self._assert_answers_through_the_frontend()
             return
         with self._probing() as (probe, facts):
+            facts.samples_read = how_it_is_read(self._settings.requests.get(self.name), probe.served, probe.config)
             findings = answers.judge_answers_of(probe, facts, self._use.evidence.parents[1])
         conclude(findings)
         if probe.served.text:
@@ -115,6 +117,8 @@ class OwnModel:
         client = self.server.llm(self.name)
         assert isinstance(client, FrontendClient)
         observations.current().measurements.model = facts = ModelFacts()
+        if prompts := client.model.given_prompts:
+            facts.samples_read = as_prompts(self.name, self._settings.requests[self.name], prompts)
         asking = FrontendAnswers(client, self.name, self._settings, facts)
         if self.server.state(self.name) != "READY":  # a running server gets no request that it must refuse
             raise NotRun(f"{self.name}: it was not asked, since the frontend does not list it")

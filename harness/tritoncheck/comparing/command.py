@@ -99,6 +99,8 @@ def _terms(sides: tuple[Side, Side], given: Mapping[str, Any]) -> Terms:
     candidate = sides[1]
     settings = candidate.settings
     terms = Terms(model=settings.model if "model" in given else None, names=settings.candidate.names)
+    if "samples" in given:
+        terms.samples = str(settings.samples)
     if candidate.has_own_models:
         terms.repositories = [RUNNING_SERVER] if settings.attaches else list(map(str, settings.model_repository))
     if "frontend" in given:

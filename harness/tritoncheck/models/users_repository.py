@@ -18,6 +18,7 @@ from tritoncheck.settings.file import Settings
 from tritoncheck.support.errors import BadInput, CouldNotAsk, NotRun
 from tritoncheck.support.flags import loads_only_named_models, values_of
 from tritoncheck.text.dialects import asking_how_it_ended, missing_inputs, recognise
+from tritoncheck.text.prompt_files import prompts_in, says_all_to_send
 from tritoncheck.text.route import Dialect, TextRoute
 
 NO_USAGE_REPORTS = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
@@ -121,12 +122,14 @@ class UsersRepository(ModelSource):
 
     def _with_text(self, model: ServedModel, configs: Mapping[str, Any]) -> ServedModel:
         config, given = configs[model.name], self.settings.requests.get(model.name, {})
-        if isinstance(given, Path) or "text_input" in given:  # the user's samples say all that is to be sent
+        dialect = recognise(config, self.inventory.server_version)
+        if (isinstance(given, Path) and not dialect) or says_all_to_send(given):
             return model
+        prompts, given = prompts_in(given), {} if isinstance(given, Path) else given
         declared = [tensor.name for tensor in config.input]
         if unknown := [tensor for tensor in given if tensor not in declared]:
             raise BadInput(f"[requests]: {model.name} has no input '{unknown[0]}'. It has: {', '.join(declared)}.")
-        if not (dialect := recognise(config, self.inventory.server_version)):
+        if not dialect:
             return model
         if taken := given.keys() & dialect.inputs("", 1, stream=False).keys():
             raise BadInput(
@@ -140,7 +143,7 @@ class UsersRepository(ModelSource):
         if missing:
             why = f"{model.name} takes a prompt, but also requires {missing[0]}. Give that input under [requests]."
             return replace(model, cannot_be_prompted=why)
-        return replace(model, text=self._text_route(model.name, dialect, configs))
+        return replace(model, text=replace(self._text_route(model.name, dialect, configs), given_prompts=prompts))
 
     def _served_model(self, model: UserModel, site: ServerSite, mounts: Sequence[Path]) -> ServedModel:
         flags = self.settings.server.flags

@@ -11,6 +11,7 @@ from tritoncheck.support.flags import values_of
 from tritoncheck.support.wording import nearest
 from tritoncheck.targets.releases import NEWEST
 from tritoncheck.text.dialects import recognise
+from tritoncheck.text.prompt_files import are_prompts, says_all_to_send
 
 
 def versions_for(kind: EachModel, models: Sequence[UserModel], settings: Settings) -> list[tuple[UserModel, str]]:
@@ -40,8 +41,9 @@ def text_models(models: Sequence[UserModel], settings: Settings) -> list[UserMod
 
 
 def without_tensors(settings: Settings) -> Settings:
-    """Drops the user's `[requests]`, which the OpenAI frontend has no way to send."""
-    return settings.model_copy(update={"requests": {}})
+    """Keeps only those of the user's samples that are prompts. The OpenAI frontend has no way to send the others."""
+    prompts = {name: given for name, given in settings.requests.items() if are_prompts(given)}
+    return settings.model_copy(update={"requests": prompts})
 
 
 def require_settings_to_fit(settings: Settings) -> None:
@@ -57,7 +59,12 @@ def require_settings_to_fit(settings: Settings) -> None:
             name, where = min(unknown), " and ".join(map(str, settings.model_repository))
             dotted = [model for model in models if model.startswith(f"{name}.")]
             hint = f'Quote a name with a dot: [{table}."{dotted[0]}"].' if dotted else nearest(name, models)
-            raise BadInput(f"[{table}.{name}]: {where} has no such model. {hint}")
+            given = entries[name]
+            is_an_entry = isinstance(given, Path) and given.parent == settings.samples
+            named = f"{given} is for a model {name}, but" if is_an_entry else f"[{table}.{name}]:"
+            raise BadInput(f"{named} {where} has no such model. {hint}")
+    if not settings.side and (unknown := set(settings.raw_samples) - {*models, *others}):
+        raise BadInput(f"raw_samples: there is no model {min(unknown)}. {nearest(min(unknown), models)}")
     for name in settings.tolerances.keys() & models.keys():
         given, outputs = settings.tolerances[name], [output.name for output in models[name].config.output]
         if outputs and isinstance(given, dict) and (unknown := given.keys() - outputs):
@@ -77,8 +84,17 @@ def unserved_names(settings: Settings) -> set[str]:
     return {*settings.requests, *settings.tolerances} - {model.name for model in models}
 
 
+def require_usable_samples(settings: Settings) -> None:
+    """Refuses the files that fit no model, whatever a running server has."""
+    from tritoncheck.samples.given import require_usable_files  # which imports NumPy and gRPC
+
+    for given in settings.requests.values():
+        if isinstance(given, Path):
+            require_usable_files(given)
+
+
 def _require_samples_to_fit(model: UserModel, settings: Settings) -> None:
-    from tritoncheck.samples.given import given_samples  # which imports NumPy and gRPC
+    from tritoncheck.samples.given import given_samples, require_usable_files
 
     given = settings.requests[model.name]
     if isinstance(given, Path) and not given.exists():
@@ -87,9 +103,10 @@ def _require_samples_to_fit(model: UserModel, settings: Settings) -> None:
     if model.config.input and model.config.output and not _is_prompted(model, settings):
         for read in given_samples(given, model.config):
             read()
+    elif isinstance(given, Path):
+        require_usable_files(given)
 
 
 def _is_prompted(model: UserModel, settings: Settings) -> bool:
-    given = settings.requests.get(model.name, {})
     is_text = model.backend == "vllm" or recognise(model.config, NEWEST) is not None
-    return is_text and not (isinstance(given, Path) or "text_input" in given)
+    return is_text and not says_all_to_send(settings.requests.get(model.name, {}))

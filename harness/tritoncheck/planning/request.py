@@ -14,7 +14,7 @@ from tritoncheck.engines.reference import Reference
 from tritoncheck.fixtures.reference_engine.faults import FAULTS
 from tritoncheck.models.users_configs import UserModel
 from tritoncheck.models.users_repository import chosen_models
-from tritoncheck.planning.own_models import require_settings_to_fit, without_tensors
+from tritoncheck.planning.own_models import require_settings_to_fit, require_usable_samples, without_tensors
 from tritoncheck.planning.running_servers import require_suitable_options
 from tritoncheck.record.case_traits import OPENAI
 from tritoncheck.record.schema import Shard
@@ -30,7 +30,10 @@ from tritoncheck.targets.running import RunningServer
 
 MOST_REPEATS = 10_000
 _ONLY_OPTIONS = ("fault", "shard", "repeat", "report_dir", "keep_server", "soak", "frontend")
-_KEPT_FOR_A_RERUN = ("runtime", "base_image", "gpus", "model", "backend", "model_repository", "fault", "soak", "side")
+_KEPT_FOR_A_RERUN = (
+    *("runtime", "base_image", "gpus", "model", "backend", "model_repository"),
+    *("samples", "fault", "soak", "side"),
+)
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ def report_dir_in(given: dict[str, Any]) -> Path | None:
     return Path(given["report_dir"]).expanduser().absolute() if given.get("report_dir") else None
 
 
-def read_settings(given: dict[str, Any]) -> Settings:
+def read_settings(given: dict[str, Any], *, needs_samples: bool = True) -> Settings:
     """Returns the settings with the options applied, and refuses those that a run cannot use.
 
     An empty value is most often an unset variable in a CI job, and must not fall back to a default.
@@ -102,6 +105,8 @@ def read_settings(given: dict[str, Any]) -> Settings:
         if backends.setdefault(parts[1], parts[2]) != parts[2]:
             raise BadInput(f"--backend was given two folders for {parts[1]}.")
     settings = load_settings(Path.cwd(), **{**given, **dict.fromkeys(_ONLY_OPTIONS), "backend": backends})
+    if not needs_samples:
+        settings = settings.model_copy(update={"samples": None, "requests": {}})
     if settings.attaches:
         require_suitable_options(given, settings.triton)
         settings = settings.for_running_servers()
@@ -112,6 +117,8 @@ def read_settings(given: dict[str, Any]) -> Settings:
     require_usable_flags(settings)
     if settings.model_repository:
         require_settings_to_fit(settings)
+    elif settings.attaches:
+        require_usable_samples(settings)
     for name, folder in settings.backend.items():
         if not any(folder.iterdir()):
             raise BadInput(f"--backend {name}: {folder} is empty, so the target's own backend would be tested.")

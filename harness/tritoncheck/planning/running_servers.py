@@ -12,7 +12,7 @@ from tritoncheck.targets.inventory import Inventory
 from tritoncheck.targets.releases import NEWEST
 from tritoncheck.text.dialects import recognise
 
-OPTIONS_THAT_SUIT = {"triton", "report_dir", "repeat", "frontend", "side"}
+OPTIONS_THAT_SUIT = {"triton", "report_dir", "repeat", "frontend", "side", "samples"}
 
 
 def require_suitable_options(given: Mapping[str, Any], targets: Sequence[str]) -> None:

@@ -48,6 +48,7 @@ def idle_options(request: RunRequest, checks: Sequence[Check]) -> Iterator[str]:
         "engine": "your repository takes its place" if on_repository else "",
         "fault": "no selected check uses an engine" if not engines else "",
         "soak": "it is only for --model-repository" if not on_repository else "",
+        "samples": "it is only for your own models" if not (on_repository or request.settings.attaches) else "",
         "base_image": "no embedded release ran in a container" if not in_docker else "",
     }
     if request.settings.server.packages and on_repository and any(t.kind != "embedded" for t in request.targets):
@@ -56,6 +57,9 @@ def idle_options(request: RunRequest, checks: Sequence[Check]) -> Iterator[str]:
         yield "[production] and [candidate] were not used. They are for compare, or for a run with --side."
     if on_repository and request.settings.side and (idle := unserved_names(request.settings)):
         yield f"The samples and tolerances of these models were not used on this side: {', '.join(sorted(idle))}."
+    sent = request.settings_through(request.frontend).requests
+    if unsent := sorted(request.settings.requests.keys() - sent.keys()):
+        yield f"The OpenAI frontend takes only prompts, so it was not sent the samples of: {', '.join(unsent)}."
     for name, why in why_not.items():
         if why and name in request.given:
             yield f"--{name.replace('_', '-')} was not used: {why}."

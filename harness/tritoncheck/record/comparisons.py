@@ -27,6 +27,7 @@ class Terms(BaseModel):
     repositories: list[str] | None = None  # the candidate's, if they are all that is compared
     frontends: list[str] | None = None  # None leaves them to the policy
     model: str | None = None  # of --model
+    samples: str | None = None  # of --samples
     names: dict[str, str] = {}  # the candidate's, by production's
 
 

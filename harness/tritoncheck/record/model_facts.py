@@ -81,6 +81,7 @@ class TimingSummary(BaseModel):
 
 class ModelFacts(BaseModel):
     made_up: bool = False  # the user gave it no samples
+    samples_read: str | None = None  # in which form each of the user's files was read
     caveats: list[str] = []  # what a pass leaves untested, which every report says
     answers: Answers | None = None
     holdings: list[Holdings] = []

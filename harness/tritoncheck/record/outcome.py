@@ -171,4 +171,5 @@ def caveats_on_models(results: Sequence[Result]) -> list[str]:
     names = dict.fromkeys(name for name, facts in measured if facts.made_up)
     made_up = [f"These models had only made-up samples, which may hide a fault: {', '.join(names)}."] if names else []
     in_part = dict.fromkeys(note for result in results for note in result.notes if note.startswith(STARTED_IN_PART))
-    return [*in_part, *made_up, *dict.fromkeys(caveat for _, facts in measured for caveat in facts.caveats)]
+    read = dict.fromkeys(facts.samples_read for _, facts in measured if facts.samples_read)
+    return [*in_part, *made_up, *read, *dict.fromkeys(caveat for _, facts in measured for caveat in facts.caveats)]

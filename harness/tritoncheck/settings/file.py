@@ -23,10 +23,12 @@ from pydantic import (
 from tritoncheck.record.model_facts import Tolerance
 from tritoncheck.record.rounds import CANDIDATE, SIDES, SideName
 from tritoncheck.settings.policy import Policy, Section, Waiver
+from tritoncheck.settings.samples_folder import entries_by_model
 from tritoncheck.support import redaction
 from tritoncheck.support.addresses import is_address, parse_address
 from tritoncheck.support.errors import BadInput
 from tritoncheck.support.flags import Flag, read_flags, restriction_in, words_of
+from tritoncheck.support.sample_files import RawFiles
 from tritoncheck.support.wording import nearest
 
 FILE_NAME = "tritoncheck.toml"
@@ -188,16 +190,30 @@ class Settings(Section):
     bounds: Bounds = Bounds()
     prompts: list[Prompt] = []
     requests: dict[str, Annotated[Path | dict[str, Any], PlainValidator(_samples)]] = {}  # by model
+    samples: UserPath | None = None  # a folder, whose entries `with_samples` adds to `requests`
+    raw_samples: Annotated[list[str], OneOrMany] = []  # the models whose files are sent as they are
     tolerances: dict[str, Annotated[Tolerance | dict[str, Tolerance], PlainValidator(_tolerance)]] = {}  # by model
     signoff: Policy = Policy()
     waivers: list[Waiver] = []
     production: SideSettings = SideSettings()
     candidate: CandidateSettings = CandidateSettings()
     _side: SideName | None = PrivateAttr(None)
+    _written_requests: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    def model_post_init(self, _: object, /) -> None:
+        self._written_requests = self.requests
 
     @property
     def side(self) -> SideName | None:
         return self._side
+
+    def with_samples(self, folder: Path | None) -> "Settings":
+        """Returns these settings with each entry of the folder in the place of that model's `[requests]`."""
+        requests = self._written_requests | (entries_by_model(folder) if folder else {})
+        for name in self.raw_samples:
+            if isinstance(path := requests.get(name), Path):
+                requests[name] = RawFiles(path)
+        return self.model_copy(update={"samples": folder, "requests": requests}) if folder or requests else self
 
     def for_side(self, side: SideName) -> "Settings":
         """Returns these settings as one side of a comparison has them, with its own names for the models."""
@@ -232,6 +248,9 @@ class Settings(Section):
         for folder in (*self.model_repository, *self.backend.values(), *self.cases):
             if not folder.is_dir():
                 raise BadInput(f"The folder {folder} does not exist.")
+        if self.samples and not entries_by_model(self.samples):
+            why = "has no entry for any model" if self.samples.is_dir() else "is not a folder"
+            raise BadInput(f"samples: {self.samples} {why}.")
         if self.server.packages and not self.server.packages.is_file():
             raise BadInput(f"server.packages: {self.server.packages} does not exist.")
         for mount in self.server.mounts:
@@ -266,13 +285,14 @@ def load_settings(start: Path, side: str | None = None, **options: Any) -> Setti
         redaction.hide_variables(server.env)
         _hide_secrets_in(read_flags(server.flags))
         redaction.hide_headers(value for headers in server.headers.values() for value in headers.values())
+    given = _validated(
+        {name: value for name, value in options.items() if value not in (None, [], {})}, start, "options"
+    )
+    stored = stored.with_samples(given.samples or stored.samples)
     if side is not None:
         if side not in SIDES:
             raise BadInput(f"--side takes {' or '.join(SIDES)}, not '{side}'.")
         stored = stored.for_side(side)
-    given = _validated(
-        {name: value for name, value in options.items() if value not in (None, [], {})}, start, "options"
-    )
     return stored.model_copy(update=_given_in(given))
 
 

@@ -18,6 +18,7 @@ OPTIONS: dict[str, tuple[str, str]] = {
     "model": ("ID_OR_DIR", "the model that real engines serve"),
     "backend": ("NAME=DIR", "lay a patched backend over the target's (repeatable)"),
     "model-repository": ("DIR", "test your own models in place of the corpus (repeatable)"),
+    "samples": ("DIR", "a folder from `tritoncheck record`, or any with a file or folder named after each model"),
     "frontend": ("NAME", "openai: run the text and placement checks through the target's OpenAI frontend"),
     "soak": ("DURATION", "look for leaks in each of your models for this long, such as 90s, 20m or 2h"),
     "side": ("NAME", "production or candidate: use the keys of that table in tritoncheck.toml"),

@@ -15,6 +15,7 @@ from tritoncheck.support.digests import file_digest, slow_hash
 from tritoncheck.support.flags import read_flags
 from tritoncheck.support.folders import sample_files
 from tritoncheck.support.requirements_files import requirements_digest
+from tritoncheck.support.sample_files import RawFiles
 
 
 def setup_of(settings: Settings, flags_used: Sequence[str] = ()) -> ServerSetup:
@@ -56,7 +57,8 @@ def _template_hash(settings: Settings) -> str | None:
 
 
 def _contents(path: Path) -> str:
-    return _short([file_digest(file) if file.is_file() else "missing" for file in sample_files(path)])
+    digests = [file_digest(file) if file.is_file() else "missing" for file in sample_files(path)]
+    return _short([*digests, "raw"] if isinstance(path, RawFiles) else digests)
 
 
 def _short(digests: list[str]) -> str:

@@ -76,6 +76,8 @@ def _policy(settings: Settings, evidence: Evidence) -> Policy:
 
 
 def _today(settings: Settings, side: SideName, runs: Sequence[RecordedRun], terms: Terms | None) -> Wanted:
+    if terms and terms.samples:
+        settings = settings.with_samples(Path(terms.samples))
     if terms or any(recorded.run.side for recorded in runs):
         settings = settings.for_side(runs[0].run.side or side)
     if terms and terms.model:

@@ -28,9 +28,12 @@ def sample_files(path: Path) -> list[Path]:
     """Returns the file itself, or the files below a folder without those that a desktop leaves there."""
     if not path.is_dir():
         return [path]
-    litter = ("thumbs.db", "desktop.ini", "__macosx")
-    files = {file: file.relative_to(path).parts for file in walk(path, [".git"]) if not file.is_dir()}
-    return [file for file, parts in files.items() if not any(p.startswith(".") or p.lower() in litter for p in parts)]
+    files = [file for file in walk(path, [".git"]) if not file.is_dir()]
+    return [file for file in files if not any(map(is_litter, file.relative_to(path).parts))]
+
+
+def is_litter(name: str) -> bool:
+    return name.startswith(".") or name.lower() in ("thumbs.db", "desktop.ini", "__macosx")
 
 
 def remove_tree(folder: Path) -> None:

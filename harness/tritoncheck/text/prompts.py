@@ -1,5 +1,7 @@
 """Chooses the prompts for a text route."""
 
+import math
+
 from tritoncheck.judges.questions import Question
 from tritoncheck.judges.texts import COUNTS
 from tritoncheck.settings.file import Settings
@@ -8,25 +10,34 @@ from tritoncheck.text.route import TextRoute
 
 REPLY_TOKENS = 48
 _TOKENS_WITHOUT_AN_ANSWER = 24
+_MOST_UNDER_LOAD = 32
 
 
 def own_questions(route: TextRoute, settings: Settings) -> list[Question]:
     """Returns the user's own prompts, or none for a model that is known to answer the counting prompts."""
     numbered = enumerate(settings.prompts, start=1)
     unique = {given.prompt: Question(given.prompt, given.answer, origin=f"prompt {n}") for n, given in numbered}
+    for question in route.given_prompts:
+        unique.setdefault(question.prompt, question)
     return [] if route.counts else list(unique.values())
 
 
-def require_prompts(name: str, settings: Settings) -> None:
+def questions_for_a_load(route: TextRoute, settings: Settings) -> list[Question]:
+    """Returns all of `[[prompts]]`, and some that are spread over the model's files, which may hold thousands."""
+    questions, written = own_questions(route, settings), len({given.prompt for given in settings.prompts})
+    return questions[:written] + questions[written :: math.ceil(len(questions) / _MOST_UNDER_LOAD) or 1]
+
+
+def require_prompts(name: str, route: TextRoute, settings: Settings) -> None:
     """Raises unless there is something that a running server's text model may be asked."""
-    if not (settings.prompts or settings.server.made_up_inputs):
+    if not (settings.prompts or route.given_prompts or settings.server.made_up_inputs):
         raise NotRun(f"{name}: it was not asked. Give [[prompts]], or set server.made_up_inputs = true")
 
 
 def questions_for_answers(name: str, route: TextRoute, settings: Settings, *, is_running: bool) -> list[Question]:
     """Returns counts and the user's own prompts. A running server gets counts only if there is nothing else."""
     if is_running:
-        require_prompts(name, settings)
+        require_prompts(name, route, settings)
     own = own_questions(route, settings)
     return own if is_running and own else [*COUNTS, *own]
 

@@ -12,7 +12,7 @@ from tritoncheck.judges.unseen_prompts import FEWEST_TRIALS, UnseenPrompts
 from tritoncheck.settings.file import Settings
 from tritoncheck.support.errors import NotRun
 from tritoncheck.text.load_generator import generate
-from tritoncheck.text.prompts import REPLY_TOKENS, own_questions, require_prompts
+from tritoncheck.text.prompts import REPLY_TOKENS, questions_for_a_load, require_prompts
 from tritoncheck.text.route import TextRoute
 
 MOST_AT_ONCE = 1024
@@ -106,7 +106,7 @@ def tagged(original: Question, unseen: UnseenPrompts) -> str:
 
 def _require_permission(name: str, route: TextRoute, endpoint: Endpoint, settings: Settings) -> None:
     """Raises, before anything is sent, unless a running server may be given a load that fills the model's batch."""
-    require_prompts(name, settings)
+    require_prompts(name, route, settings)
     if not endpoint.has_http:
         raise NotRun(f"{name}: the load of text goes over HTTP, and this address is for gRPC")
     if (settings.server.max_concurrency or 0) <= (batch_size := route.batch_size or 1):
@@ -122,7 +122,7 @@ def _worth_prefilling(asked: Sequence[Question]) -> list[Question]:
 def _baseline(
     name: str, route: TextRoute, settings: Settings, send: Callable[[Sequence[str], int], LoadLevel]
 ) -> LoadRun:
-    if asked := own_questions(route, settings):
+    if asked := questions_for_a_load(route, settings):
         return LoadRun(name, asked, route.batch_size, send([question.prompt for question in asked], 1))
     context = route.context_tokens
     while True:

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from tritoncheck.client.http_requests import model_path
 from tritoncheck.judges.completion import Completion
+from tritoncheck.judges.questions import Question
 
 STALLS_IN_A_REPLY = 5  # a reply for text may take this many times `timeouts.stall` in all
 
@@ -44,6 +45,7 @@ class TextRoute:
     context_tokens: int | None = None  # prompt and reply together
     tokens_per_number: int = 5  # in " 412,"
     counts: bool = False  # it is known to continue a count rightly
+    given_prompts: Sequence[Question] = ()  # from the user's samples for this model
     stall_seconds: float = 120  # this long without a token on any stream is a stall
     series: Mapping[str, Gauge] = field(default_factory=dict)  # by the feature that each shows
     # Other Triton models that take the same prompt to the same engine, by kind: "bls".

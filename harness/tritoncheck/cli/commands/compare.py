@@ -6,7 +6,7 @@ import click
 
 from tritoncheck.cli.options import WHAT_IS_TESTED, only_given, run_options
 
-_PASSED_ON = (*WHAT_IS_TESTED[1:], "frontend", "soak", "repeat", "shard")
+_PASSED_ON = (*WHAT_IS_TESTED[1:], "samples", "frontend", "soak", "repeat", "shard")
 
 
 @click.command("compare", context_settings={"ignore_unknown_options": True})
