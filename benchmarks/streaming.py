@@ -26,7 +26,7 @@ from tritoncheck.settings.file import Settings
 from tritoncheck.support import cache
 from tritoncheck.targets.base import PreparedTarget
 from tritoncheck.targets.install import Install
-from tritoncheck.text.load_generator import generate
+from tritoncheck.traffic.text_load import generate
 
 TOKENS = 48  # as repeated_tokens asks for
 PROMPT = "412, 413, 414,"

@@ -14,7 +14,7 @@ from .authoring.assertions import (
 )
 from .authoring.background import background as background
 from .authoring.declaration import Fault as Fault, affects as affects, case as case, needs as needs
-from .authoring.other_bugs import other_bug as other_bug
+from .authoring.other_bugs import other_bug as other_bug, outlast_crashes as outlast_crashes
 from .authoring.server import Server as Server
 from .authoring.triton import Triton as Triton
 from .client.http_requests import http_request as http_request

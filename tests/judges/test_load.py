@@ -8,7 +8,7 @@ from tritoncheck.judges.questions import Answer, Question, judge_answers
 from tritoncheck.judges.shutdown import Shutdown, judge_ucx
 from tritoncheck.support import privacy
 from tritoncheck.support.failures import CrossTalk, CutShort, Looping, Refused, WrongAnswer
-from tritoncheck.text import ramp
+from tritoncheck.traffic import ramp
 
 ASKED = questions.for_load(5, 2048, 48, known=True)
 UNKNOWN = questions.for_load(5, 2048, 48, known=False)

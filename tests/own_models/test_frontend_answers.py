@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from tritoncheck.client.openai_api import APIS
+from tritoncheck.client.permissions import Permissions
 from tritoncheck.differences.difference import gravest
 from tritoncheck.differences.pairing import ModelVersion, Pair
 from tritoncheck.differences.texts import text_differences
@@ -55,7 +56,7 @@ def ask(reply, prompts=PROMPTS, running=False, times=(0.1, 1.0)):
             return Completion(prompt, text, [text], sent=1, first_token=1 + times[0], ended=1 + times[1])
 
     route = OpenAiRoute("llm", VllmDialect(), chat_keeps_the_prompt=not running)
-    client = Client(route, 1, SimpleNamespace(gateway=running or None), None, None, set())
+    client = Client(route, 1, SimpleNamespace(permissions=Permissions(is_ours=not running)), None, None, set())
     asking = FrontendAnswers(client, "llm", Settings(prompts=prompts), facts := ModelFacts())
     return asking.judge(), SimpleNamespace(answers=asking.replies.index, caveats=facts.caveats)
 

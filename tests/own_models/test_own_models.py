@@ -304,3 +304,33 @@ def test_a_version_of_a_step_that_no_ensemble_reaches_is_asked_by_itself(project
         **{(name, "1"): "passed" for name in ("pinned", "newest")},
         **dict.fromkeys([("pinned_step", "2"), ("newest_step", "1")], "failed"),
     }
+
+
+def test_a_known_race_fails_no_model_unless_the_server_dies_each_time(project):
+    body = """
+    time.sleep(0.1)
+    deaths = {folder!r} + "/{name}-deaths"
+    if request.is_cancelled() and open(deaths, "a").tell() < {times}:
+        print(end="x", file=open(deaths, "a"), flush=True)
+        os.kill(os.getppid(), 11)
+    return x
+    """
+    for name, times in (("passed", 1), ("failed", 99)):
+        write_model(project, name, body.format(folder=str(project.folder), name=name, times=times))
+    ran = project.run(*OWN, "-k", "model_survives")
+    assert verdicts_by_model(ran, "model_survives") == {"passed": "passed", "failed": "failed"}
+    assert all("cancel_before_final_flag" in json.dumps(result) for result in ran.results)
+
+
+def test_a_first_request_may_be_slow_and_only_the_outputs_that_are_due_must_come(project):
+    write_model(project, "passed_builds_its_engine", "time.sleep(0 if kept else 2)\nkept.append(1)\nreturn x")
+    write_model(project, "failed_hangs_later", "time.sleep(5 if kept else 0)\nkept.append(1)\nreturn x")
+    statistics = 'output { name: "z" data_type: TYPE_FP32 dims: 1 }'
+    for name in ("passed_without_what_is_ignored", "failed_without_an_output"):
+        write_model(project, name, config=f"{FLOATS} {statistics}")
+    project.write(
+        "tritoncheck.toml", '[timeouts]\nrequest = 1\n[tolerances]\npassed_without_what_is_ignored = { z = "ignore" }'
+    )
+    ran = project.run(*OWN, "-k", "model_answers")
+    verdicts = verdicts_by_model(ran, "model_answers")
+    assert len(verdicts) == 4 and verdicts == named(verdicts) and "(timeouts.request)" in ran.output

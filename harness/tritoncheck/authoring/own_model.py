@@ -15,7 +15,6 @@ from tritoncheck.judges.findings import Findings
 from tritoncheck.judges.placement_evidence import GpuMemory
 from tritoncheck.judges.questions import Answer
 from tritoncheck.own_models import answers, leaks, load, survival
-from tritoncheck.own_models.alone import REPEATS_FOR_REPLICAS
 from tritoncheck.own_models.frontend_answers import FrontendAnswers
 from tritoncheck.own_models.holdings import own_gpu_bytes
 from tritoncheck.own_models.probe import Probe
@@ -29,9 +28,9 @@ from tritoncheck.text.openai_client import FrontendClient
 
 
 class OwnModel:
-    def __init__(self, subject: Subject, testbed: Testbed, serve: Callable[[], Server]) -> None:
+    def __init__(self, subject: Subject, testbed: Testbed, server: Server) -> None:
         self.name, self.version = subject.model, subject.version
-        self.server = serve()
+        self.server = server
         self._subject = subject
         self._settings = testbed.settings
         self._use = observations.current().servers
@@ -41,9 +40,6 @@ class OwnModel:
         return self._use.deployments[-1]
 
     def assert_ready(self) -> None:
-        if self._deployment.is_frontend:
-            self._assert_ready_in_the_frontend()
-            return
         status, named = self._deployment.status, f"{self.name} (version {self.version})"
         if (state := status.state(self.name, int(self.version))) != "READY":
             raise NotReady(f"{named}: wanted READY, but it is {state} in the repository's index.")
@@ -74,15 +70,12 @@ class OwnModel:
         return GpuMemory(memory.gpus, own)
 
     def assert_answers(self) -> None:
-        if self._deployment.is_frontend:
-            self._assert_answers_through_the_frontend()
-            return
         with self._probing() as (probe, facts):
             facts.samples_read = how_it_is_read(self._settings.requests.get(self.name), probe.served, probe.config)
             findings = answers.judge_answers_of(probe, facts, self._use.evidence.parents[1])
         conclude(findings)
         if probe.served.text:
-            times = REPEATS_FOR_REPLICAS if probe.is_on_a_running_server else 1
+            times = probe.permissions.repeats_for_replicas or 1
             assert_right(*(self.server.ask(self.name) for _ in range(times)))
 
     def assert_same_under_load(self) -> None:
@@ -99,35 +92,6 @@ class OwnModel:
     def assert_survives(self) -> None:
         self._deployment.require_process()  # a running server gets no bad request
         self._judge(lambda probe, _: survival.judge_survival(probe), harms=True)
-
-    def _require_promptable(self) -> None:
-        if reason := self._deployment.models[self.name].cannot_be_prompted:
-            raise CouldNotAsk(reason)
-
-    def _assert_ready_in_the_frontend(self) -> None:
-        if not self.server.is_ready():
-            raise NotReady(f"{self.name}: the frontend's readiness route says that it is not ready.")
-        if not self.server.is_ready(self.name):
-            raise NotReady(f"{self.name}: wanted it among the frontend's models, but /v1/models does not list it.")
-        self._note_what_was_not_read()
-        observations.judgement_held()
-
-    def _assert_answers_through_the_frontend(self) -> None:
-        self._require_promptable()
-        client = self.server.llm(self.name)
-        assert isinstance(client, FrontendClient)
-        observations.current().measurements.model = facts = ModelFacts()
-        if prompts := client.model.given_prompts:
-            facts.samples_read = as_prompts(self.name, self._settings.requests[self.name], prompts)
-        asking = FrontendAnswers(client, self.name, self._settings, facts)
-        if self.server.state(self.name) != "READY":  # a running server gets no request that it must refuse
-            raise NotRun(f"{self.name}: it was not asked, since the frontend does not list it")
-        with plain_asserts.not_watching():
-            findings = asking.judge()
-        assert facts.answers
-        folder = self._deployment.evidence.log.private_folder()
-        facts.answers.outputs = store_replies(asking.replies, folder, self._use.evidence.parents[1])
-        conclude(findings)
 
     def _note_what_was_not_read(self) -> None:
         if self._deployment.status.hides_readiness:
@@ -150,6 +114,41 @@ class OwnModel:
             plain_asserts.not_watching(),
             closing(Probe(self._deployment, self.name, self.version, self._settings)) as probe,
         ):
-            seen.measurements.model = facts = ModelFacts(made_up=probe.is_made_up and probe.may_make_up)
+            seen.measurements.model = facts = ModelFacts(made_up=probe.is_made_up and probe.permissions.made_up_inputs)
             facts.largest_errors = probe.largest_errors
             yield probe, facts
+
+
+class ModelBehindFrontend(OwnModel):
+    """The OpenAI frontend shows no index, config or versions, and takes only text."""
+
+    def assert_ready(self) -> None:
+        if not self.server.is_ready():
+            raise NotReady(f"{self.name}: the frontend's readiness route says that it is not ready.")
+        if not self.server.is_ready(self.name):
+            raise NotReady(f"{self.name}: wanted it among the frontend's models, but /v1/models does not list it.")
+        self._note_what_was_not_read()
+        observations.judgement_held()
+
+    def assert_answers(self) -> None:
+        if reason := self._deployment.models[self.name].cannot_be_prompted:
+            raise CouldNotAsk(reason)
+        client = self.server.llm(self.name)
+        assert isinstance(client, FrontendClient)
+        observations.current().measurements.model = facts = ModelFacts()
+        if prompts := client.model.given_prompts:
+            facts.samples_read = as_prompts(self.name, self._settings.requests[self.name], prompts)
+        asking = FrontendAnswers(client, self.name, self._settings, facts)
+        if self.server.state(self.name) != "READY":  # a running server gets no request that it must refuse
+            raise NotRun(f"{self.name}: it was not asked, since the frontend does not list it")
+        with plain_asserts.not_watching():
+            findings = asking.judge()
+        assert facts.answers
+        folder = self._deployment.evidence.log.private_folder()
+        facts.answers.outputs = store_replies(asking.replies, folder, self._use.evidence.parents[1])
+        conclude(findings)
+
+
+def own_model(subject: Subject, testbed: Testbed, server: Server) -> OwnModel:
+    is_frontend = observations.current().servers.deployments[-1].is_frontend
+    return (ModelBehindFrontend if is_frontend else OwnModel)(subject, testbed, server)

@@ -30,9 +30,9 @@ def _gravity(answer: Answer) -> tuple[bool, bool]:
 
 def ask_for_tensors(deployment: Deployment, name: str, version: str, settings: Settings) -> Answer:
     with closing(Probe(deployment, name, version, settings)) as probe:
-        answered = probe.calls.ask(probe.encode(probe.samples[0]()))
-    shapes = [{output.name: list(output.shape) for output in response.outputs} for response in answered.responses[:10]]
+        [exchange] = probe.send([probe.caller.prepare(probe.samples[0]())])
+    shapes = [{output.name: list(output.array.shape) for output in each} for each in exchange.responses()[:10]]
     may_be_silent = probe.config.model_transaction_policy.decoupled
-    answer = Answer(name, None, str(shapes) if shapes or may_be_silent else "", answered.error, probe.is_made_up)
+    answer = Answer(name, None, str(shapes) if shapes or may_be_silent else "", exchange.error, probe.is_made_up)
     deployment.evidence.keep_reply(answer)
     return answer

@@ -204,7 +204,7 @@ class Server:
     def ramp_load(self, name: str = "llm", *, peak: int = 64) -> LoadRun:
         """Sends each prompt alone, then under a load that rises to `peak` or past the batch size, then alone again."""
         with plain_asserts.not_watching():
-            from tritoncheck.text.ramp import ramp
+            from tritoncheck.traffic.ramp import ramp
 
             server = self._asked
             return ramp(server.endpoint, name, self._text_route(name), self._settings, peak, server.evidence.keep_reply)
@@ -304,7 +304,7 @@ class Server:
     @property
     def _disturbed(self) -> Deployment:
         """The deployment, for a call that may change or harm it."""
-        if self._deployment.endpoint.gateway:
+        if not self._deployment.endpoint.permissions.is_ours:
             raise NotRun("this call could change or harm a running server, so it was not made")
         self._seen.servers.disturbed = True
         return self._asked

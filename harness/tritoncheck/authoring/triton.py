@@ -96,9 +96,9 @@ class Triton:
         if not (subject := self._subject):
             raise BadInput("Only a check with @needs(each_model=...) has a model of its own.")
         with plain_asserts.not_watching():
-            from tritoncheck.authoring.own_model import OwnModel
+            from tritoncheck.authoring.own_model import own_model
 
-        return OwnModel(subject, self._testbed, self.serve)
+        return own_model(subject, self._testbed, self.serve())
 
     def is_known_to_have(self, case: str) -> bool:
         """Tells whether the `affects` of another case covers this release."""

@@ -8,6 +8,7 @@ from http.client import HTTPException
 
 from tritoncheck.client.flights import Flight, InFlight, LastingFlight
 from tritoncheck.client.gateway import Gateway
+from tritoncheck.client.permissions import Permissions
 from tritoncheck.support.failures import NoAnswer, Runaway
 from tritoncheck.support.privacy import private
 
@@ -35,6 +36,7 @@ class Endpoint:
     has_http: bool = True  # without it, the harness's own requests go over gRPC
     has_grpc: bool = True
     gateway: Gateway | None = None  # only for a server that someone else runs
+    permissions: Permissions = field(default_factory=Permissions)
     in_flight: InFlight | None = None  # with it, no inference request is ever cancelled
     has_been_silent: bool = False  # it has let a deadline pass
     overflows: list[Runaway] = field(default_factory=list)  # on streams, which their reader may never look at
@@ -53,8 +55,10 @@ class Endpoint:
         """The headers that every request needs to reach the server at all."""
         return self.own_headers if self.gateway else {}
 
-    def url(self, path: str) -> str:
-        return f"{self.gateway.address}{path}" if self.gateway else f"http://{self.host}:{self.ports.http}{path}"
+    @property
+    def routing_headers(self) -> Mapping[str, str]:
+        """Those headers, and the host by which a gateway chooses its route for HTTP."""
+        return {"Host": self.gateway.address.authority, **self.own_headers} if self.gateway else {}
 
     def flight(self, model: str, requests: int = 1) -> Flight:
         """Returns what carries one inference request, one sequence, or a load of so many at once."""

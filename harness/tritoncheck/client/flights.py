@@ -40,6 +40,10 @@ class Flight:
     def is_given_up(self) -> bool:
         return self.given_up_at is not None
 
+    @property
+    def quiet_seconds(self) -> float:
+        return time.monotonic() - self._moved_at
+
     def give_up(self) -> None:
         """Notes that nobody waits for it any more. Its sender then begins nothing new."""
         self.given_up_at = self.given_up_at or time.monotonic()
@@ -51,10 +55,6 @@ class Flight:
     def run(self, exchange: Callable[[], T], seconds: float = math.inf) -> T:
         """Returns what `exchange` gives, or raises TimeoutError once it has not moved for `seconds`."""
         return exchange()
-
-    def timeout(self, seconds: float) -> float | None:
-        """Returns the timeout that the connection itself may have."""
-        return seconds
 
     def answer(self, result: object) -> None:
         """Lets the caller have its result before the exchange has ended."""
@@ -106,7 +106,7 @@ class LastingFlight(Flight):
         try:
             self.start(exchange)
             while not self._outcome.done():
-                if (left := self._moved_at + seconds - time.monotonic()) <= 0:
+                if (left := seconds - self.quiet_seconds) <= 0:
                     raise TimeoutError
                 wait([self._outcome], min(left, threading.TIMEOUT_MAX))
             if failure := self._outcome.exception():
@@ -115,9 +115,6 @@ class LastingFlight(Flight):
             return result
         finally:
             self.give_up()
-
-    def timeout(self, seconds: float) -> None:
-        return None
 
     def answer(self, result: object) -> None:
         with suppress(InvalidStateError):  # the caller has had its outcome

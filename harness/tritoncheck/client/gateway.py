@@ -36,7 +36,6 @@ class Gateway:
     address: Address
     ca: Path | None  # the certificates to trust, in place of the machine's
     has_headers: bool
-    most_at_once: int
 
     @cached_property
     def tls(self) -> ssl.SSLContext | None:

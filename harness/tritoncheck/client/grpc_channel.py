@@ -25,10 +25,11 @@ def _options(endpoint: Endpoint) -> list[tuple[str, int]]:
 
 
 def open_channel(endpoint: Endpoint) -> Any:
+    """Returns a channel for the event loop that is running."""
     if endpoint.gateway and endpoint.tls:
         trusted = endpoint.gateway.ca.read_bytes() if endpoint.gateway.ca else None
-        return grpc.secure_channel(_place(endpoint), grpc.ssl_channel_credentials(trusted), _options(endpoint))
-    return grpc.insecure_channel(_place(endpoint), _options(endpoint))
+        return grpc.aio.secure_channel(_place(endpoint), grpc.ssl_channel_credentials(trusted), _options(endpoint))
+    return grpc.aio.insecure_channel(_place(endpoint), _options(endpoint))
 
 
 def connect(endpoint: Endpoint) -> Any:

@@ -66,9 +66,7 @@ class Connection:
 
     def _encoded(self, method: str, path: str, body: Any, headers: Mapping[str, str] | None) -> bytes:
         endpoint = self._endpoint
-        host = {"Host": endpoint.gateway.address.authority} if endpoint.gateway else {}
-        every_header = {**host, **endpoint.gateway_headers, **(headers or {})}
-        return http_request(method, endpoint.prefix + path, body, every_header)
+        return http_request(method, endpoint.prefix + path, body, {**endpoint.routing_headers, **(headers or {})})
 
     def send(self, data: bytes) -> "Connection":
         with self._endpoint.expecting_an_answer(self._when, self._seconds):

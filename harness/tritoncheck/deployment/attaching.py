@@ -11,6 +11,7 @@ from tritoncheck.client.flights import InFlight
 from tritoncheck.client.gateway import Gateway, NoAccess
 from tritoncheck.client.http import own_request
 from tritoncheck.client.model_status import Entry, ModelStatus
+from tritoncheck.client.permissions import Permissions
 from tritoncheck.deployment.deployment import Deployment
 from tritoncheck.deployment.evidence import ServerEvidence
 from tritoncheck.models.config import config_from_json
@@ -65,7 +66,8 @@ def endpoint_at(url: str, settings: Settings) -> Endpoint:
         headers,
         has_http=not address.is_grpc,
         has_grpc=address.is_grpc,
-        gateway=Gateway(address, settings.server.ca, bool(headers), most_at_once),
+        gateway=Gateway(address, settings.server.ca, bool(headers)),
+        permissions=Permissions(False, settings.server.made_up_inputs, most_at_once),
         in_flight=InFlight(url, settings.server.max_concurrency or 1, settings.timeouts.drain),
     )
 

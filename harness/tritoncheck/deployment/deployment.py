@@ -33,6 +33,7 @@ class Deployment:
     notes: list[str] = field(default_factory=list)
     compile_cache: CompileCache | None = None
     resources: ExitStack = field(default_factory=ExitStack)  # held until the server is gone
+    shapes_served: set[object] = field(default_factory=set)  # of the requests that the user's models have answered
     not_loaded: dict[str, LoadFailure] = field(default_factory=dict)  # the user's models that it goes on without
 
     @property

@@ -63,14 +63,17 @@ class Declared:
 
 
 def inputs_of(config: Any) -> dict[str, Declared]:
-    return {tensor.name: _declared(tensor, config, tensor.optional) for tensor in config.input}
+    """A shape tensor has no axis for the batch as an input, though it has one as an output."""
+    return {
+        tensor.name: _declared(tensor, 0 if tensor.is_shape_tensor else config.max_batch_size, tensor.optional)
+        for tensor in config.input
+    }
 
 
 def outputs_of(config: Any) -> dict[str, Declared]:
-    return {tensor.name: _declared(tensor, config, optional=False) for tensor in config.output}
+    return {tensor.name: _declared(tensor, config.max_batch_size, optional=False) for tensor in config.output}
 
 
-def _declared(tensor: Any, config: Any, optional: bool) -> Declared:
+def _declared(tensor: Any, max_batch_size: int, optional: bool) -> Declared:
     datatype = DataType.Name(tensor.data_type).removeprefix("TYPE_").replace("STRING", "BYTES")
-    batch = 0 if tensor.is_shape_tensor else config.max_batch_size
-    return Declared(tensor.name, datatype, tuple(tensor.dims), batch, optional)
+    return Declared(tensor.name, datatype, tuple(tensor.dims), max_batch_size, optional)

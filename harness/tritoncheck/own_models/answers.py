@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from tritoncheck.client.tensor_calls import Answered
 from tritoncheck.client.tensors import Tensor, plain, raw_bytes
 from tritoncheck.judges import questions
 from tritoncheck.judges.completion import Completion
@@ -15,9 +14,10 @@ from tritoncheck.judges.findings import Findings
 from tritoncheck.judges.outputs import ReferenceOutputs
 from tritoncheck.judges.questions import Answer
 from tritoncheck.judges.texts import continues_counts, judge_variety, to_keep
-from tritoncheck.own_models.alone import Alone
+from tritoncheck.models.declared_tensors import inputs_of
 from tritoncheck.own_models.holdings import own_gpu_bytes, own_host_bytes
 from tritoncheck.own_models.probe import Probe
+from tritoncheck.own_models.solo_replies import SoloReplies
 from tritoncheck.record.model_facts import Answers, ModelFacts
 from tritoncheck.record.stored_replies import Replies, RepliesFile
 from tritoncheck.samples.sample import Sample
@@ -26,6 +26,7 @@ from tritoncheck.support import redaction
 from tritoncheck.support.errors import CouldNotAsk
 from tritoncheck.support.failures import WrongAnswer
 from tritoncheck.support.wording import first_line
+from tritoncheck.traffic.tensor_caller import arrays_of
 
 _MOST_PROBLEMS = 3
 _MOST_EXPECTED_BYTES = 64 << 20  # expected values are judged together until they reach this size
@@ -45,40 +46,42 @@ def judge_answers_of(probe: Probe, facts: ModelFacts, run_folder: Path) -> Findi
         findings.add(_judge_texts(probe, replies, record))
     record.samples = len(probe.samples)
     record.outputs = file.finish(replies.index, run_folder)
-    if not probe.is_on_a_running_server:
+    if probe.deployment.process:
         record.host_bytes, record.gpu_bytes = own_host_bytes(probe), own_gpu_bytes(probe)
     if not findings.problems:
-        alone = Alone(probe)
-        record.varying, record.seconds = list(alone.varying), alone.seconds
-        alone.require_steady()
+        solo = SoloReplies(probe)
+        record.varying, record.seconds = list(solo.varying), solo.seconds
+        solo.require_steady()
     return _with_advice(probe, findings)
 
 
 def _ask_each_sample(probe: Probe, file: RepliesFile) -> tuple[Replies, Findings]:
-    replies, findings, digest, expectations = (
-        Replies(outputs=file.outputs),
-        Findings(),
-        hashlib.sha256(),
-        _Expectations(probe),
-    )
+    texts: list[dict[str, list[Any]]] = []
+    replies, findings = Replies(outputs=texts if probe.served.text else file.outputs), Findings()
+    digest, expectations = hashlib.sha256(), _Expectations(probe)
     has_values = False
     for number, read in enumerate(probe.samples):
         sample = read()
         for tensor in (tensor for step in sample.steps for tensor in step):
             digest.update(f"{tensor.name} {tensor.datatype} {tensor.array.shape}".encode())
             digest.update(raw_bytes(tensor))
-        answered = probe.ask_once(probe.encode(sample))
-        arrays = {} if answered.error else answered.arrays()
+        if any(sample.parameters) or sample.outputs:
+            digest.update(repr((sample.parameters, sample.outputs)).encode())
+        exchange = probe.ask_once(probe.caller.prepare(sample))
+        arrays = {} if exchange.error else arrays_of(exchange)
         replies.index.origins.append(sample.origin)
-        file.add(arrays)
-        has_values |= any(array.size for each in arrays.values() for array in each)
-        if answered.error:
-            replies.index.errors[number] = redaction.clear(first_line(answered.error))
-            findings.problems.append(probe.refusal(sample.origin, answered.error))
+        if probe.served.text:  # its texts are stored instead, once they have been put together
+            texts.append(arrays)
         else:
-            problems = [*_undeclared(probe, sample, answered), *expectations.add(sample, arrays)]
+            file.add(_without_secrets(arrays) if probe.deployment.endpoint.gateway_headers else arrays)
+        has_values |= any(array.size for each in arrays.values() for array in each)
+        if exchange.error:
+            replies.index.errors[number] = redaction.clear(first_line(exchange.error))
+            findings.problems.append(probe.refusal(sample.origin, exchange.error))
+        else:
+            problems = [*_undeclared(probe, sample, exchange.responses()), *expectations.add(sample, arrays)]
             findings.problems += [WrongAnswer(f"{probe}: {problem}") for problem in problems]
-        if answered.error and probe.is_on_a_running_server:  # which gets no more requests that it must refuse
+        if exchange.error and not probe.permissions.is_ours:  # it gets no more requests that it must refuse
             break
     findings.problems += [WrongAnswer(f"{probe}: {problem}") for problem in expectations.judge()]
     given = None if probe.served.text else probe.settings.requests.get(probe.name)
@@ -92,6 +95,12 @@ def _ask_each_sample(probe: Probe, file: RepliesFile) -> tuple[Replies, Findings
     return replies, findings
 
 
+def _without_secrets(arrays: Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]:
+    """A model may give back a header that was passed on to it."""
+    clear = np.vectorize(lambda item: redaction.clear(item.decode("latin-1")).encode("latin-1"), otypes=[object])
+    return {name: [clear(array) if array.dtype == object else array for array in each] for name, each in arrays.items()}
+
+
 def _with_advice(probe: Probe, findings: Findings) -> Findings:
     del findings.problems[_MOST_PROBLEMS:]
     if probe.is_made_up and findings.problems:
@@ -99,20 +108,28 @@ def _with_advice(probe: Probe, findings: Findings) -> Findings:
     return findings
 
 
-def _undeclared(probe: Probe, sample: Sample, answered: Answered) -> Iterator[str]:
+def _undeclared(probe: Probe, sample: Sample, responses: Sequence[Sequence[Tensor]]) -> Iterator[str]:
     """Yields each way in which the outputs are not what the config declares, or are not numbers."""
-    responses = answered.tensors()
     # A decoupled model may answer any number of times, with any of its outputs.
     whole = not probe.config.model_transaction_policy.decoupled
-    if whole and probe.outputs and len(responses) < len(sample.steps):
+    required = _required_outputs(probe, sample) if whole else set()
+    if required and len(responses) < len(sample.steps):
         yield f"it gave no output for {sample.origin}."
-    rows = len(sample.steps[0][0].array) if whole and probe.config.max_batch_size and sample.steps[0] else None
+    declared = inputs_of(probe.config)
+    batched = [tensor for tensor in sample.steps[0] if tensor.name in declared and declared[tensor.name].batch_axis]
+    rows = len(batched[0].array) if whole and batched else None
     for response in responses:
-        if whole and (missing := probe.outputs.keys() - {tensor.name for tensor in response}):
+        if missing := required - {tensor.name for tensor in response}:
             yield f"it did not give {min(missing)} for {sample.origin}."
         for tensor in response:
             if problem := _problem_with(tensor, probe, sample, rows):
                 yield f"for {sample.origin}, {tensor.name} {problem}."
+
+
+def _required_outputs(probe: Probe, sample: Sample) -> set[str]:
+    """An engine for text gives its logits and statistics only on request."""
+    asked_for = ["text_output"] if probe.served.text else sample.outputs or probe.outputs
+    return {name for name in asked_for if probe.tolerances.get(name) != "ignore"}
 
 
 def _problem_with(tensor: Tensor, probe: Probe, sample: Sample, rows: int | None) -> str | None:

@@ -24,8 +24,7 @@ _TIMES_AGAIN = 6  # for a few prompts, once any two texts have differed
 class FrontendAnswers:
     def __init__(self, client: FrontendClient, name: str, settings: Settings, facts: ModelFacts) -> None:
         self._client, self._name, self._facts = client, name, facts
-        self._is_running = client.endpoint.gateway is not None
-        self._questions = questions_for_answers(name, client.model, settings, is_running=self._is_running)
+        self._questions = questions_for_answers(name, client.model, settings, client.endpoint.permissions)
         self.replies = Replies()
         self._findings = Findings()
         self._texts: dict[tuple[Way, Question], list[str]] = {}  # of every reply so far
@@ -50,7 +49,9 @@ class FrontendAnswers:
         return self._findings
 
     def _ask_all(self, way: Way) -> list[Answer]:
-        repeats = self._questions[:1] * (REPEATS_IN_EACH_WAY if self._is_running else 0)
+        repeats = self._questions[:1] * (
+            REPEATS_IN_EACH_WAY if self._client.endpoint.permissions.may_be_replicas else 0
+        )
         answers = []
         for question in [*self._questions, *repeats]:
             if not (answer := self._ask(question, way)) or self._findings.problems:

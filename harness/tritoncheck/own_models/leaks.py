@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from tritoncheck.judges.findings import Findings
 from tritoncheck.judges.leaks import HOST_MEMORY, RESOURCES, SUSTAINED_REQUESTS, Growth, growth_of, keeps_rising
-from tritoncheck.own_models.alone import Alone
 from tritoncheck.own_models.holdings import Meter, TouchMeter, own_gpu_bytes
 from tritoncheck.own_models.probe import Probe
+from tritoncheck.own_models.solo_replies import SoloReplies
 from tritoncheck.record.model_facts import Holdings, ModelFacts
 from tritoncheck.support.failures import Leak
 
@@ -21,7 +21,7 @@ _MOST_READINGS = 400
 
 
 def judge_leaks(probe: Probe, facts: ModelFacts, soak_seconds: float | None) -> Findings:
-    alone, meter = Alone(probe), Meter(probe)  # which also warms the model up
+    alone, meter = SoloReplies(probe), Meter(probe)  # which also warms the model up
     enough = ENOUGH_ON_A_GPU if own_gpu_bytes(probe) else ENOUGH
     touch_meter = TouchMeter(probe)
     readings, touched = [meter.read(0)], [touch_meter.read(0)]
@@ -41,10 +41,12 @@ def judge_leaks(probe: Probe, facts: ModelFacts, soak_seconds: float | None) -> 
             return _findings(probe, growths, sent)
 
 
-def _send_some(alone: Alone, sent: int) -> int:
+def _send_some(alone: SoloReplies, sent: int) -> int:
     until = time.monotonic() + _SECONDS_A_READING
     for _ in range(_REQUESTS_A_READING):
-        alone.ask_again(sent)
+        number = sent % len(alone.requests)
+        if problem := alone.problem_with(number, alone.send([number])[0], f"after {sent:,} requests"):
+            raise problem
         sent += 1
         if time.monotonic() > until:
             break

@@ -1,82 +1,67 @@
 """Sends a model more requests at once than it can batch, and holds each reply to the one that it got alone."""
 
-import itertools
 import re
-import threading
 import time
-from concurrent.futures import FIRST_EXCEPTION, wait
+from itertools import cycle, islice
 from statistics import median
 from typing import Any
 
 import numpy as np
 
-from tritoncheck.client.tensor_calls import Answered
 from tritoncheck.client.tensors import Tensor
 from tritoncheck.judges.findings import Findings
-from tritoncheck.own_models.alone import Alone
 from tritoncheck.own_models.probe import Probe
+from tritoncheck.own_models.solo_replies import SoloReplies
 from tritoncheck.record.model_facts import ModelFacts
 from tritoncheck.record.schema import LoadStep
-from tritoncheck.support.background_thread import on_a_thread
+from tritoncheck.samples.sample import Sample
 from tritoncheck.support.errors import NotRun
-from tritoncheck.support.failures import CrossTalk, Refused, WrongAnswer
 from tritoncheck.support.grouping import grouped
-from tritoncheck.support.privacy import private
+from tritoncheck.traffic.tensor_caller import arrays_of
 
 FEWEST_AT_ONCE, MOST_AT_ONCE = 8, 256
-FEWEST_ROUNDS, MOST_ROUNDS, SECONDS = 2, 16, 1  # of each sender; it stops early once the time is up
+_WAVES_IN_A_TURN, _MOST_TURNS, _SECONDS = 2, 8, 1  # it stops early once the time is up
 SHED = re.compile(r"Exceeds maximum queue size|Request timeout expired")  # as the model's queue policy asks
 
 
 def judge_under_load(probe: Probe, facts: ModelFacts, steps: list[LoadStep]) -> Findings:
-    at_once, gateway = _senders(probe), probe.deployment.endpoint.gateway
-    if gateway and at_once > gateway.most_at_once:
+    if (at_once := _senders(probe)) > probe.permissions.most_at_once:
         raise NotRun(f"{probe}: its load needs a server.max_concurrency of {at_once}")
-    alone, findings = Alone(probe), Findings()
-    alone.require_steady()
-    order = in_runs_of_one_shape(alone, at_once)
-    numbers, started = itertools.count(), time.perf_counter()
-    seconds = probe.seconds + 2 * at_once * alone.seconds  # a request may wait for all the others
-    is_over = threading.Event()
-
-    def send() -> list[tuple[float, AssertionError | None]]:
-        """Returns the time of each request that was served, and what was wrong with its reply."""
-        served = []
-        for done in range(MOST_ROUNDS):
-            if is_over.is_set() or (done >= FEWEST_ROUNDS and time.perf_counter() - started > SECONDS):
-                break
-            number = order[next(numbers) % len(order)]
-            answered = probe.calls.ask(alone.requests[number], seconds)
-            if not SHED.search(answered.error or ""):
-                served.append(
-                    (answered.seconds, problem_under_load(probe, alone, number, answered, f"at {at_once} at once"))
-                )
-        return served
-
-    try:
-        senders = [on_a_thread(send) for _ in range(at_once)]
-        wait(senders, return_when=FIRST_EXCEPTION)
-    finally:
-        is_over.set()
-    failures = [sender.exception() for sender in senders]  # so that all have ended before any is raised
-    if failure := next(filter(None, failures), None):
-        raise failure
-    served = [reply for sender in senders for reply in sender.result()]
-    facts.requests_per_second = len(served) / (time.perf_counter() - started)
-    wrong = [problem for _, problem in served if problem]
-    steps += [_step(1, [alone.seconds] * len(alone.requests), 0), _step(at_once, [s for s, _ in served], len(wrong))]
+    solo, findings = SoloReplies(probe), Findings()
+    solo.require_steady()
+    started = time.monotonic()
+    seconds, wrong, shed = _put_under_load(solo, at_once)
+    facts.requests_per_second = len(seconds) / (time.monotonic() - started)
+    steps += [_step(1, [solo.seconds] * len(solo.requests), 0), _step(at_once, seconds, len(wrong))]
 
     for first, *others in grouped(wrong, type).values():
-        findings.problems.append(type(first)(f"{first} This was so for {1 + len(others)} of {len(served)} replies."))
-    if shed := next(numbers) - len(served):
-        remarks = findings.notes if served else findings.unknowns
+        findings.problems.append(type(first)(f"{first} This was so for {1 + len(others)} of {len(seconds)} replies."))
+    if shed:
+        remarks = findings.notes if seconds else findings.unknowns
         remarks.append(f"{probe}: its queue policy turned away {shed} requests.")
-    findings.problems += _in_one_batch(probe, alone)
-    if not alone.tells_samples_apart():
+    findings.problems += _in_one_batch(probe, solo)
+    if not solo.tells_samples_apart():
         findings.notes.append(f"{probe}: no two samples have different outputs, so mixed-up replies could not show.")
     if probe.config.response_cache.enable:
         findings.notes.append(f"{probe}: its response cache may have answered in its place.")
     return findings
+
+
+def _put_under_load(solo: SoloReplies, at_once: int) -> tuple[list[float], list[AssertionError], int]:
+    """Returns the time of each request that was not turned away, what was wrong with those, and the others' count."""
+    order, until = cycle(solo.in_runs_of_one_shape(at_once)), time.monotonic() + _SECONDS
+    seconds, problems, shed = [], [], 0
+    for _ in range(_MOST_TURNS):
+        numbers = list(islice(order, _WAVES_IN_A_TURN * at_once))
+        for number, exchange in zip(numbers, solo.send(numbers, at_once), strict=True):
+            if SHED.search(exchange.error or ""):
+                shed += 1
+            else:
+                seconds.append(exchange.seconds)
+                problems.append(solo.problem_with(number, exchange, f"at {at_once} at once"))
+        if time.monotonic() > until:
+            break
+    return seconds, list(filter(None, problems)), shed
 
 
 def saturating_concurrency(probe: Probe) -> int:
@@ -96,63 +81,32 @@ def _instances(config: Any) -> int:
     return sum(group.count * max(len(group.gpus), 1) for group in config.instance_group) or 1
 
 
-def _by_shape(alone: Alone) -> list[list[int]]:
-    """Returns the numbers of the samples in groups that Triton can batch together, largest first."""
-    inputs = [sample.steps[0] for sample in alone.samples]
-    groups = grouped(range(len(inputs)), lambda number: tuple((t.name, t.array.shape) for t in inputs[number]))
-    return sorted(groups.values(), key=len, reverse=True)
-
-
-def in_runs_of_one_shape(alone: Alone, length: int) -> list[int]:
-    """Orders the samples so that batches fill, since Triton ends a batch at the first request of another shape."""
-    runs = (
-        itertools.islice(itertools.cycle(group), max(length, len(group)) if group[1:] else 1)
-        for group in _by_shape(alone)
-    )
-    return [number for run in runs for number in run]
-
-
-def problem_under_load(probe: Probe, alone: Alone, number: int, answered: Answered, when: str) -> AssertionError | None:
-    origin = alone.samples[number].origin
-    if answered.error:
-        return Refused(f"{probe}: {when}, {origin} got the error: {private(answered.error)}")
-    if not alone.differences(number, answered):
-        return None
-    return _mismatch(probe, alone, number, answered.arrays(), when)
-
-
-def _mismatch(probe: Probe, alone: Alone, number: int, arrays: dict[str, list[object]], when: str) -> AssertionError:
-    origin = alone.samples[number].origin
-    for other, sample in enumerate(alone.samples):
-        if other != number and alone.reference.matches(other, arrays):
-            return CrossTalk(f"{probe}: {when}, {origin} got the answer to {sample.origin}.")
-    name, problem = min(alone.hold_to(number, arrays).items())
-    return WrongAnswer(f"{probe}: {when}, {name} of {origin} is not as it was alone: it {problem}.")
-
-
-def _in_one_batch(probe: Probe, alone: Alone) -> list[AssertionError]:
+def _in_one_batch(probe: Probe, solo: SoloReplies) -> list[AssertionError]:
     """Sends several samples as the rows of one request, which batches them even without the dynamic batcher."""
     config = probe.config
     if config.max_batch_size < 2 or config.HasField("sequence_batching") or config.model_transaction_policy.decoupled:
         return []
-    inputs = [sample.steps[0] for sample in alone.samples]
-    single_rows = (group for group in _by_shape(alone) if all(len(tensor.array) == 1 for tensor in inputs[group[0]]))
-    numbers = next(single_rows, [])[: config.max_batch_size]
+    inputs = [sample.steps[0] for sample in solo.samples]
+    single_rows = (group for group in solo.by_shape() if all(len(tensor.array) == 1 for tensor in inputs[group[0]]))
+    numbers = next(single_rows, [])
+    numbers = [n for n in numbers if solo.samples[n].parameters == solo.samples[numbers[0]].parameters]
+    del numbers[config.max_batch_size :]
     if len(numbers) < 2:
         return []
     columns = zip(*(inputs[number] for number in numbers), strict=True)
     batch = [Tensor(each[0].name, each[0].datatype, np.concatenate([t.array for t in each])) for each in columns]
-    arrays = probe.calls.ask([probe.calls.encode(batch)]).arrays()
+    sample = Sample("several samples in one request", [batch], parameters=solo.samples[numbers[0]].parameters)
+    arrays = arrays_of(probe.send([probe.caller.prepare(sample)])[0])
     for row, number in enumerate(numbers):
         own: dict[str, list[object]] = {}
-        for name, [as_alone] in alone.arrays[number].items():
+        for name, [as_alone] in solo.arrays[number].items():
             # Many models take only one row a request, or pad the rows to the longest. Then there is nothing to hold.
             shape = (len(numbers), *as_alone.shape[1:])
             if name not in arrays or arrays[name][0].shape != shape or as_alone.shape[:1] != (1,):
                 return []
             own[name] = [arrays[name][0][row : row + 1]]
-        if alone.hold_to(number, own):
-            return [_mismatch(probe, alone, number, own, f"as row {row + 1} of {len(numbers)} in one request")]
+        if solo.hold_to(number, own):
+            return [solo.mismatch(number, own, f"as row {row + 1} of {len(numbers)} in one request")]
     return []
 
 

@@ -1,12 +1,11 @@
 """Holds one version of one of the user's models on a running server, and the samples to send to it."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property, partial
 from typing import Any
 
-from tritoncheck.client.tensor_calls import Answered, Request, TensorCalls, for_version
 from tritoncheck.deployment.deployment import Deployment
 from tritoncheck.judges.outputs import Agreement, tolerances_by_output
 from tritoncheck.judges.questions import Question, request_advice
@@ -18,10 +17,13 @@ from tritoncheck.samples.made_up import made_up
 from tritoncheck.samples.sample import Sample, Samples
 from tritoncheck.settings.file import Settings
 from tritoncheck.support.errors import CouldNotAsk, NotRun
-from tritoncheck.support.failures import Refused
+from tritoncheck.support.failures import NoAnswer, Refused
 from tritoncheck.support.privacy import private
 from tritoncheck.text.prompts import questions_for_answers, tokens_for
 from tritoncheck.text.route import TextRoute
+from tritoncheck.traffic.driving import ask_all
+from tritoncheck.traffic.tensor_caller import TensorCaller, TensorExchange, TensorRequest
+from tritoncheck.traffic.ways_in import usual_caller
 
 
 class Probe:
@@ -30,7 +32,7 @@ class Probe:
         self.name, self.version = name, version
         self.served = deployment.models[name]
         self.settings = settings
-        self.is_on_a_running_server = deployment.endpoint.gateway is not None
+        self.permissions = deployment.endpoint.permissions
         self.config = config_from_json(deployment.status.about(name, "/config", version))
         self.steps = {step.name: step for step in _ensemble_steps(deployment, self.config)}
         # A client has to send whole sequences to an ensemble if any of its steps takes them.
@@ -38,18 +40,19 @@ class Probe:
             self.config.sequence_batching.CopyFrom(stateful[0].sequence_batching)
         self.outputs = outputs_of(self.config)
         self.largest_errors: dict[str, float] = {}
-        self.open_clients = ExitStack()
-        self.calls = self.open_clients.enter_context(closing(self.connect()))
+        self._callers = ExitStack()
+        self.caller = self.keep(usual_caller(deployment.endpoint, self.config, version))
         self.is_made_up = name not in settings.requests and not self.served.text
 
     def __str__(self) -> str:
         return f"{self.name} (version {self.version})" if self.version else self.name
 
     def close(self) -> None:
-        self.open_clients.close()
+        self._callers.close()
 
-    def connect(self) -> TensorCalls:
-        return TensorCalls(self.deployment.endpoint, self.config, self.version)
+    def keep(self, caller: TensorCaller) -> TensorCaller:
+        """Returns the caller, which is then closed with this probe."""
+        return self._callers.enter_context(closing(caller))
 
     @cached_property
     def samples(self) -> Samples:
@@ -61,18 +64,14 @@ class Probe:
             raise NotRun(f"{self}: it is decoupled, so it can be asked only at a grpc:// or grpcs:// address")
         if given := self.settings.requests.get(self.name):
             return given_samples(given, self.config)
-        if not self.may_make_up:
+        if not self.permissions.made_up_inputs:
             raise NotRun("it was not asked. Give it samples under [requests], or set server.made_up_inputs = true")
         return made_up(self.config, self.served.folder)
-
-    @property
-    def may_make_up(self) -> bool:
-        return not self.is_on_a_running_server or self.settings.server.made_up_inputs
 
     @cached_property
     def questions(self) -> list[Question]:
         assert self.served.text
-        return questions_for_answers(self.name, self.served.text, self.settings, is_running=self.is_on_a_running_server)
+        return questions_for_answers(self.name, self.served.text, self.settings, self.permissions)
 
     @cached_property
     def tolerances(self) -> dict[str, Tolerance]:
@@ -88,41 +87,66 @@ class Probe:
         """Returns those outputs that have to be the same each time. Generated text may drift, so it has none."""
         return [] if self.served.text else [name for name in among if self.tolerances.get(name) != "ignore"]
 
-    def encode(self, sample: Sample) -> Request:
-        return [self.calls.encode(step) for step in sample.steps]
-
-    def ask(self, request: Request, origin: str) -> Answered:
+    def ask(self, request: TensorRequest, caller: TensorCaller | None = None) -> TensorExchange:
         """Sends a request that has to be answered."""
-        answered = self.ask_once(request)
-        if answered.error:
-            raise self.refusal(origin, answered.error)
-        return answered
+        exchange = self.ask_once(request, caller)
+        if exchange.error:
+            raise self.refusal(request.sample.origin, exchange.error)
+        return exchange
 
-    def ask_once(self, request: Request) -> Answered:
+    def ask_once(self, request: TensorRequest, caller: TensorCaller | None = None) -> TensorExchange:
         """Returns the reply, which may be an error. Refusing made-up input is no fault of the model's."""
-        answered = self.calls.ask(request, self.seconds)
-        if answered.error and self.is_made_up and not self._another_version_takes(request):
-            said = private(answered.error)
+        [exchange] = self.send([request], caller=caller)
+        if exchange.error and self.is_made_up and not self._another_version_takes(request.sample):
+            said = private(exchange.error)
             raise CouldNotAsk(f"{self}: it did not take made-up input ({said}). {request_advice(self.name)}")
-        return answered
+        return exchange
+
+    def send(
+        self, requests: Sequence[TensorRequest], at_once: int = 1, caller: TensorCaller | None = None
+    ) -> list[TensorExchange]:
+        """Returns whatever came back. It raises only if the server dies or falls silent."""
+        shapes = {(self.name, self.version, at_once > 1, shapes_in(each.sample)) for each in set(requests)}
+        is_new = self.permissions.is_ours and not shapes <= self.deployment.shapes_served
+        setting, seconds = self._patience(is_new=is_new)
+        try:
+            exchanges = ask_all(caller or self.caller, requests, at_once, seconds)
+        except NoAnswer as silence:
+            if not self.deployment.endpoint.has_been_silent:
+                raise
+            raise NoAnswer(f"{str(silence).removesuffix('.')} ({setting}).") from None
+        self.deployment.shapes_served |= shapes
+        return exchanges
+
+    def _patience(self, *, is_new: bool) -> tuple[str, float]:
+        """Returns the setting and its seconds. A backend may build its engine when it first meets a shape."""
+        timeouts, route = self.settings.timeouts, self.served.text
+        if route:
+            return "timeouts.stall", timeouts.stall or route.stall_seconds
+        if is_new and (for_a_load := timeouts.start or self.served.start_seconds) > timeouts.request:
+            return "timeouts.start, which the first request of each shape gets", for_a_load
+        return "timeouts.request", timeouts.request
 
     def refusal(self, origin: str, error: str) -> Refused:
         return Refused(f"{self}: wanted an answer to {origin}, but got the error: {private(error)}")
 
-    def _another_version_takes(self, request: Request) -> bool:
-        others = [version for version in self.deployment.status.about(self.name)["versions"] if version != self.version]
-        return any(not self.calls.ask(for_version(request, version), self.seconds).error for version in others)
-
-    @property
-    def seconds(self) -> float:
-        timeouts, route = self.settings.timeouts, self.served.text
-        return (timeouts.stall or route.stall_seconds) if route else timeouts.request
+    def _another_version_takes(self, sample: Sample) -> bool:
+        for version in self.deployment.status.about(self.name).get("versions", []):
+            if version != self.version:
+                other = self.keep(usual_caller(self.deployment.endpoint, self.config, version))
+                if not self.send([other.prepare(sample)], caller=other)[0].error:
+                    return True
+        return False
 
     def _prompt(self, route: TextRoute, number: int) -> Sample:
         question = self.questions[number]
         values: dict[str, Any] = route.dialect.inputs(question.prompt, tokens_for(question), stream=False)
         declared = inputs_of(self.config)
         return Sample(question.origin, [[declared[name].fit(value) for name, value in values.items()]])
+
+
+def shapes_in(sample: Sample) -> tuple[object, ...]:
+    return tuple((tensor.name, tensor.array.shape) for tensor in sample.steps[0])
 
 
 def _ensemble_steps(deployment: Deployment, config: Any) -> Iterator[Any]:

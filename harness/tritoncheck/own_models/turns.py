@@ -8,18 +8,15 @@ from typing import Protocol, TypeVar
 
 from tritoncheck.client.grpc import Grpc
 from tritoncheck.client.signatures import Signatures
-from tritoncheck.client.small_calls import SMALL_BYTES, SmallCalls, answered_in
 from tritoncheck.deployment.deployment import Deployment
 from tritoncheck.judges.texts import COUNTS
-from tritoncheck.own_models.alone import Alone
 from tritoncheck.own_models.load import (
     MOST_AT_ONCE,
     SHED,
-    in_runs_of_one_shape,
-    problem_under_load,
     saturating_concurrency,
 )
 from tritoncheck.own_models.probe import Probe
+from tritoncheck.own_models.solo_replies import SoloReplies
 from tritoncheck.record.rounds import Timing
 from tritoncheck.settings.file import Settings
 from tritoncheck.support.errors import CouldNotAsk
@@ -27,6 +24,7 @@ from tritoncheck.support.failures import Refused
 from tritoncheck.support.privacy import private
 from tritoncheck.text.openai_client import FrontendClient
 from tritoncheck.text.openai_route import OpenAiRoute
+from tritoncheck.traffic.over_http import HttpBinaryCaller
 
 _FRONTEND_TOKENS = 8  # few, so that the frontend's own time shows beside the engine's
 
@@ -96,51 +94,21 @@ class _FrontendTurns:
 
 class _TensorTurns:
     def __init__(self, probe: Probe) -> None:
-        self._probe, self._alone = probe, Alone(probe)
-        self.usual_seconds, self.saturating = self._alone.seconds, saturating_concurrency(probe)
-        self._calls: SmallCalls | None = None
-        self._right: dict[int, bytes] = {}  # by sample, the last response that was found right
-        if _suits_small_calls(probe, self._alone):
-            calls = SmallCalls(probe.deployment.endpoint, probe.name, probe.version, probe.seconds)
-            self._calls = probe.open_clients.enter_context(closing(calls))
-            self._requests = [calls.encode(sample.steps[0]) for sample in self._alone.samples]
+        is_plain = probe.deployment.endpoint.has_http and not probe.caller.is_decoupled
+        caller = probe.keep(HttpBinaryCaller(probe.deployment.endpoint, probe.config, probe.version))
+        self._solo = SoloReplies(probe, caller if is_plain else None)
+        self.usual_seconds, self.saturating = self._solo.seconds, saturating_concurrency(probe)
 
     def take(self, numbers: range, at_once: int) -> Turn:
-        if at_once > 1:
-            return self._under_load(numbers, at_once)
-        times = zip(numbers, _timed(self._time, numbers, 1), strict=True)
-        return [Timing(n % len(self._alone.requests), sent, sent + seconds) for n, (sent, _, seconds) in times], None
-
-    def _time(self, sent: int) -> float:
-        if not self._calls:
-            return self._alone.ask_again(sent)
-        number = sent % len(self._requests)
-        right, started = self._right.get(number), time.perf_counter()
-        response = self._calls.exchange(self._requests[number], right)
-        seconds = time.perf_counter() - started
-        if response != right:
-            self._alone.require_as_before(sent, answered_in(response, seconds))
-            self._right[number] = response
-        return seconds
-
-    def _under_load(self, numbers: range, at_once: int) -> Turn:
-        probe, alone = self._probe, self._alone
-        order, seconds = in_runs_of_one_shape(alone, at_once), probe.seconds + 2 * at_once * alone.seconds
+        order = self._solo.in_runs_of_one_shape(at_once)
         samples = [order[number % len(order)] for number in numbers]
-        times = _timed(lambda n: probe.calls.ask(alone.requests[samples[n]], seconds), range(len(samples)), at_once)
-        timings, flaw = [], None
-        for sample, (sent, ended, answered) in zip(samples, times, strict=True):
-            timings.append(Timing(sample, sent, ended, served=not answered.error))
-            if not (flaw or alone.varying or SHED.search(answered.error or "")):
-                flaw = problem_under_load(probe, alone, sample, answered, f"at {at_once} at once")
+        exchanges, timings, flaw = self._solo.send(samples, at_once), [], None
+        started = exchanges[0].sent or 0
+        for sample, exchange in zip(samples, exchanges, strict=True):
+            sent = (exchange.sent or 0) - started
+            timings.append(Timing(sample, sent, sent + exchange.seconds, served=not exchange.error))
+            if not (flaw or SHED.search(exchange.error or "")):
+                flaw = self._solo.problem_with(sample, exchange, f"at {at_once} at once")
+        if flaw and at_once == 1:
+            raise flaw
         return timings, flaw
-
-
-def _suits_small_calls(probe: Probe, alone: Alone) -> bool:
-    """Tells whether the requests are small and each has one response.
-
-    Replies count for nothing here, so that production and the candidate are always timed in the same way.
-    """
-    config = probe.config
-    is_plain = not (config.model_transaction_policy.decoupled or config.HasField("sequence_batching"))
-    return is_plain and all(len(request) == 1 and len(request[0]) <= SMALL_BYTES for request in alone.requests)

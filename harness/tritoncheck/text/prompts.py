@@ -2,6 +2,7 @@
 
 import math
 
+from tritoncheck.client.permissions import Permissions
 from tritoncheck.judges.questions import Question
 from tritoncheck.judges.texts import COUNTS
 from tritoncheck.settings.file import Settings
@@ -28,18 +29,16 @@ def questions_for_a_load(route: TextRoute, settings: Settings) -> list[Question]
     return questions[:written] + questions[written :: math.ceil(len(questions) / _MOST_UNDER_LOAD) or 1]
 
 
-def require_prompts(name: str, route: TextRoute, settings: Settings) -> None:
-    """Raises unless there is something that a running server's text model may be asked."""
-    if not (settings.prompts or route.given_prompts or settings.server.made_up_inputs):
+def require_prompts(name: str, route: TextRoute, settings: Settings, permissions: Permissions) -> None:
+    if not (settings.prompts or route.given_prompts or permissions.made_up_inputs):
         raise NotRun(f"{name}: it was not asked. Give [[prompts]], or set server.made_up_inputs = true")
 
 
-def questions_for_answers(name: str, route: TextRoute, settings: Settings, *, is_running: bool) -> list[Question]:
+def questions_for_answers(name: str, route: TextRoute, settings: Settings, permissions: Permissions) -> list[Question]:
     """Returns counts and the user's own prompts. A running server gets counts only if there is nothing else."""
-    if is_running:
-        require_prompts(name, route, settings)
+    require_prompts(name, route, settings, permissions)
     own = own_questions(route, settings)
-    return own if is_running and own else [*COUNTS, *own]
+    return own if own and not permissions.is_ours else [*COUNTS, *own]
 
 
 def tokens_for(question: Question) -> int:

@@ -11,9 +11,9 @@ from tritoncheck.judges.questions import Question
 from tritoncheck.judges.unseen_prompts import FEWEST_TRIALS, UnseenPrompts
 from tritoncheck.settings.file import Settings
 from tritoncheck.support.errors import NotRun
-from tritoncheck.text.load_generator import generate
 from tritoncheck.text.prompts import REPLY_TOKENS, questions_for_a_load, require_prompts
 from tritoncheck.text.route import TextRoute
+from tritoncheck.traffic.text_load import generate
 
 MOST_AT_ONCE = 1024
 MOST_REPEATED = 8  # unseen prompts at one level, if each has to be sent again alone
@@ -23,12 +23,12 @@ def ramp(
     endpoint: Endpoint, name: str, route: TextRoute, settings: Settings, peak: int, keep: Callable[[object], None]
 ) -> LoadRun:
     """Runs the load, and its peak again in each other way to ask. `keep` is given each level, as evidence."""
-    levels = _levels(peak, route.batch_size)
-    if gateway := endpoint.gateway:
+    permissions = endpoint.permissions
+    if not permissions.is_ours:
         _require_permission(name, route, endpoint, settings)
-        levels = sorted({min(level, gateway.most_at_once) for level in levels})
+    levels = sorted({int(min(level, permissions.most_at_once)) for level in _levels(peak, route.batch_size)})
     run = _climb(endpoint, name, route, settings, levels, keep)
-    if gateway and not route.batch_size:
+    if not (permissions.is_ours or route.batch_size):
         run.notes.append(f"{name}: its batch size is unknown, so {levels[-1]} requests at once may not have filled it.")
     if not route.streams:
         run.notes.append(f"{name}: it does not stream, so each reply came whole.")
@@ -68,7 +68,7 @@ def _climb(
     if judge_baseline(run)[0].problems or not prompts:
         return run
     unseen, candidates = run.unseen, cycle(_worth_prefilling([q for q in run.questions if q.prompt in prompts]))
-    may_tag = not endpoint.gateway or settings.server.made_up_inputs
+    may_tag = endpoint.permissions.made_up_inputs
     if not may_tag:
         run.notes.append(f"{name}: only your own prompts were sent, so a cache may have prefilled them all.")
     trial = send([tagged(original, unseen) for original in islice(candidates, FEWEST_TRIALS if may_tag else 0)], 1)
@@ -106,7 +106,7 @@ def tagged(original: Question, unseen: UnseenPrompts) -> str:
 
 def _require_permission(name: str, route: TextRoute, endpoint: Endpoint, settings: Settings) -> None:
     """Raises, before anything is sent, unless a running server may be given a load that fills the model's batch."""
-    require_prompts(name, route, settings)
+    require_prompts(name, route, settings, endpoint.permissions)
     if not endpoint.has_http:
         raise NotRun(f"{name}: the load of text goes over HTTP, and this address is for gRPC")
     if (settings.server.max_concurrency or 0) <= (batch_size := route.batch_size or 1):

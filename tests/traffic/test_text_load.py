@@ -7,9 +7,9 @@ from threading import Event, Thread
 import pytest
 
 from tritoncheck.client.endpoint import Endpoint, Ports
-from tritoncheck.text import load_generator
 from tritoncheck.text.dialects import VllmDialect
 from tritoncheck.text.route import TextRoute
+from tritoncheck.traffic import text_load
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def generate(slow):
         Thread(target=server.serve_forever, args=[0.01]).start()
         endpoint = Endpoint("127.0.0.1", Ports(server.server_port, 0, 0), seconds=30, most_reply_bytes=1 << 20)
         model = TextRoute("m", VllmDialect())
-        yield lambda *prompts: load_generator.generate(
+        yield lambda *prompts: text_load.generate(
             endpoint, model, prompts, concurrency=2, max_tokens=48, stall_seconds=2
         )
         done.set()

@@ -1,0 +1,125 @@
+"""What all the ways in for tensors share: a sample is one request, or a sequence of them on one connection."""
+
+import secrets
+import struct
+import time
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, ClassVar
+
+from tritonclient.grpc.model_config_pb2 import TYPE_STRING
+
+from tritoncheck.client.endpoint import Endpoint
+from tritoncheck.client.flights import Flight
+from tritoncheck.client.tensors import Tensor, from_raw_bytes
+from tritoncheck.samples.sample import Parameters, Sample
+from tritoncheck.support.errors import CouldNotAsk
+from tritoncheck.support.failures import WrongAnswer
+from tritoncheck.traffic.caller import Caller
+from tritoncheck.traffic.exchange import Exchange, Prepared
+
+TensorRequest = Prepared[Sample, list[Tensor]]
+TensorExchange = Exchange[Sample, list[Tensor]]
+
+
+class TensorCaller(Caller[Sample, list[Tensor]]):
+    """Calls one version of a model. A new way in is a subclass, and an entry in `ways_in.py`."""
+
+    way_in: ClassVar[str]
+
+    def __init__(self, endpoint: Endpoint, config: Any, version: str) -> None:
+        super().__init__(endpoint, config.name)
+        self.config, self.version = config, version
+        self.is_decoupled: bool = config.model_transaction_policy.decoupled
+        # Clients use an id again once its sequence has ended, and a model must then start afresh.
+        self._free_ids: deque[int] = deque()
+
+    @abstractmethod
+    def encode(self, inputs: Sequence[Tensor], parameters: Parameters, outputs: Sequence[str]) -> bytes: ...
+
+    @abstractmethod
+    def decode(self, received: Sequence[Any]) -> list[list[Tensor]]:
+        """Returns the outputs of each response that has any."""
+
+    @abstractmethod
+    async def connect(self) -> Any: ...
+
+    @abstractmethod
+    async def release(self, connection: Any) -> None: ...
+
+    @abstractmethod
+    async def send_step(self, connection: Any, step: bytes, exchange: TensorExchange, flight: Flight) -> float:
+        """Adds what comes back to the exchange, and returns when that was whole."""
+
+    def prepare(self, sample: Sample) -> TensorRequest:
+        if self.config.HasField("sequence_batching"):
+            return Prepared(sample, None, self.decode)
+        return Prepared(sample, self.encode(sample.steps[0], sample.parameters_of(0), sample.outputs), self.decode)
+
+    async def send(self, exchange: TensorExchange, flight: Flight) -> None:
+        if (encoded := exchange.request.encoded) is not None:
+            await self._send_steps([encoded], exchange, flight)
+            return
+        identity = self._take_an_id()
+        steps = self._sequence(exchange.request.sample, identity)
+        try:
+            await self._send_steps(steps, exchange, flight)
+        except Exception as failure:
+            flight.fail(failure)
+            with suppress(Exception):  # or the sequence would keep a running server's slot
+                await self._send_steps(steps[1:][-1:], Exchange(exchange.request), flight)
+            raise
+        if self.endpoint.permissions.may_be_replicas and "must specify the START flag" in (exchange.error or ""):
+            why = "the steps of a sequence reached different replicas. Give the address of one replica."
+            raise CouldNotAsk(f"{self.model}: {why}")
+        self._free_ids.append(identity)
+
+    async def _send_steps(self, steps: Sequence[bytes], exchange: TensorExchange, flight: Flight) -> None:
+        connection = await self.connect()
+        try:
+            exchange.sent = ended = time.monotonic()
+            for place, step in enumerate(steps, 1):
+                # Only the last step frees the sequence's slot, so it goes out even if nobody waits, or after an error.
+                if not (flight.is_given_up and 1 < place < len(steps)):
+                    ended = await self.send_step(connection, step, exchange, flight)
+                    flight.moved()
+            exchange.ended = ended
+        finally:
+            await self.release(connection)
+
+    def _take_an_id(self) -> int:
+        if self._free_ids:
+            return self._free_ids.popleft()
+        # Among real clients' ids it lies far above any counter or timestamp.
+        return secrets.randbits(31) + 1 if self.endpoint.permissions.is_ours else (3 << 61) + secrets.randbits(61)
+
+    def _sequence(self, sample: Sample, identity: int) -> list[bytes]:
+        controls = (control for tensor in self.config.sequence_batching.control_input for control in tensor.control)
+        sequence_id = str(identity) if any(control.data_type == TYPE_STRING for control in controls) else identity
+        steps = []
+        for place, inputs in enumerate(sample.steps):
+            marks: Parameters = {
+                "sequence_id": sequence_id,
+                "sequence_start": place == 0,
+                "sequence_end": place == len(sample.steps) - 1,
+            }
+            steps.append(self.encode(inputs, {**sample.parameters_of(place), **marks}, sample.outputs))
+        return steps
+
+
+def arrays_of(exchange: TensorExchange) -> dict[str, list[Any]]:
+    """Returns each output's array from every response that has it."""
+    found: dict[str, list[Any]] = {}
+    for response in exchange.responses():
+        for tensor in response:
+            found.setdefault(tensor.name, []).append(tensor.array)
+    return found
+
+
+def tensor_in(raw: bytes, name: str, datatype: str, shape: Sequence[int]) -> Tensor:
+    try:
+        return Tensor(name, datatype, from_raw_bytes(raw, datatype).reshape(shape))
+    except (ValueError, struct.error):
+        raise WrongAnswer(f"{name} is {datatype}{list(shape)}, but has {len(raw)} bytes.") from None
