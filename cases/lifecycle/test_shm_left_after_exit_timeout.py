@@ -6,8 +6,11 @@ from tritoncheck import Python, case, expect, symptom
 
 pytestmark = case(
     reports=["https://github.com/triton-inference-server/python_backend/pull/450"],
-    affects=">=2.68",
-    history=["https://github.com/triton-inference-server/python_backend/pull/433"],
+    affects=">=2.68,<2.73",
+    history=[
+        "https://github.com/triton-inference-server/python_backend/pull/433",
+        "https://github.com/triton-inference-server/server/releases/tag/v2.73.0",
+    ],
     impact="leak",
     concerns=["python_models", "shutdown"],
 )

@@ -4,8 +4,12 @@ from tritoncheck import Echo, case, expect, symptom
 
 pytestmark = case(
     reports=["https://github.com/triton-inference-server/python_backend/pull/433"],
-    affects=">=2.68",
-    history=["https://github.com/triton-inference-server/python_backend/pull/433"],
+    affects=">=2.68,<2.73",
+    history=[
+        "https://github.com/triton-inference-server/python_backend/pull/433",
+        "https://github.com/triton-inference-server/python_backend/pull/429",  # frees Python's objects in time
+        "https://github.com/triton-inference-server/server/releases/tag/v2.73.0",
+    ],
     impact="crash",
     concerns=["python_models"],
 )

@@ -7,7 +7,8 @@ pytestmark = case(
         "https://github.com/triton-inference-server/server/issues/8662",
         "https://github.com/triton-inference-server/python_backend/pull/429",
     ],
-    affects=">=2.36",
+    affects="<2.73",
+    history=["https://github.com/triton-inference-server/server/releases/tag/v2.73.0"],
     impact="crash",
     concerns=["python_models", "metrics"],
 )

@@ -7,7 +7,7 @@ from tritoncheck.cases.openai_frontend.counting import PROMPT, text_model
 
 pytestmark = case(
     reports=["https://github.com/triton-inference-server/server/pull/8937"],
-    affects="",  # that fix is in no release up to 26.08
+    affects="",  # no release is known to have that fix
     impact="hang",
     concerns=["openai_frontend", "cancellation"],
 )

@@ -63,6 +63,22 @@ def test_an_upgrade_is_split_by_change_worst_first_and_marked(listed):
     assert "No case has run on a release after 2.51" in output
 
 
+@pytest.mark.parametrize(
+    ("given", "name"), [("99.01", "99.01"), ("tritonserver:99.01-vllm-python-py3", "99.01"), ("3.0", "Triton 3.0")]
+)
+def test_a_release_newer_than_the_table_gets_the_newest_record_and_a_note(listed, given, name):
+    newest = max(SERVER_VERSIONS)
+    output = listed(f"my_ --triton {given} --from 25.10")
+    assert sections(output) == sections(listed(f"my_ --triton {newest} --from 25.10"))
+    assert f"to {name}: brings" in output
+    assert f"{name} is newer than this tritoncheck, so the record of {newest} (Triton" in output
+
+
+def test_the_fixes_of_26_09_are_on_record(listed):
+    output = listed("shm_left --triton 26.12 --from 26.08")
+    assert "to 26.12 (Triton 2.76): brings 0 known bugs, fixes 1 and keeps 0" in output and "fixed in 26.09" in output
+
+
 def test_going_back_brings_what_the_upgrade_fixed(listed):
     assert sections(listed("my_ --triton 2.62 --from 2.70"))["Brings"] == [(" ", "fixed"), (" ", "two.it")]
 
@@ -100,7 +116,7 @@ def test_words_narrow_the_list_and_checks_show_how_a_range_is_known(listed):
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
-        ("--triton 27.01", "Nothing is on record about 27.01"),
+        ("--triton 27.13", "Nothing is on record about 27.13"),
         ("--triton 26.06 --from 22.12-py3", "Nothing is on record about 22.12"),
         ("--triton 2.7", "Nothing is on record about Triton 2.7."),
         ("--triton tritonserver:latest", "Cannot tell which release"),

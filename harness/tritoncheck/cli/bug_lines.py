@@ -99,6 +99,9 @@ class BugList:
         for release in releases:
             if release.foreign_image:
                 yield f"Only its tag says that {release.foreign_image} holds {release}."
+            if release.unlisted_name:
+                newest_listed = ListedRelease(release.version)
+                yield f"{release} is newer than this tritoncheck, so the record of {newest_listed} stands for it."
         seen = [seen.server_version for stored in self._stored.values() for seen in stored.sightings]
         newest = max([NEWEST, *seen], key=release_of)
         later = dict.fromkeys(

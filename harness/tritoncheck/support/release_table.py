@@ -1,4 +1,7 @@
-"""Lists NVIDIA's monthly releases, by the `TRITON_VERSION` file on each release branch of the server."""
+"""Lists NVIDIA's monthly releases, by the `TRITON_VERSION` file on each release branch of the server.
+
+26.09 and 26.10 are from their release notes, and the last two from the versions of `tritonclient`.
+"""
 
 from collections.abc import Mapping
 
@@ -44,6 +47,10 @@ SERVER_VERSIONS: Mapping[str, str] = {
     "26.06": "2.70.0",
     "26.07": "2.71.0",
     "26.08": "2.72.0",
+    "26.09": "2.73.0",
+    "26.10": "2.74.0",
+    "26.11": "2.75.0",
+    "26.12": "2.76.0",
 }
 # By what follows the tag, as in 26.06-vllm-python-py3.
 ENGINES_BY_SUFFIX: Mapping[str, tuple[str, ...]] = {
