@@ -30,6 +30,10 @@ RUN unset PIP_CONSTRAINT PYTHONPATH \
     && /opt/tritoncheck/bin/python -c 'from tritoncheck.doctor.libraries import build_libraries; build_libraries()' \
     && mkdir /opt/tritoncheck/cache/models /opt/tritoncheck/cache/trtllm \
     && chmod 1777 /opt/tritoncheck/cache /opt/tritoncheck/cache/*
+# The server needs the image's PYTHONPATH, so it stays set. In every Python of tritoncheck's, its folders come last.
+RUN cd /opt/tritoncheck/lib/python3*/site-packages && echo \
+    'import os, sys; sys.path.sort(key=[*map(os.path.abspath, os.getenv("PYTHONPATH", "").split(":"))].count)' \
+    > own-packages-first.pth
 
 # PATH stays as it is: Triton's Python backend takes its packages from the first python3 there.
 FROM tested

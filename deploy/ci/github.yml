@@ -26,7 +26,7 @@ jobs:
       TRITONCHECK_SOURCE: ${{ vars.TRITONCHECK_SOURCE || '.' }}
     steps:
       # This also removes the last run's reports.
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
 
@@ -53,7 +53,7 @@ jobs:
 
       - name: Keep JUnit, the page and the evidence
         if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: tritoncheck-${{ github.run_attempt }}
           # private/ holds what may quote your samples.

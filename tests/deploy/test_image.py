@@ -1,6 +1,9 @@
-"""The stage of deploy/Dockerfile that records the digest. The others install packages, which takes minutes."""
+"""The parts of deploy/Dockerfile that need no packages installed, which would take minutes."""
 
 import io
+import re
+import subprocess
+import venv
 
 import docker
 import pytest
@@ -34,3 +37,17 @@ def test_a_tag_is_not_recorded_as_a_digest(client):
     with pytest.raises(docker.errors.BuildError) as refusal:
         build(client, DIGEST=BASE_IMAGE)
     assert "returned a non-zero code" in refusal.value.msg
+
+
+def test_the_images_pythonpath_comes_after_our_own_packages(tmp_path):
+    ours, theirs = tmp_path / "ours", tmp_path / "theirs"
+    venv.create(ours, symlinks=True)
+    [site_packages] = ours.glob("lib/python3*/site-packages")
+    theirs.mkdir()
+    for file in (site_packages / "shared.py", theirs / "shared.py", theirs / "only_theirs.py"):
+        file.touch()
+    [step] = re.findall(r"^RUN (cd .*?\.pth)$", (CHECKOUT / "deploy/Dockerfile").read_text(), re.M | re.S)
+    subprocess.run(["sh", "-c", step.replace("/opt/tritoncheck", str(ours))], check=True)
+    program = "import os, shared, only_theirs; print(shared.__file__, os.environ['PYTHONPATH'])"
+    printed = subprocess.check_output([ours / "bin/python", "-c", program], env={"PYTHONPATH": str(theirs)}, text=True)
+    assert printed.split() == [str(site_packages / "shared.py"), str(theirs)]
