@@ -14,7 +14,8 @@ pytestmark = case(
 )
 
 
-def assert_fails_alone(server, prompt, **sampling):
+def assert_harms_no_other(server, prompt, **sampling):
+    """Returns the reply to the bad request."""
     assert_right(server.ask())
     llm = server.llm()
     canary = llm.start(llm.longest_reply // 3)
@@ -28,15 +29,17 @@ def assert_fails_alone(server, prompt, **sampling):
         if error := canary.finish().error:
             raise Refused(f"wanted the request beside it to be answered, but got the error: {error}")
         assert_right(server.ask())
-    # Up to 0.8.1, vLLM refuses an overlong prompt by ending it with no text and no error.
-    require(bad.error or not bad.text.strip(), "the engine did not refuse the bad request")
+    return bad
 
 
 @needs(frontend="also")
 def test_overlong_prompt_fails_alone(triton):
     server = triton.serve(Llm())
-    assert_fails_alone(server, "word " * 2 * server.llm().model.context_tokens)
+    bad = assert_harms_no_other(server, "word " * 2 * server.llm().model.context_tokens)
+    # Up to 0.8.1, vLLM refuses an overlong prompt by ending it with no text and no error.
+    require(bad.error or not bad.text.strip(), "the engine did not refuse the bad request")
 
 
 def test_negative_temperature_fails_alone(triton):
-    assert_fails_alone(triton.serve(Llm()), "Hello", temperature=-1.0)
+    # It need not be refused: before 0.10, TensorRT-LLM does not check it, and answers with text.
+    assert_harms_no_other(triton.serve(Llm()), "Hello", temperature=-1.0)

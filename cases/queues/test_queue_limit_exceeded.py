@@ -1,7 +1,5 @@
 """A queue holds no more requests than its `max_queue_size`."""
 
-import time
-
 from tritoncheck import Echo, case, expect, symptom
 
 pytestmark = case(
@@ -24,9 +22,14 @@ def test_one_runs_and_one_waits(triton):
     gate.shut()
     requests = [server.send("echo", {"x": 1})]
     gate.wait_for_arrivals(2)
-    for _ in range(4):
+
+    def holds_too_many():
         requests.append(server.send("echo", {"x": 1}))
-        time.sleep(0.25)  # time for the batcher to take it out of the queue, as the bug does
+        # Once the latest is refused, those before it that have no answer are held, and not just slow to be refused.
+        return requests[-1].answered(within=0.1) and sum(not request.answered() for request in requests) > 2
+
+    # With the bug, the batcher takes a request out of the queue when it next wakes, which it does twice a second.
+    server.settled(holds_too_many, True, seconds=2)
     gate.open()
-    with symptom(match="but got [345]"):
+    with symptom(match=r"but got ([3-9]|\d\d)"):
         expect("requests served", sum(request.reply().ok for request in requests), 2)

@@ -1,7 +1,5 @@
 """After a sequence is cancelled, later sequences still have a slot, and so its state, to themselves."""
 
-import time
-
 from tritoncheck import Python, case, expect, needs, symptom
 
 pytestmark = case(
@@ -27,16 +25,18 @@ def add(request):
 
 def overlapping_totals(server, first, second):
     stream = server.grpc.stream()
-    for last in (False, True):
-        for sequence, step in ((first, 1), (second, 100)):
-            stream.send("add", {"x": step}, sequence_id=sequence, sequence_start=not last, sequence_end=last)
-        server.settled(lambda: len(stream.received) >= 2, True, seconds=0.4)  # the second starts only if it has a slot
+    stream.send("add", {"x": 1}, sequence_id=first, sequence_start=True)
+    stream.send("add", {"x": 100}, sequence_id=second, sequence_start=True)
+    backlogged = f"CORRID {second} into new backlog"
+    server.wait_until(lambda: len(stream.received) == 2 or backlogged in server.log, "the second to start or wait")
+    stream.send("add", {"x": 1}, sequence_id=first, sequence_end=True)
+    stream.send("add", {"x": 100}, sequence_id=second, sequence_end=True)
     return sorted(reply["y"][0] for reply in stream.take(4))
 
 
 @needs(since="2.39")
 def test_totals_stay_apart(triton):
-    server = triton.serve(Python("add", add, max_batch_size=1, sequence_batching=ONE_SLOT))
+    server = triton.serve(Python("add", add, max_batch_size=1, sequence_batching=ONE_SLOT), flags=["--log-verbose=1"])
     expect("totals at first", overlapping_totals(server, 1, 2), [1, 2, 100, 200])
     cancelled = server.grpc.stream()
     for number in range(3):
@@ -44,8 +44,10 @@ def test_totals_stay_apart(triton):
     server.gate().wait_for_arrivals()
     server.wait_until(lambda: server.metrics().value("nv_inference_pending_request_count") >= 2, "two more queued")
     cancelled.cancel()
-    time.sleep(0.5)  # nothing shows when the server has seen the cancel
+    server.wait_for_log("Issuing cancellation", count=3)
     server.gate().open()
-    time.sleep(2.5)  # past the idle limit, when the bug frees the slot a second time
+    # The bug frees the slot again at the cancelled sequence's idle limit, which comes before that of a later sequence.
+    expect("a sequence left open", server.infer("add", {"x": 1}, sequence_id=6, sequence_start=True)["y"], [1])
+    server.wait_for_log(r"force-ending CORRID 6[\s\S]*Freeing slot")
     with symptom(match=r"but got \[1, 100, 101, 201\]"):
         expect("totals", overlapping_totals(server, 4, 5), [1, 2, 100, 200])
