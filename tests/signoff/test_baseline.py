@@ -44,6 +44,14 @@ def test_a_check_that_passed_there_must_still_be_tested(compare, now):
     assert compare(before, after, '[signoff]\nleave_out = ["b"]').answer == "GO"
 
 
+@pytest.mark.parametrize(("case_digest", "inherited"), [(None, True), ("of a user's case", False)])
+def test_a_packaged_bug_is_inherited_even_if_it_has_no_report(signoff, case_digest, inherited):
+    failure = entry("found_here.x", "failed", reports=[], case_digest=case_digest, target=NEXT_IMAGE.name)
+    baseline = write(Path("old"), entry("found_here.x", "failed", reports=[], case_digest=case_digest))
+    done = signoff(write(Path("new"), failure, targets=[NEXT_IMAGE]), "--baseline", baseline, "--allow-inherited")
+    assert bool(done.saved["inherited"]) == inherited
+
+
 def test_a_baseline_that_lost_a_result_cannot_vouch_for_what_passed_there(compare):
     assert compare([entry("a.x"), entry("b.x", "lost")], [entry("a.x")]).answer == "INCOMPLETE"
 

@@ -14,7 +14,7 @@ def is_inherited(seen: SourcedResult, baseline: TargetResults) -> bool:
     there = _counterparts(seen, baseline)
     if _shares_its_growth(seen, there):
         return seen.result.symptom or not seen.failed
-    is_upstreams = bool(seen.check.reports) and not seen.check.case_digest and not seen.key.repository
+    is_upstreams = not seen.check.case_digest and not seen.key.repository
     blocks = seen.result.symptom_blocks_failed
     has_the_same_symptom = any(other.result.symptom and other.result.symptom_blocks_failed == blocks for other in there)
     return is_upstreams and seen.result.symptom and has_the_same_symptom
