@@ -90,7 +90,11 @@ def _of_tensors(
         yield pair.difference(ANSWERS, "unknown", "no sample is served by both sides")
     elif not outputs:
         yield pair.difference(ANSWERS, "not_compared", "it gives no output")
+    known = kinds_of_output(there)
     for name, has_floats in outputs.items() if compared else ():
+        if known and name not in known:
+            yield pair.difference(ANSWERS, "changed", "only the candidate gives it", name)
+            continue
         found = output_difference(pair, name, there, here, tolerances)
         if compared < after.samples:
             found.text += f", in {compared:,} of {counted(after.samples, 'sample')}"

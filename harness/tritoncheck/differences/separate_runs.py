@@ -44,19 +44,20 @@ class SeparateRuns:
     production: Collection[SourcedResult]
     candidate: Collection[SourcedResult]
     is_required: Callable[[SourcedResult], bool]
+    limits: Mapping[str, float]
     superseded: Collection[str]  # the aspects in which the user's models have better figures
 
-    def differences(self, limits: Mapping[str, float]) -> Iterator[Difference]:
+    def differences(self) -> Iterator[Difference]:
         before, after = self._series(self.production), self._series(self.candidate)
         for series in (series for series in after if series in before):
-            highest = series.measure.highest_ratio(limits, None) if self.is_required(after[series][0][0]) else None
+            highest = series.measure.highest_ratio(self.limits, None) if self.is_required(after[series][0][0]) else None
             estimate = _estimate(series, before[series], after[series], is_limited=highest is not None)
             if highest or not (series.is_a_small_start and abs(estimate.after - estimate.before) <= estimate.noise):
                 yield _judged(series, estimate, highest)
-        yield from self._on_one_side_only(before, after, limits)
+        yield from self._on_one_side_only(before, after)
 
     def _on_one_side_only(
-        self, before: Mapping[Series, Readings], after: Mapping[Series, Readings], limits: Mapping[str, float]
+        self, before: Mapping[Series, Readings], after: Mapping[Series, Readings]
     ) -> Iterator[Difference]:
         compared = {(series.key, series.measure, series.model) for series in after if series in before}
         # A check that fails on either side may stop before it has measured anything.
@@ -69,7 +70,7 @@ class SeparateRuns:
             if (series.key, series.measure, series.model) not in compared
         }
         for key, measure in alone:
-            if limit := next((name for name in measure.limit_keys if name in limits), None):
+            if limit := next((name for name in measure.limit_keys if name in self.limits), None):
                 why = "it was not measured on both targets with the same hardware, model and load"
                 yield Difference(
                     of=Compared(name=str(key), is_a_model=False),
@@ -85,11 +86,16 @@ class SeparateRuns:
         for seen in (seen for seen in results if seen.counts):
             for measure in MEASURES:
                 for reading in measure.in_a_check(seen.result.measurements):
-                    if reading.value and not (seen.check.model and measure.aspect in self.superseded):
+                    if reading.value and not self._is_superseded(seen, measure):
                         key, occasion = _occasion(seen, measure)
                         series = Series(key, measure, reading.model, reading.at_once, _conditions(seen, measure))
                         found[series].setdefault(occasion, (seen, reading))
         return {series: list(readings.values()) for series, readings in found.items()}
+
+    def _is_superseded(self, seen: SourcedResult, measure: Measure) -> bool:
+        """Or raising an aspect's limit would bring weaker figures under it, and so make the answer INCOMPLETE."""
+        is_asked_for = not seen.check.model and measure.own_limit in self.limits
+        return bool(seen.key.repository) and measure.aspect in self.superseded and not is_asked_for
 
 
 def _occasion(seen: SourcedResult, measure: Measure) -> tuple[Key, object]:

@@ -1,7 +1,8 @@
 """The one step that compares: it takes what was recorded of both sides, and returns every difference."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 
 from tritoncheck.differences.answers import answer_differences
 from tritoncheck.differences.difference import ANSWERS, INTERFACE, Compared, Difference, State
@@ -22,6 +23,11 @@ class RecordedSide:
     results: Sequence[SourcedResult]  # production's are in the candidate's terms
     repositories: set[str]  # those whose models it is known to serve
     is_running: bool = False  # someone else's server, at an address
+
+    @property
+    def frontends(self) -> set[str | None]:
+        """Those that it was tested through. None is Triton's own protocols."""
+        return {check.frontend for run in self.runs for check in run.checks if check.planned}
 
     @property
     def may_have_other_models(self) -> bool:
@@ -45,7 +51,7 @@ class Rules:
 
 
 def differences_between(sides: Sides, rules: Rules) -> list[Difference]:
-    found = [*_models_on_one_side(sides)]
+    found = [*_models_on_one_side(sides, rules)]
     found += [each for before, after in sides.pairing.matches for each in version_changes(before, after)]
     rounds = grouped(sides.rounds, lambda each: (each.repository, each.model))
     for pair in sides.pairing.pairs:
@@ -55,8 +61,10 @@ def differences_between(sides: Sides, rules: Rules) -> list[Difference]:
             found += _of_a_pair(pair, sides, own_rounds, rules)
     if not (sides.production.is_running or sides.candidate.is_running):
         superseded = {each.aspect for each in found if each.figures}
-        separate = SeparateRuns(sides.production.results, sides.candidate.results, rules.is_required, superseded)
-        found += separate.differences(rules.limits)
+        separate = SeparateRuns(
+            sides.production.results, sides.candidate.results, rules.is_required, rules.limits, superseded
+        )
+        found += separate.differences()
     return found
 
 
@@ -74,19 +82,29 @@ def _of_a_pair(pair: Pair, sides: Sides, rounds: Sequence[Round], rules: Rules) 
         yield from memory_differences(pair, rules.limits, None)
 
 
-def _models_on_one_side(sides: Sides) -> Iterator[Difference]:
-    production, candidate, pairing = sides.production, sides.candidate, sides.pairing
-    related = pairing.repositories | {(each, each) for each in production.repositories & candidate.repositories}
-    are_all_related = sides.are_one_comparison and production.repositories and candidate.repositories
-    for model in _once_each(pairing.only_production):
-        if are_all_related or any(before == model[0].repository for before, _ in related):
+def _models_on_one_side(sides: Sides, rules: Rules) -> Iterator[Difference]:
+    production, candidate = sides.production, sides.candidate
+    related = _related_repositories(sides)
+    for model in _once_each(sides.pairing.only_production, candidate.frontends):
+        if any(before == model[0].repository for before, _ in related):
             yield _only_on_production(model, candidate)
-    for model in _once_each(pairing.only_candidate):
-        is_related = are_all_related or any(after == model[0].repository for _, after in related)
+    for model in _once_each(sides.pairing.only_candidate, candidate.frontends):
+        is_related = model[0].frontend in production.frontends and any(
+            after == model[0].repository for _, after in related
+        )
         if is_related and not production.may_have_other_models:
             yield _of_model(model, INTERFACE, "changed", "only the candidate serves it, so it was not compared")
-        elif any(version.answers for version in model):
-            yield _of_model(model, ANSWERS, "unknown", "no run of production has it, so it was not compared")
+        elif any(rules.is_required(seen) for version in model for seen, _ in version.answers):
+            through = " through the OpenAI frontend" if model[0].frontend else ""
+            yield _of_model(model, ANSWERS, "unknown", f"no run of production has it{through}, so it was not compared")
+
+
+def _related_repositories(sides: Sides) -> set[tuple[str, str]]:
+    """Returns each of production's repositories with the candidate's that stands for it."""
+    there, here = sides.production.repositories, sides.candidate.repositories
+    if sides.are_one_comparison:
+        return set(product(there, here))
+    return sides.pairing.repositories | {(each, each) for each in there & here}
 
 
 def _only_on_production(model: Model, candidate: RecordedSide) -> Difference:
@@ -97,9 +115,10 @@ def _only_on_production(model: Model, candidate: RecordedSide) -> Difference:
     return found
 
 
-def _once_each(models: Sequence[Model]) -> list[Model]:
-    """Leaves out a model through a frontend, if it is there by itself too."""
-    return [alike[0] for alike in grouped(models, lambda model: (model[0].repository, model[0].name)).values()]
+def _once_each(models: Sequence[Model], frontends: Collection[str | None]) -> list[Model]:
+    """Returns each model in the first of these ways in that it has."""
+    reached = (model for model in models if model[0].frontend in frontends)
+    return [alike[0] for alike in grouped(reached, lambda model: (model[0].repository, model[0].name)).values()]
 
 
 def _of_model(model: Model, aspect: str, state: State, text: str) -> Difference:

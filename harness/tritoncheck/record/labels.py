@@ -12,6 +12,11 @@ def check_name(entry: Check | Result) -> str:
     return name_without_model(entry) + (f"[{entry.model}:{entry.model_version}]" if entry.model else "")
 
 
+def case_in(name: str) -> str:
+    """Takes a name from `check_name`, which is all that `signoff.json` keeps of a check that has not failed."""
+    return name.partition(".")[0]
+
+
 def name_without_model(entry: Check | Result) -> str:
     """A check through a frontend has a name of its own, so that neither form can stand in for the other."""
     check, bracket, parameters = entry.check.partition("[")

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from tritoncheck.record.schema import BadReply, Placement
 from tritoncheck.reporting.comparison_history import MeasureTrend
-from tritoncheck.reporting.history import Night, Point, Trend
+from tritoncheck.reporting.history import NightlyRun, NightlyVerdict, Trend
 from tritoncheck.support.wording import capped, size
 
 LEFT, RIGHT, TOP, BOTTOM = 48, 350, 14, 134  # the plot area, in a 360 by 172 picture
@@ -55,7 +55,7 @@ class Plot:
         return [(self.x(place), self.y(value)) for place, value in known]
 
 
-def measure_lines(trend: MeasureTrend, nights: Sequence[Night]) -> list[list[float | None]]:
+def measure_lines(trend: MeasureTrend, nights: Sequence[NightlyRun]) -> list[list[float | None]]:
     """Returns production's value on each of these nights, and the candidate's."""
     by_place = {place: (before, after) for place, before, after in trend.values}
     pairs = [by_place.get(night.place, (None, None)) for night in nights]
@@ -70,7 +70,7 @@ def marked_reply(reply: BadReply) -> tuple[str, str, str]:
     return capped(before, _LONGEST_QUOTE), capped(wrong, _LONGEST_QUOTE), capped(after, _LONGEST_QUOTE)
 
 
-def stretches(trend: Trend, first: Night) -> list[list[Point]]:
+def stretches(trend: Trend, first: NightlyRun) -> list[list[NightlyVerdict]]:
     """Groups the neighbouring nights that ended alike, from `first` on. The page draws one shape for each group."""
     shown = enumerate(point for point in trend.points if point.night.place >= first.place)
     alike = groupby(shown, lambda pair: (pair[1].night.place - pair[0], pair[1].verdict, pair[1].simulated))

@@ -17,13 +17,13 @@ from tritoncheck.record.reading import WORST_FIRST, RecordedRun
 from tritoncheck.record.schema import Verdict
 from tritoncheck.record.triage import MOST_UNFOLDED, Part, Rank, rank_in_run
 from tritoncheck.reporting.comparison_history import ComparedNight, MeasureTrend, compared_nights, measure_trends
-from tritoncheck.reporting.merge import NIGHT, Stub
+from tritoncheck.reporting.merge import NIGHT, RunOutline
 from tritoncheck.reporting.saved_answers import SavedAnswer
 from tritoncheck.support.grouping import grouped
 
 
-class Mark(NamedTuple):
-    """A mark is the part of a result that the history keeps."""
+class KeptResult(NamedTuple):
+    """The part of a result that the history keeps."""
 
     check: str
     target: str  # empty for an embedded release, which is part of `check` and always has its own history
@@ -32,7 +32,7 @@ class Mark(NamedTuple):
     rank: Rank
 
 
-def marks(recorded: RecordedRun) -> list[Mark]:
+def marks(recorded: RecordedRun) -> list[KeptResult]:
     repository = f" in {recorded.run.model_repository}" if recorded.run.model_repository else ""
     releases = {target.name for target in recorded.run.targets if target.kind == "embedded"}
     found = []
@@ -43,27 +43,27 @@ def marks(recorded: RecordedRun) -> list[Mark]:
             check, target = f"{check} on {target}", ""
         rank = rank_in_run(recorded.run, recorded.checks[result.id], result)
         found.append(
-            Mark(intern(check), intern(target), result.verdict, result.simulated, ranks.setdefault(rank, rank))
+            KeptResult(intern(check), intern(target), result.verdict, result.simulated, ranks.setdefault(rank, rank))
         )
     return found
 
 
-def marks_of_differences(saved: SavedAnswer) -> list[Mark]:
+def marks_of_differences(saved: SavedAnswer) -> list[KeptResult]:
     """Returns a mark for each aspect of each model. Its parts come and go, so they could not be followed."""
     of_models = (each for each in saved.differences if each.of.is_a_model)
     by_aspect = grouped(of_models, lambda each: f"{each.aspect}[{each.of.label}]")
     return [_mark_of(intern(name), gravest(alike)) for name, alike in by_aspect.items()]
 
 
-def _mark_of(name: str, difference: Difference) -> Mark:
+def _mark_of(name: str, difference: Difference) -> KeptResult:
     if difference.waived:
-        return Mark(name, "", Verdict.KNOWN, False, Rank(Part.YOURS, is_error=False, mildness=-1))
+        return KeptResult(name, "", Verdict.KNOWN, False, Rank(Part.YOURS, is_error=False, mildness=-1))
     verdict = {"worse": Verdict.FAILED, "unknown": Verdict.ERROR}.get(difference.state, Verdict.PASSED)
-    return Mark(name, "", verdict, False, Rank(Part.NEW, is_error=False, mildness=-1))
+    return KeptResult(name, "", verdict, False, Rank(Part.NEW, is_error=False, mildness=-1))
 
 
 @dataclass(frozen=True)
-class Night:
+class NightlyRun:
     """One run, or one set of shards, in its night. The runs of a night share `place` and `started`."""
 
     place: int
@@ -75,10 +75,10 @@ class Night:
         return f"{self.started:%Y-%m-%d} ({self.folder.name})"
 
 
-class Point(NamedTuple):
+class NightlyVerdict(NamedTuple):
     """One check on one night."""
 
-    night: Night
+    night: NightlyRun
     verdict: Verdict  # the worst
     simulated: bool
     mixed: bool  # it both passed and failed, on the same image
@@ -92,17 +92,17 @@ class Point(NamedTuple):
 @dataclass
 class Trend:
     name: str
-    points: list[Point]
+    points: list[NightlyVerdict]
     newest: int  # the place of the history's last night
 
     @cached_property
-    def judged(self) -> list[Point]:
+    def judged(self) -> list[NightlyVerdict]:
         """The nights that observed the behaviour. Simulated nights count only if the check has no real one."""
         observed = [point for point in self.points if point.verdict.observed]
         return [point for point in observed if not point.simulated] or observed
 
     @cached_property
-    def streaks(self) -> list[list[Point]]:
+    def streaks(self) -> list[list[NightlyVerdict]]:
         return [list(streak) for _, streak in groupby(self.judged, lambda point: point.failed)]
 
     @property
@@ -114,7 +114,7 @@ class Trend:
         return sum(point.failed for point in self.judged)
 
     @property
-    def first_failure(self) -> Night | None:
+    def first_failure(self) -> NightlyRun | None:
         return next((point.night for point in self.judged if point.failed), None)
 
     @property
@@ -122,7 +122,7 @@ class Trend:
         return bool(self.judged) and self.judged[-1].failed
 
     @property
-    def since(self) -> Night:
+    def since(self) -> NightlyRun:
         """The night from which the check has been failing, or passing."""
         return self.streaks[-1][0].night
 
@@ -160,7 +160,7 @@ class Trend:
 
 @dataclass
 class History:
-    nights: list[Night]
+    nights: list[NightlyRun]
     trends: list[Trend]  # of the checks that some night tested, with those that need attention first
     compared: list[ComparedNight]
     measures: list[MeasureTrend]
@@ -181,9 +181,9 @@ class History:
         return [trend for trend in self.trends if trend.name not in names]
 
 
-def by_night(jobs: Sequence[Sequence[Stub]]) -> list[list[Sequence[Stub]]]:
+def by_night(jobs: Sequence[Sequence[RunOutline]]) -> list[list[Sequence[RunOutline]]]:
     """Groups jobs into nights, counting back from the newest. A job is a run or a set of shards; oldest comes first."""
-    nights: list[list[Sequence[Stub]]] = []
+    nights: list[list[Sequence[RunOutline]]] = []
     for job in reversed(jobs):
         if nights and nights[-1][0][0].started - job[0].started < NIGHT:
             nights[-1].append(job)
@@ -193,18 +193,20 @@ def by_night(jobs: Sequence[Sequence[Stub]]) -> list[list[Sequence[Stub]]]:
 
 
 def history(
-    jobs: Sequence[Sequence[Stub]], marks_in: Mapping[Path, list[Mark]], answers: Mapping[Path, SavedAnswer | None]
+    jobs: Sequence[Sequence[RunOutline]],
+    marks_in: Mapping[Path, list[KeptResult]],
+    answers: Mapping[Path, SavedAnswer | None],
 ) -> History:
     # A nightly image often has a new tag each night, so its name is ignored unless targets ran side by side.
-    several_targets = _side_by_side([[mark for stub in job for mark in marks_in[stub.folder]] for job in jobs])
+    several_targets = _side_by_side([[mark for outline in job for mark in marks_in[outline.folder]] for job in jobs])
     nights, points, nightly_answers = [], defaultdict(list), []
     for place, its_jobs in enumerate(by_night(jobs)):
-        runs = [Night(place, its_jobs[0][0].started, job[0].folder, job[0].tested) for job in its_jobs]
+        runs = [NightlyRun(place, its_jobs[0][0].started, job[0].folder, job[0].tested) for job in its_jobs]
         nights.append(runs[0])
-        nightly_answers.append([answers[stub.folder] for job in its_jobs for stub in job])
+        nightly_answers.append([answers[outline.folder] for job in its_jobs for outline in job])
         by_check = defaultdict(list)
         for run, job in zip(runs, its_jobs, strict=True):
-            for mark in (mark for stub in job for mark in marks_in[stub.folder]):
+            for mark in (mark for outline in job for mark in marks_in[outline.folder]):
                 name = f"{mark.check} on {mark.target}" if several_targets and mark.target else mark.check
                 by_check[name].append((run, mark))
         for name, tries in by_check.items():
@@ -221,14 +223,14 @@ def _urgency(trend: Trend) -> tuple[tuple[int, ...], bool, bool, str]:
     return broke, trend.flaky == trend.failing, not trend.failures, trend.name
 
 
-def _side_by_side(by_job: list[list[Mark]]) -> bool:
+def _side_by_side(by_job: list[list[KeptResult]]) -> bool:
     """Tells whether a job had several targets, or the jobs left a target and came back to it."""
     names = [frozenset(mark.target for mark in found if mark.target) for found in by_job]
     stretches = [name for name, _ in groupby(filter(None, names))]
     return any(len(name) > 1 for name in stretches) or len(set(stretches)) < len(stretches)
 
 
-def _point(tries: list[tuple[Night, Mark]]) -> Point:
+def _point(tries: list[tuple[NightlyRun, KeptResult]]) -> NightlyVerdict:
     """Sums up a check's night. A try that observed the behaviour beats one that did not, and a real one a simulated."""
     observed = [(run, mark) for run, mark in tries if mark.verdict.observed]
     counted = [(run, mark) for run, mark in observed if not mark.simulated] or observed or tries
@@ -237,4 +239,4 @@ def _point(tries: list[tuple[Night, Mark]]) -> Point:
     )
     failed_on = {run.tested for run, mark in counted if mark.verdict in MISBEHAVED}
     mixed = any(mark.verdict is Verdict.PASSED and run.tested in failed_on for run, mark in counted)
-    return Point(night, worst.verdict, worst.simulated, mixed, worst.rank)
+    return NightlyVerdict(night, worst.verdict, worst.simulated, mixed, worst.rank)

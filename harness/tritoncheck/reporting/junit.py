@@ -34,20 +34,30 @@ def junit_xml(recorded: RecordedRun) -> str:
     explained = sum(result.verdict in _EXPLAINED for result in recorded.results)
     limit = max(_SHORTEST_QUOTE, min(_LONGEST_QUOTE, _QUOTE_BUDGET // (explained or 1)))
     suite.extend(_test_case(recorded, result, limit) for result in recorded.results)
-    has_a_red_result = any(result.verdict in RED for result in recorded.results)
+    suite.extend(_tests_of_the_whole(recorded))
+    return as_document(suite, sum(result.seconds for result in recorded.results))
+
+
+def _tests_of_the_whole(recorded: RecordedRun) -> Iterator[Element]:
+    """Yields what is wrong outside the checks, since a CI server that reads only this file must not show green."""
+    is_red = any(result.verdict in RED for result in recorded.results)
     if (compared := recorded.compared) and compared.answer != "GO":
-        has_a_red_result, tag = True, "failure" if compared.answer == "NO-GO" else "error"
-        SubElement(suite, "testcase", classname="tritoncheck", name="comparison", time="0").append(
-            element(tag, capped("\n".join(compared.reasons), _LONGEST_QUOTE), message=compared.answer)
-        )
-    if recorded.run.problems or not (has_a_red_result or outcome(recorded).green):
-        # A CI server that reads only this file must not show green.
+        is_red, tag = True, "failure" if compared.answer == "NO-GO" else "error"
+        reasons = capped("\n".join(compared.reasons), _LONGEST_QUOTE)
+        yield untimed_test("tritoncheck", "comparison", tag, compared.answer, reasons)
+    if recorded.run.problems or not (is_red or outcome(recorded).green):
         problems = recorded.problems or ["Nothing was tested: no check could judge the target."]
         name = "merge" if recorded.merge_problems else "run"
-        SubElement(suite, "testcase", classname="tritoncheck", name=name, time="0").append(
-            element("error", "\n".join(problems), message=f"error: {first_line(problems[0])}")
-        )
-    return as_document(suite, sum(result.seconds for result in recorded.results))
+        yield untimed_test("tritoncheck", name, "error", f"error: {first_line(problems[0])}", "\n".join(problems))
+
+
+def untimed_test(classname: str, name: str, tag: str | None = None, message: str = "", body: str = "") -> Element:
+    test = element("testcase", classname=classname, name=name, time="0")
+    if tag:
+        test.append(element(tag, body, message=message))
+    elif message:
+        test.append(element("system-out", message))
+    return test
 
 
 def as_document(suite: Element, seconds: float) -> str:

@@ -16,8 +16,8 @@ NIGHT = timedelta(hours=12)  # runs that start within this of each other belong 
 
 
 @dataclass(frozen=True)
-class Stub:
-    """A stub holds what places a run among others, and is small enough to keep for months of runs."""
+class RunOutline:
+    """Holds what places a run among others, and is small enough to keep for months of runs."""
 
     folder: Path
     started: datetime
@@ -26,7 +26,7 @@ class Stub:
     plan: int  # equal for shards that divided the same checks in the same way
 
     @classmethod
-    def of(cls, recorded: RecordedRun) -> "Stub":
+    def of(cls, recorded: RecordedRun) -> "RunOutline":
         run = recorded.run
         tested = sorted(target.digest or target.name for target in run.targets if target.digest or not target.problem)
         options: dict[str, object] = {"--backend": run.backends, "--fault": run.fault, "--model": run.model}
@@ -36,60 +36,60 @@ class Stub:
         return cls(recorded.folder, run.started, run.shard, tuple(tested), plan)
 
 
-def into_jobs(stubs: Iterable[Stub]) -> list[list[Stub]]:
+def into_jobs(outlines: Iterable[RunOutline]) -> list[list[RunOutline]]:
     """Groups runs into jobs, oldest first. Each job is a whole run, or the shards of one."""
-    jobs: list[list[Stub]] = []
-    windows: list[list[Stub]] = []
+    jobs: list[list[RunOutline]] = []
+    windows: list[list[RunOutline]] = []
     whole: set[Path] = set()
-    for stub in sorted(stubs, key=lambda stub: stub.started):
-        if not stub.shard:
-            if (folder := stub.folder.resolve()) not in whole:
+    for outline in sorted(outlines, key=lambda outline: outline.started):
+        if not outline.shard:
+            if (folder := outline.folder.resolve()) not in whole:
                 whole.add(folder)
-                jobs.append([stub])
-        elif windows and stub.started - windows[-1][0].started < NIGHT:
-            windows[-1].append(stub)
+                jobs.append([outline])
+        elif windows and outline.started - windows[-1][0].started < NIGHT:
+            windows[-1].append(outline)
         else:
-            windows.append([stub])
+            windows.append([outline])
     for shards in windows:
         separate = _separate_jobs(shards)
         jobs += [shards] if any(map(shard_problems, separate)) else separate
     return sorted(jobs, key=lambda job: job[0].started)
 
 
-def _separate_jobs(shards: list[Stub]) -> list[list[Stub]]:
+def _separate_jobs(shards: list[RunOutline]) -> list[list[RunOutline]]:
     """Splits shards into jobs, since a job may have run twice, or once for each of two images."""
-    jobs: list[list[Stub]] = []
-    for stub in sorted(shards, key=lambda stub: stub.tested):
+    jobs: list[list[RunOutline]] = []
+    for outline in sorted(shards, key=lambda outline: outline.tested):
         if jobs and (shard := jobs[-1][0].shard) and len(jobs[-1]) < shard.count:
-            jobs[-1].append(stub)
+            jobs[-1].append(outline)
         else:
-            jobs.append([stub])
+            jobs.append([outline])
     return jobs
 
 
-def shard_problems(night: Sequence[Stub]) -> list[str]:
-    by_shard = grouped(night, lambda stub: (stub.shard.index, stub.shard.count) if stub.shard else (1, 1))
+def shard_problems(night: Sequence[RunOutline]) -> list[str]:
+    by_shard = grouped(night, lambda outline: (outline.shard.index, outline.shard.count) if outline.shard else (1, 1))
     counts = sorted({count for _, count in by_shard})
     if len(counts) > 1:
         return [f"The shards disagree on how many there are: {' or '.join(map(str, counts))}."]
     count = counts[0]
     problems = [f"Shard {index}/{count} is missing." for index in range(1, count + 1) if (index, count) not in by_shard]
     problems += [
-        f"Shard {index}/{count} is doubled: {' and '.join(str(stub.folder) for stub in stubs)}."
-        for (index, _), stubs in by_shard.items()
-        if len(stubs) > 1
+        f"Shard {index}/{count} is doubled: {' and '.join(str(outline.folder) for outline in outlines)}."
+        for (index, _), outlines in by_shard.items()
+        if len(outlines) > 1
     ]
     # A shard that could not prepare its target has said so in its own results.
-    prepared = [stub for stub in night if stub.tested]
-    if len(tested := Counter(stub.tested for stub in prepared)) > 1:
+    prepared = [outline for outline in night if outline.tested]
+    if len(tested := Counter(outline.tested for outline in prepared)) > 1:
         [(usual, _)] = tested.most_common(1)
         problems += [
-            f"The shard in {stub.folder} is from another image or set-up: it tested {', '.join(stub.tested)}, "
+            f"The shard in {outline.folder} is from another image or set-up: it tested {', '.join(outline.tested)}, "
             f"not {', '.join(usual)}."
-            for stub in prepared
-            if stub.tested != usual
+            for outline in prepared
+            if outline.tested != usual
         ]
-    elif len({stub.plan for stub in prepared}) > 1:
+    elif len({outline.plan for outline in prepared}) > 1:
         problems.append(
             "The shards selected different checks, so some may have run nowhere. "
             "Give each the same -k, and the same version of tritoncheck."

@@ -10,17 +10,17 @@ from tritoncheck.record.model_facts import Holdings
 from tritoncheck.record.schema import Gpu, ServerSetup, TargetRecord, Verdict
 from tritoncheck.settings.policy import Policy, Waiver
 
+GoOrNot = Literal["GO", "NO-GO", "INCOMPLETE"]
 EXIT_CODES = {"GO": 0, "NO-GO": 1, "INCOMPLETE": 3}
 
 
-class Finding(BaseModel):
+class ListedCheck(BaseModel):
     check: str
-    case: str
     impact: str | None = None
     concerns_models: bool = False  # it is known or accepted, and the user's models use what it takes
 
 
-class Failure(Finding):
+class Failure(ListedCheck):
     message: str
     cause: str | None
     status: str  # a known upstream bug or a new one, in words
@@ -39,7 +39,7 @@ class Gap(BaseModel):
     command: str | None = None
 
 
-class Waived(Finding):
+class Waived(ListedCheck):
     waiver: Waiver
 
 
@@ -80,7 +80,7 @@ class ModelRow(BaseModel):
 
 class SignOff(BaseModel):
     format: int = 2
-    answer: Literal["GO", "NO-GO", "INCOMPLETE"]
+    answer: GoOrNot
     decided: datetime
     target: TargetRecord
     settings: list[str] = []  # how the servers that were tested differed from stock ones

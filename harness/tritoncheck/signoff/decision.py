@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from tritoncheck.differences.difference import ANSWERS, Compared, Difference
@@ -9,13 +10,14 @@ from tritoncheck.record.conditions import describe_setup
 from tritoncheck.record.reading import severity
 from tritoncheck.record.sourced import Key
 from tritoncheck.settings.policy import Policy, Waiver
-from tritoncheck.signoff.answer import Baseline, Gap, ModelRow, SignOff
-from tritoncheck.signoff.findings import failures, waived
+from tritoncheck.signoff.answer import Baseline, Gap, GoOrNot, ModelRow, SignOff
+from tritoncheck.signoff.failures import failures, waived
 from tritoncheck.signoff.inherited import holdings_in
 from tritoncheck.signoff.notes import notes
 from tritoncheck.signoff.required_checks import (
     RequiredChecks,
     gaps_in,
+    names_by,
     no_longer_tested,
     set_aside_inherited,
     sort_checks,
@@ -47,22 +49,18 @@ def decide(
     gaps += _gaps_beside(baseline, candidate, required, checks, differences)
     if not (gaps or checks.tested):
         gaps.append(Gap(why="Nothing was tested: every required check is for a feature that the target never had."))
-    is_blocked = checks.failed or any(each.stands_as("worse") for each in differences)
-    is_open = gaps or any(each.stands_as("unknown") for each in differences)
     missed_races = [seen for key in checks.open for seen in candidate.observations.get(key, []) if seen.counts]
     return SignOff(
-        answer="NO-GO" if is_blocked else "INCOMPLETE" if is_open else "GO",
+        answer=_decision(checks, differences, gaps),
         decided=now,
         target=candidate.target,
         settings=_settings_of(candidate),
         open=len(checks.open) + sum(len(gap.checks) for gap in required.gaps),
         passed=list(map(str, checks.passed)),
         never_had=list(map(str, checks.never_had)),
-        never_had_because=why_never_had(checks.never_had, candidate),
+        never_had_because=names_by(checks.never_had, partial(why_never_had, candidate)),
         waived=waived(checks.waived, candidate),
-        untested_engines={
-            engine: list(map(str, keys)) for engine, keys in grouped(checks.unloadable, lambda k: str(k.engine)).items()
-        },
+        untested_engines=names_by(checks.unloadable, lambda key: str(key.engine)),
         failures=failures(checks.failed, candidate, baseline),
         inherited=failures(checks.inherited, candidate, baseline, accepted=True),
         models=list(_model_rows(candidate, upgrade, required)),
@@ -80,6 +78,13 @@ def decide(
     )
 
 
+def _decision(checks: RequiredChecks, differences: Sequence[Difference], gaps: Sequence[Gap]) -> GoOrNot:
+    states = {each.state for each in differences if not each.waived}
+    if checks.failed or "worse" in states:
+        return "NO-GO"
+    return "INCOMPLETE" if gaps or "unknown" in states else "GO"
+
+
 def _gaps_beside(
     baseline: TargetResults | None,
     candidate: TargetResults,
@@ -87,16 +92,17 @@ def _gaps_beside(
     checks: RequiredChecks,
     differences: Sequence[Difference],
 ) -> Iterator[Gap]:
-    limits, is_running = required.policy.limits, candidate.target.kind == "address"
+    limits = required.policy.limits
     if not baseline:
         if limits:
             why = f"The policy's limits could not be applied: {', '.join(limits)}."
             yield Gap(why=why, remedy="Give a run of the release in production with --baseline.")
         return
     yield from (*baseline.gaps, *unapplied_limits(limits, differences))
-    if not is_running or baseline.target.kind == "address":  # a running server is spared most checks
+    if baseline.is_running or not candidate.is_running:  # a running server is spared most checks
         yield from no_longer_tested(baseline, required, checks)
-    if is_running and all(each.state == "not_compared" for each in differences if each.aspect == ANSWERS):
+    has_no_answers = all(each.state == "not_compared" for each in differences if each.aspect == ANSWERS)
+    if has_no_answers and (baseline.is_running or candidate.is_running):
         why = "No model's answers were compared, and running servers are held to nothing else."
         yield Gap(why=why, remedy="Give samples under [requests], and keep model_answers out of `leave_out`.")
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from tritoncheck.reporting.junit import as_document, element
+from tritoncheck.record.labels import case_in
+from tritoncheck.reporting.junit import as_document, element, untimed_test
 from tritoncheck.signoff import render
 from tritoncheck.signoff.answer import SignOff
 
@@ -18,28 +19,27 @@ def signoff_junit(answer: SignOff) -> str:
 
 def _tests(answer: SignOff) -> Iterator[Element]:
     tag = {"GO": None, "NO-GO": "failure", "INCOMPLETE": "error"}[answer.answer]
-    yield _test("signoff", "answer", tag, render.headline(answer), render.as_text(answer))
+    yield untimed_test("tritoncheck.signoff", "answer", tag, render.headline(answer), render.as_text(answer))
     repositories = {each.of.repository for each in answer.differences} - {None}
     for each in answer.differences:
         name = f"{each.name} on {each.of.repository}" if len(repositories) > 1 and each.of.repository else each.name
         tag, said = ("skipped", f"waived: {each.waived}") if each.waived else (_TAGS.get(each.state), each.state)
-        yield _test("comparison", name, tag, f"{said}: {each.text}", "\n".join([*each.evidence, each.remedy or ""]))
+        yield untimed_test(
+            "tritoncheck.comparison", name, tag, f"{said}: {each.text}", "\n".join([*each.evidence, each.remedy or ""])
+        )
     for check in answer.passed:
-        yield _test(check.partition(".")[0], check)
+        yield _of_check(check)
     for failure in {failure.check: failure for failure in answer.failures}.values():
-        yield _test(failure.case, failure.check, "failure", failure.message, failure.rerun)
+        yield _of_check(failure.check, "failure", failure.message, failure.rerun)
     for entry in answer.waived:
-        yield _test(entry.case, entry.check, "skipped", f"waived: {entry.waiver.reason}")
+        yield _of_check(entry.check, "skipped", f"waived: {entry.waiver.reason}")
     for failure in answer.inherited:
-        yield _test(failure.case, failure.check, "skipped", f"also in production: {failure.message}")
+        yield _of_check(failure.check, "skipped", f"also in production: {failure.message}")
     for number, gap in enumerate(answer.gaps, start=1):
-        yield _test("signoff", f"gap {number}", "error", gap.why, "\n".join([*gap.checks, gap.remedy or ""]))
+        yield untimed_test(
+            "tritoncheck.signoff", f"gap {number}", "error", gap.why, "\n".join([*gap.checks, gap.remedy or ""])
+        )
 
 
-def _test(group: str, name: str, tag: str | None = None, message: str = "", body: str = "") -> Element:
-    test = element("testcase", classname=f"tritoncheck.{group}", name=name, time="0")
-    if tag:
-        test.append(element(tag, body, message=message))
-    elif message:
-        test.append(element("system-out", message))
-    return test
+def _of_check(check: str, tag: str | None = None, message: str = "", body: str = "") -> Element:
+    return untimed_test(f"tritoncheck.{case_in(check)}", check, tag, message, body)

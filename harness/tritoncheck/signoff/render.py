@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from tritoncheck.differences.difference import ANSWERS, GRAVEST_FIRST, Difference
-from tritoncheck.record.labels import describe_gpus, describe_target
+from tritoncheck.record.labels import case_in, describe_gpus, describe_target
 from tritoncheck.record.schema import Verdict
 from tritoncheck.record.triage import MOST_UNFOLDED
 from tritoncheck.reporting.text import code_block, markdown, printable
@@ -225,7 +225,7 @@ def _listed(checks: list[str]) -> str:
 
 
 def _by_case(checks: list[str]) -> str:
-    return f"{counted(len(checks), 'check')} of: {', '.join(grouped(checks, lambda check: check.partition('.')[0]))}"
+    return f"{counted(len(checks), 'check')} of: {', '.join(grouped(checks, case_in))}"
 
 
 def _cause(failure: Failure) -> str:
@@ -296,11 +296,11 @@ def checks_of(row: ModelRow) -> str:
 
 
 def _not_compared(answer: SignOff) -> list[Item]:
-    items = []
-    for text, alike in grouped(answer.not_compared, lambda each: each.text).items():
-        titles, names = (dict.fromkeys(words) for words in ((e.title for e in alike), (e.of.name for e in alike)))
-        items.append(Item(f"{'; '.join(titles)} of {', '.join(some_of(list(names)))}: {text}."))
-    return items
+    """Names together the models of which the same was left out for the same reason."""
+    models: dict[tuple[str, str], list[str]] = {}
+    for (name, why), own in grouped(answer.not_compared, lambda each: (each.of.name, each.text)).items():
+        models.setdefault(("; ".join(grouped(own, lambda each: each.title)), why), []).append(name)
+    return [Item(f"{titles} of {', '.join(some_of(names))}: {why}.") for (titles, why), names in models.items()]
 
 
 def _describe(record: RunSummary) -> str:

@@ -1,6 +1,6 @@
 """Sorts the required checks by their results, and says why those that are open are so."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 
@@ -47,22 +47,33 @@ def sort_checks(
     today: date,
 ) -> RequiredChecks:
     checks, needed = RequiredChecks(), set(required.keys)
+
+    def waiver_for(seen: SourcedResult) -> Waiver | None:
+        return find_waiver(waivers, seen.result, seen.target, today, known_impact(seen, baseline))
+
     for key in dict.fromkeys([*required.keys, *candidate.observations]):
-        found = [seen for seen in candidate.observations.get(key, []) if required.cover(seen)]
-        covered = [
-            (seen, find_waiver(waivers, seen.result, seen.target, today, known_impact(seen, baseline)))
-            for seen in found
-        ]
-        if unwaived := [seen for seen, waiver in covered if seen.failed and not waiver]:
-            checks.failed += unwaived
-        elif used := [waiver for seen, waiver in covered if waiver and seen.counts]:
-            checks.waived[key] = used[0]
-        elif key in needed or (key.repository and any(seen.result.verdict in RED for seen in found)):
-            _list_for(found, checks).append(key)
+        found = list(filter(required.cover, candidate.observations.get(key, [])))
+        _sort_check(key, found, waiver_for, checks, is_needed=key in needed)
     engines = {key.engine for key in checks.waived if key.engine and key.case == CANNOT_LOAD}
     checks.unloadable = [key for key in checks.open if key.engine in engines]
     checks.open = [key for key in checks.open if key.engine not in engines]
     return checks
+
+
+def _sort_check(
+    key: Key,
+    found: Sequence[SourcedResult],
+    waiver_for: Callable[[SourcedResult], Waiver | None],
+    checks: RequiredChecks,
+    *,
+    is_needed: bool,
+) -> None:
+    if unwaived := [seen for seen in found if seen.failed and not waiver_for(seen)]:
+        checks.failed += unwaived
+    elif used := [waiver for seen in found if seen.counts and (waiver := waiver_for(seen))]:
+        checks.waived[key] = used[0]
+    elif is_needed or (key.repository and any(seen.result.verdict in RED for seen in found)):
+        _list_for(found, checks).append(key)
 
 
 def _list_for(found: Sequence[SourcedResult], checks: RequiredChecks) -> list[Key]:
@@ -97,9 +108,12 @@ def gaps_in(checks: RequiredChecks, candidate: TargetResults, required: Requirem
         yield Gap(why=why, remedy="Run with --frontend openai, and require a text case or a text model.")
 
 
-def why_never_had(keys: list[Key], candidate: TargetResults) -> dict[str, list[str]]:
-    reasons = {key: next(seen.result.message for seen in candidate.observations[key] if seen.never_had) for key in keys}
-    return {first_line(reason): list(map(str, alike)) for reason, alike in grouped(keys, reasons.__getitem__).items()}
+def names_by(keys: Sequence[Key], group_of: Callable[[Key], str]) -> dict[str, list[str]]:
+    return {group: list(map(str, alike)) for group, alike in grouped(keys, group_of).items()}
+
+
+def why_never_had(candidate: TargetResults, key: Key) -> str:
+    return next(first_line(seen.result.message) for seen in candidate.observations[key] if seen.never_had)
 
 
 def _open_gaps(keys: list[Key], candidate: TargetResults) -> Iterator[Gap]:

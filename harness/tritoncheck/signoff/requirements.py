@@ -1,6 +1,7 @@
 """Works out what the policy asks of this target, and what it leaves out."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from tritoncheck.record.case_traits import IMPACTS
 from tritoncheck.record.labels import check_name
@@ -20,7 +21,7 @@ class Requirements:
     repositories: list[str]  # as runs record them
     keys: list[Key]
     gaps: list[Gap]  # what no run of this target could show
-    traits: Traits = field(default_factory=dict)
+    traits: Traits
 
     def cover(self, observation: SourcedResult) -> bool:
         """Tells whether a result is of a required check. That holds on any repository, named by the policy or not."""
@@ -45,24 +46,8 @@ def requirements(policy: Policy, candidate: TargetResults) -> Requirements:
         raise BadInput("The policy requires no check at all. Name some in `require`, or fewer in `leave_out`.")
 
     engines = [engine for engine in candidate.engines if policy.uses(engine)]
-    gaps += [
-        Gap(
-            why=f"The policy names the engine {engine}, and the target has no such real engine.",
-            remedy=f"Its real engines: {', '.join(candidate.engines) or 'none'}.",
-        )
-        for engine in policy.engines
-        if engine not in engines
-    ]
     need_engine = [name for name, checks in required.items() if any(check.uses_engine for check in checks)]
-    if need_engine and not engines:
-        gaps.append(
-            Gap(
-                why="The target has no real engine for the required LLM cases; simulated results do not count.",
-                checks=need_engine,
-                remedy="Test a vLLM or TensorRT-LLM image, or leave their cases out with `require` or `leave_out`. "
-                "Your repositories are still held to a case that is left out.",
-            )
-        )
+    gaps += _missing_engines(policy, candidate, need_engine)
     keys = [Key.of(checks[0]) for name, checks in required.items() if name not in need_engine]
     keys += [Key.of(required[name][0], engine) for name in need_engine for engine in engines]
     repositories = list(candidate.repositories.digests)
@@ -72,6 +57,19 @@ def requirements(policy: Policy, candidate: TargetResults) -> Requirements:
             Key.of(check, None, repository) for check in filter(policy.requires_of_repositories, suitable)
         )
     return Requirements(policy, repositories, keys, gaps, candidate.traits)
+
+
+def _missing_engines(policy: Policy, candidate: TargetResults, need_one: list[str]) -> Iterator[Gap]:
+    for engine in (engine for engine in policy.engines if engine not in candidate.engines):
+        why = f"The policy names the engine {engine}, and the target has no such real engine."
+        yield Gap(why=why, remedy=f"Its real engines: {', '.join(candidate.engines) or 'none'}.")
+    if need_one and not any(map(policy.uses, candidate.engines)):
+        yield Gap(
+            why="The target has no real engine for the required LLM cases; simulated results do not count.",
+            checks=need_one,
+            remedy="Test a vLLM or TensorRT-LLM image, or leave their cases out with `require` or `leave_out`. "
+            "Your repositories are still held to a case that is left out.",
+        )
 
 
 def left_out(policy: Policy, candidate: TargetResults) -> list[str]:
@@ -84,7 +82,7 @@ def left_out(policy: Policy, candidate: TargetResults) -> list[str]:
         reached = filter(policy.reaches, candidate.for_any_repository)
         excused = [check for check in reached if not policy.requires_of_repositories(check)]
         names += [f"{name} on repositories" for name in grouped(excused, check_name)]
-    if any(not policy.reaches(seen.check) for found in candidate.observations.values() for seen in found):
+    if any(not policy.reaches(seen.check) for seen in candidate.results):
         names.append("the OpenAI frontend")
     return sorted(names) + [f"the engine {engine}" for engine in candidate.engines if not policy.uses(engine)]
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tritoncheck.record import folder_locks, own_files
 from tritoncheck.record.comparisons import ANSWER_FILES, JUNIT, PAGE
+from tritoncheck.record.format_1 import is_comparison
 from tritoncheck.record.schema import PRIVATE, RUN_FILE
 from tritoncheck.signoff import render
 from tritoncheck.signoff.answer import SignOff
@@ -24,6 +25,10 @@ def answering_in(folder: Path, *, is_a_comparison: bool) -> Iterator[None]:
     with folder_locks.holding(folder, alone=is_a_comparison) if folder.is_dir() else nullcontext():
         if is_a_comparison and own_files.is_ours(folder / RUN_FILE):
             raise BadInput(f"{folder} is a run's folder, and its own reports would be lost. Choose another.")
+        if not is_a_comparison and is_comparison(folder):
+            raise BadInput(
+                f"{folder} is a comparison, whose answer would be lost. Give it with no --baseline or --triton."
+            )
         own_files.require_replaceable(folder, names)
         own_files.require_private_folder_to_be_ours(folder)
         for earlier in filter(Path.is_file, (place / name for name in names for place in (folder, folder / PRIVATE))):

@@ -40,10 +40,14 @@ class TargetResults:
     traits: Traits
 
     @property
+    def is_running(self) -> bool:
+        return self.target.kind == "address"
+
+    @property
     def for_any_repository(self) -> list[Check]:
         return [*self.for_repositories, *(check for checks in self.for_models.values() for check in checks)]
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return sorted({name for check in self.corpus + self.for_any_repository for name in names_of(check)})
 
@@ -82,8 +86,7 @@ class TargetResults:
 
     def command(self, keys: Sequence[Key]) -> str:
         """Returns a command that runs the cases of these checks, which share a repository and a frontend."""
-        is_attached = self.target.kind == "address"
-        repository = keys[0].repository and not is_attached and self._folder_of(keys[0])
+        repository = keys[0].repository and not self.is_running and self._folder_of(keys[0])
         last = ([run for run in self.runs if bool(run.model_repository) == bool(repository)] or self.runs)[-1]
         given = {
             "triton": self.target.name,
@@ -92,7 +95,9 @@ class TargetResults:
             "frontend": keys[0].frontend,
         }
         runtime = next((t.runtime for t in last.targets if t.name == self.target.name), self.target.runtime)
-        if not is_attached and runtime != (DEFAULT_FOR_IMAGES if self.target.kind == "image" else DEFAULT_FOR_FOLDERS):
+        if not self.is_running and runtime != (
+            DEFAULT_FOR_IMAGES if self.target.kind == "image" else DEFAULT_FOR_FOLDERS
+        ):
             given |= {"runtime": runtime, "base_image": last.base_image}
         # Until a repository has been run, the checks of its models are not known.
         is_unseen = repository and keys[0].repository not in self.for_models
@@ -203,17 +208,12 @@ def _version(check: Check, repository: str | None) -> tuple[str | None, ...]:
     return repository, check.model, check.model_version, check.frontend
 
 
-def _one_triton(runs: Sequence[RecordedRun], choice: str | None) -> list[tuple[RecordedRun, TargetRecord]]:
-    tested = [(recorded, target) for recorded in runs for target in recorded.run.targets]
+def _one_triton(runs: Sequence[RecordedRun], choice: str | None) -> Tested:
+    tested: Tested = [(recorded, target) for recorded in runs for target in recorded.run.targets]
     if not tested:
         raise BadInput(f"{runs[0].folder} tested nothing. {' '.join(runs[0].run.problems)}")
     if choice:
-        chosen = {_identity(*pair) for pair in tested if choice in (pair[1].name, pair[1].digest)}
-        if not chosen:
-            names = ", ".join(dict.fromkeys(target.name for _, target in tested))
-            raise BadInput(f"None of these runs tested {choice}. They tested: {names}.")
-        tested = [pair for pair in tested if _identity(*pair) in chosen]
-
+        tested = _chosen(tested, choice)
     # A target that could not be prepared has only errors. A rerun under the same name may fill them.
     prepared = {target.name for _, target in tested if target.digest}
     tested = [(run, t) for run, t in tested if t.digest or not t.problem or t.name not in prepared]
@@ -228,6 +228,14 @@ def _one_triton(runs: Sequence[RecordedRun], choice: str | None) -> list[tuple[R
             f"{listing}\nGive the runs of one, or choose the one to sign off with --triton."
         )
     return tested
+
+
+def _chosen(tested: Tested, choice: str) -> Tested:
+    chosen = {_identity(recorded, target) for recorded, target in tested if choice in (target.name, target.digest)}
+    if not chosen:
+        names = ", ".join(dict.fromkeys(target.name for _, target in tested))
+        raise BadInput(f"None of these runs tested {choice}. They tested: {names}.")
+    return [pair for pair in tested if _identity(*pair) in chosen]
 
 
 def _identity(recorded: RecordedRun, target: TargetRecord) -> str:

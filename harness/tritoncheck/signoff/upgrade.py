@@ -82,7 +82,7 @@ def _has_a_limit(difference: Difference) -> bool:
 
 def _recorded(results: TargetResults, as_it_ran: TargetResults) -> RecordedSide:
     repositories = {model.repository for model in as_it_ran.models}
-    return RecordedSide(results.runs, results.results, repositories, is_running=results.target.kind == "address")
+    return RecordedSide(results.runs, results.results, repositories, results.is_running)
 
 
 def _require_known_models(settings: Settings, models: set[str]) -> None:

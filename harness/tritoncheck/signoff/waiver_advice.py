@@ -76,41 +76,54 @@ def review(
     differences: Sequence[Difference],
     today: date,
 ) -> Iterator[str]:
-    known = candidate.names
-    real = [seen for found in candidate.observations.values() for seen in found if seen.real]
-
-    def is_left_over(seen: SourcedResult) -> bool:
-        found = find_waiver(waivers, seen.result, seen.target, today, known_impact(seen, baseline))
-        return waivable(seen.result) and not found
-
+    real = [seen for seen in candidate.results if seen.real]
+    unwaived = [
+        seen
+        for seen in real
+        if waivable(seen.result)
+        and not find_waiver(waivers, seen.result, seen.target, today, known_impact(seen, baseline))
+    ]
     for waiver in waivers:
-        concerned = [seen for seen in real if _is_about(waiver, seen)]
-        needed = [seen for seen in concerned if seen.failed or waivable(seen.result)]
-        title = f"The waiver for {waiver.subject}"
         if waiver.difference or (waiver.check or "").startswith(TIMING):
-            yield from _of_a_difference(
-                waiver, [each for each in differences if waiver.is_about(each, candidate.target)], today
-            )
-        elif waiver.check and waiver.check not in known:
-            yield f"{title} names no check of these runs. {nearest(waiver.check, known)}"
-        elif not needed and any(seen.passed for seen in concerned):
-            yield f"{title} is no longer needed on this target: the check passed."
-        elif defect := waiver.defect(today):
-            yield f"{title} {defect}, so it does not count."
-        elif not concerned and any(_is_about(_widened(waiver), seen) for seen in real):
-            limits = waiver.model_dump(include={"release", "engine", "gpu"}, exclude_none=True)
-            here = f" This is {describe_target(candidate.target)}." if waiver.release else ""
-            yield f"{title} does not apply here: it is for {', '.join(map(' '.join, limits.items()))}.{here}"
-        elif waiver.impact and (brought := {str(seen.key): None for seen in needed if is_left_over(seen)}):
-            yield f"{title} does not cover those that the baseline does not show: {', '.join(brought)}."
+            remark = _remark_on_differences(waiver, differences, candidate.target, today)
+        elif waiver.check and waiver.check not in candidate.names:
+            remark = f"names no check of these runs. {nearest(waiver.check, candidate.names)}"
+        else:
+            remark = _remark_on_checks(waiver, real, candidate.target, today) or _left_over(waiver, unwaived)
+        if remark:
+            yield f"The waiver for {waiver.subject} {remark}"
 
 
-def _of_a_difference(waiver: Waiver, concerned: Sequence[Difference], today: date) -> Iterator[str]:
-    title = f"The waiver for {waiver.subject}"
-    if not any(each.state in ("worse", "unknown") for each in concerned):
-        yield f"{title} is not needed here: nothing that it names is worse."
-    elif defect := waiver.defect(today):
-        yield f"{title} {defect}, so it does not count."
+def _remark_on_differences(
+    waiver: Waiver, found: Sequence[Difference], target: TargetRecord, today: date
+) -> str | None:
+    needed = [each for each in found if each.state in ("worse", "unknown") and _widened(waiver).is_about(each, target)]
+    if not needed:
+        return "is not needed here: nothing that it names is worse."
+    return _why_it_is_idle(waiver, target, today, is_for_another=not waiver.is_about(needed[0], target))
+
+
+def _remark_on_checks(waiver: Waiver, real: Sequence[SourcedResult], target: TargetRecord, today: date) -> str | None:
+    concerned = [seen for seen in real if _is_about(waiver, seen)]
+    if any(seen.passed for seen in concerned) and not any(seen.failed or waivable(seen.result) for seen in concerned):
+        return "is no longer needed on this target: the check passed."
+    is_for_another = not concerned and any(_is_about(_widened(waiver), seen) for seen in real)
+    return _why_it_is_idle(waiver, target, today, is_for_another=is_for_another)
+
+
+def _why_it_is_idle(waiver: Waiver, target: TargetRecord, today: date, *, is_for_another: bool) -> str | None:
+    if defect := waiver.defect(today):
+        return f"{defect}, so it does not count."
+    if not is_for_another:
+        return None
+    limits = waiver.model_dump(include={"release", "engine", "gpu"}, exclude_none=True)
+    here = f" This is {describe_target(target)}." if waiver.release else ""
+    return f"does not apply here: it is for {', '.join(map(' '.join, limits.items()))}.{here}"
+
+
+def _left_over(waiver: Waiver, unwaived: Sequence[SourcedResult]) -> str | None:
+    brought = dict.fromkeys(str(seen.key) for seen in unwaived if waiver.impact and _is_about(waiver, seen))
+    return f"does not cover those that the baseline does not show: {', '.join(brought)}." if brought else None
 
 
 def _is_about(waiver: Waiver, seen: SourcedResult) -> bool:

@@ -23,7 +23,6 @@ def failures(
         place = _rank(seen, candidate, is_known=accepted or (is_known and not is_regression))
         failure = Failure(
             check=str(seen.key),
-            case=seen.key.case,
             impact=seen.check.impact,
             concerns_models=place.part is Part.YOURS,
             message=first_line(seen.result.message),
@@ -46,7 +45,6 @@ def waived(waivers: Mapping[Key, Waiver], candidate: TargetResults) -> list[Waiv
     return [
         Waived(
             check=str(key),
-            case=key.case,
             impact=shown[key].check.impact,
             concerns_models=ranks[key].part is Part.YOURS,
             waiver=waivers[key],
