@@ -15,6 +15,7 @@ from tritoncheck.record.model_facts import Answers, Holdings, ModelFacts, TextRe
 from tritoncheck.record.rounds import CANDIDATE, PRODUCTION, Round, Timing
 from tritoncheck.record.schema import PRIVATE, RUNNING_SERVER, Measurements, ServerSetup, TargetRecord
 from tritoncheck.record.stored_replies import Index, Replies, store_replies
+from tritoncheck.support.privacy import private_folder
 
 REPOSITORY, MIB = "/models", 1 << 20
 CHECKS = {
@@ -67,7 +68,8 @@ def write_models(folder, models, **fields):
     """Writes a run of these models, among which may be plain entries. `fields` are those of the run."""
     defaults = {"targets": [IMAGE], "model_repository": REPOSITORY, "repository_digest": "sha256:1"}
     run = {**defaults, "id": "-".join(folder.parts[-3:]), "setup": ServerSetup(models=[]), **fields}
-    (folder / PRIVATE).mkdir(parents=True, exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    private_folder(folder / PRIVATE)
     entries = []
     for model in models:
         entries += _entries(model, folder, run) if isinstance(model, Model) else [model]

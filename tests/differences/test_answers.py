@@ -72,14 +72,12 @@ def test_the_worst_repetition_is_held_to_the_last_of_productions_that_passed(com
 
 
 @pytest.mark.parametrize("side", ["production", "candidate"])
-@pytest.mark.parametrize(
-    ("harm", "said"), [(Path.unlink, "cannot be read"), (lambda file: file.write_text(""), "has changed")]
-)
-def test_stored_outputs_that_are_lost_or_changed_are_incomplete(compared, signoff, side, harm, said):
+@pytest.mark.parametrize("harm", [Path.unlink, lambda file: file.write_text("")], ids=["lost", "changed"])
+def test_stored_outputs_that_are_lost_or_changed_are_incomplete(compared, signoff, side, harm):
     compared([Model()], [Model()])
     harm(next(Path("out", side).glob("*/private/outputs-*")))
     done = signoff("out")
-    assert done.answer == "INCOMPLETE" and said in done.said
+    assert done.answer == "INCOMPLETE" and "needs each run's whole folder" in done.said
 
 
 @pytest.mark.parametrize(

@@ -108,6 +108,11 @@ def test_a_baseline_from_another_night_holds_the_answers_and_sets_no_default_lim
 def test_a_baseline_of_another_repository_says_nothing_about_these_models(with_a_baseline, signoff):
     done = with_a_baseline([Model("other")], [Model()], model_repository="/other", repository_digest="2")
     assert done.answer == "INCOMPLETE" and done.states("answers") == ["unknown"] and not done.found("interface")
+    dropped_elsewhere = with_a_baseline(
+        [Model("other")], [Model(verdicts=STEP)], model_repository="/other", repository_digest="2"
+    )
+    assert dropped_elsewhere.answer == "GO"
+    write_models(Path("new"), [Model()], targets=[NEXT_IMAGE])
     left_out = OWN_MODELS + 'leave_out = ["model_answers"]'
     assert signoff("new", "--baseline", write(Path("corpus"), entry("a.x")), policy=left_out).answer == "GO"
 

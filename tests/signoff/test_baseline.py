@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -110,3 +111,22 @@ def test_each_text_model_of_a_repository_is_held_to_the_limit(compare):
 
     done = compare(two_models(10), two_models(90), "[signoff.limits]\nlatency_percent = 10")
     assert done.answer == "NO-GO" and "on second" in done.output
+
+
+def test_of_many_changes_the_worst_come_first_and_the_others_are_folded(compare):
+    def starts(*seconds):
+        return [
+            entry(f"c{n}.x", engine="vllm", measurements=Measurements(start_seconds=s)) for n, s in enumerate(seconds)
+        ]
+
+    done = compare(starts(10, 10, 10, 10, 10), starts(20, 30, 40, 50, 60))
+    assert re.findall(r"- (c\d)\.x", done.output) == ["c4", "c3", "c2"] and "2 more are worse by less" in done.said
+
+
+@pytest.mark.parametrize(("seconds", "answer"), [(1.05, "GO"), (1.15, "NO-GO")])
+def test_a_cases_own_model_passes_the_limit_on_its_start_only_by_a_second(compare, seconds, answer):
+    def starts(seconds):
+        measurements = Measurements(start_seconds=seconds, node_idle=True)
+        return [entry("a.x", repetition=n, measurements=measurements) for n in range(2)]
+
+    assert compare(starts(0.1), starts(seconds), "[signoff.limits]\nstart_percent = 10").answer == answer

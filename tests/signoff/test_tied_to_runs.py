@@ -5,12 +5,13 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from reporting.records import entry, write
+from differences.stored import Model, write_models
+from reporting.records import IMAGE, entry, write
 
-from tritoncheck.authoring.catalog import PACKAGED
 from tritoncheck.record.schema import ServerSetup, Shard
 from tritoncheck.settings.file import load_settings
 from tritoncheck.settings.recorded import setup_of
+from tritoncheck.support.digests import folder_digest
 from tritoncheck.targets import releases
 
 HOLDS = "def test_it(triton): assert triton.serve().is_ready()"
@@ -88,28 +89,43 @@ def test_a_workaround_is_in_the_answer_and_does_not_combine_with_a_stock_run(pro
 
 
 @pytest.fixture
-def corpus_and_repository(project):
-    project.case("holds", HOLDS)
-    project.model("m")
-    project.write("tritoncheck.toml", f'{POLICY}repositories = ["models"]')
-    project.run("-k", "test_holds", report="corpus")
-    return lambda: project.command("signoff", "corpus", "own")
+def with_models(signoff):
+    """Signs off a run of the corpus and one of the folder `models`, as it is now."""
+    Path("models/m").mkdir(parents=True)
+    Path("models/m/config.pbtxt").write_text("one")
+    digest = folder_digest(Path("models"))
+
+    def with_models(*entries, path="models", policy="", **run):
+        fields = {"model_repository": str(Path(path).resolve()), "repository_digest": digest, **run}
+        own = write_models(Path("own"), [Model(), *entries], **fields)
+        return signoff(
+            write(Path("corpus"), entry("holds.x")), own, policy=f'{POLICY}repositories = ["models"]\n{policy}'
+        )
+
+    return with_models
 
 
-def test_a_repository_is_known_by_its_contents(project, corpus_and_repository):
-    shutil.copytree(project.folder / "models", project.folder / "elsewhere")
-    project.run("--model-repository", "elsewhere", report="own")
-    project.write("models/m/1/__pycache__/model.pyc", "")
-    assert corpus_and_repository().code == 0
-    project.model("m", "raise ValueError")
-    assert corpus_and_repository().code == 3
+def test_a_repository_is_known_by_its_contents(with_models):
+    assert with_models(path="elsewhere").answer == "GO"
+    assert "contents that the run did not record" in with_models(repository_digest=None).said
+    Path("models/m/config.pbtxt").write_text("two")
+    done = with_models()
+    assert done.answer == "INCOMPLETE" and "as it was before it changed" in done.said
 
 
-def test_a_repository_that_is_not_here_is_said_to_be_unchecked(project, corpus_and_repository):
-    project.run("--model-repository", "models", report="own")
-    shutil.rmtree(project.folder / "models")
-    signed = corpus_and_repository()
-    assert signed.code == 0 and "could not be hashed again" in " ".join(signed.output.split())
+def test_a_repository_that_is_not_here_is_said_to_be_unchecked(with_models):
+    shutil.rmtree("models")
+    done = with_models()
+    assert done.answer == "GO" and "could not be hashed again" in done.said
+
+
+def test_a_baseline_may_have_had_other_contents_but_the_candidates_runs_may_not(with_models, signoff):
+    with_models()
+    older = {"model_repository": str(Path("models").resolve()), "repository_digest": "sha256:older"}
+    policy = f'{POLICY}repositories = ["models"]'
+    baseline = write_models(Path("old"), [Model()], **older)
+    assert signoff("corpus", "own", "--baseline", baseline, policy=policy).answer == "GO"
+    assert "tested different contents" in signoff("corpus", "own", baseline, policy=policy).said
 
 
 def test_a_repository_that_changes_during_its_run_is_red(project):
@@ -119,18 +135,13 @@ def test_a_repository_that_changes_during_its_run_is_red(project):
     assert ran.code == 1 and "changed during the run" in ran.output and ran.junit_is_red
 
 
-def test_leaving_out_a_case_does_not_excuse_a_broken_model(project, corpus_and_repository):
-    project.model("m", "raise ValueError")
-    project.case("mine", f'@needs(repository="only", engine=True)\n{HOLDS}')
-    settings = '[requests.m]\nx = [1]\n[signoff]\nrequire = ["holds", "mine"]\nrepositories = ["models"]\nleave_out = '
-    project.write("tritoncheck.toml", f'{settings}["gpu_selection"]')
-    project.run("--model-repository", "models", report="own")
-    assert corpus_and_repository().code == 1
-    own_cases = '"model_answers", "model_leaks", "model_survives", "model_under_load"'
-    project.write("tritoncheck.toml", f'{settings}["gpu_selection", {own_cases}]')
-    assert corpus_and_repository().code == 1
-    project.write("tritoncheck.toml", f'{settings}["gpu_selection.models_are_where_their_configs_say", {own_cases}]')
-    assert corpus_and_repository().code == 0
+@pytest.mark.parametrize(
+    ("topic", "left_out", "answer"),
+    [("placement", "a", "NO-GO"), ("placement", "a.x", "GO"), ("own_models", "a", "GO"), ("own_models", "b", "NO-GO")],
+)
+def test_leaving_out_a_case_of_the_corpus_does_not_excuse_a_broken_model(with_models, topic, left_out, answer):
+    broken = entry("a.x", "failed", engine="repository", any_model=True, only_repositories=True, topic=topic)
+    assert with_models(broken, policy=f'leave_out = ["{left_out}"]').answer == answer
 
 
 def test_two_runs_of_one_install_combine_until_its_files_change(project):
@@ -146,17 +157,38 @@ def test_two_runs_of_one_install_combine_until_its_files_change(project):
     shutil.rmtree(tree)
 
 
-def test_a_case_that_no_run_has_seen_is_a_gap_and_an_earlier_failure_is_told(project):
-    project.case("holds", f"{HOLDS} and os.path.exists('fixed')")
-    project.write("tritoncheck.toml", POLICY)
-    project.run("-k", "test_holds")
-    project.write("fixed", "")
-    project.run("-k", "test_holds")
-    signed = project.command("signoff", "run")
-    assert signed.code == 0 and "an earlier run of this target" in " ".join(signed.output.split())
-    project.case("holds", f"{HOLDS}\ndef test_added_later(triton): assert False")
-    signed = project.command("signoff", "run")
-    assert signed.code == 3 and "holds.added_later" in signed.output
+def test_a_case_that_no_run_has_seen_or_that_was_edited_is_a_gap(signoff):
+    Path("cases").mkdir()
+    source = f'"""Holds."""\nfrom tritoncheck import case\npytestmark = case(reports=[])\n{HOLDS}'
+    Path("cases/test_written_since.py").write_text(source)
+    unseen = signoff(write(Path("run"), entry("a.x")))
+    assert unseen.answer == "INCOMPLETE" and "Not run. written_since.it" in unseen.said
+    edited = signoff(write(Path("run"), entry("a.x"), entry("written_since.it", case_digest="older")))
+    assert edited.answer == "INCOMPLETE" and "The case has been edited since it ran" in edited.said
+    assert signoff(write(Path("run"), entry("written_since.it", "failed", case_digest="older"))).answer == "NO-GO"
+
+
+def test_an_earlier_failure_in_the_same_folder_is_told(signoff):
+    write(Path("run/earlier/first"), entry("a.x", "failed"))
+    done = signoff(write(Path("run"), entry("a.x")))
+    assert done.answer == "GO" and "an earlier run of this target" in done.said
+
+
+def test_a_run_that_did_not_finish_or_tested_nothing_is_not_go(signoff):
+    assert "did not finish" in signoff(write(Path("run"), entry("a.x"), finished=None)).said
+    assert "tested nothing. No plan." in signoff(write(Path("none"), targets=[], problems=["No plan."])).said
+
+
+def test_a_gaps_command_keeps_the_runtime(signoff):
+    release = IMAGE.model_copy(update={"name": "2.51", "kind": "embedded"})
+    run = write(Path("run"), entry("a.x", "unplanned", target="2.51"), targets=[release], base_image="python:3")
+    assert "--runtime docker --base-image python:3" in signoff(run).said
+
+
+def test_a_frontend_counts_only_if_the_policy_requires_it(signoff):
+    run = write(Path("run"), entry("a.x"), entry("a.x", "not_applicable", frontend="openai", missing_backend=True))
+    assert signoff(run).answer == "GO" and signoff(run).saved["left_out"] == ["the OpenAI frontend"]
+    assert "take it out of `frontends`" in signoff(run, policy='[signoff]\nfrontends = ["openai"]').said
 
 
 def test_a_pass_counts_only_for_the_case_as_it_was_run(project):
@@ -194,31 +226,16 @@ def test_models_that_the_flags_leave_out_are_named(project):
     assert project.command("signoff", "run").code == 0
     for report in ("signoff.md", "summary.md"):
         assert "names them: broken" in (project.folder / "run" / report).read_text()
+    policy = '[signoff]\nrequire = []\nrepositories = ["models"]'
+    project.write("tritoncheck.toml", policy)
+    assert "--load-model left out broken" in project.command("signoff", "run").output
+    project.write("tritoncheck.toml", f'model_repository = "models"\n{policy}')
+    assert "has now: server.flags" in project.command("signoff", "run").output
 
 
 def test_what_did_not_apply_is_listed_with_its_reason(signoff):
     done = signoff(write(Path("run"), entry("a.x"), entry("b.x", "not_applicable", message="needs Triton 2.60")))
     assert done.answer == "GO" and "b.x\n    needs Triton 2.60" in done.output
-
-
-def test_a_policy_alone_signs_off_only_runs_that_loaded_every_model(project):
-    def signed_off(*loaded, today=""):
-        flags = ["--model-control-mode=explicit", *(f"--load-model={name}" for name in loaded)]
-        project.write("tritoncheck.toml", f"[server]\nflags = {flags}")
-        project.run("--model-repository=models", "--gpus=none", "-k", "model_ready")
-        project.write("tritoncheck.toml", today + policy)
-        return project.command("signoff", "run")
-
-    others = ["gpu_selection.models_are_where_their_configs_say", "repeated_tokens.replies_stay_right_under_load"]
-    others += [file.stem.removeprefix("test_") for file in PACKAGED.glob("own_models/test_*.py")]
-    others.remove("model_ready")
-    policy = f'[signoff]\nrequire = []\nrepositories = ["models"]\nleave_out = {others}'
-    project.model("good")
-    project.model("other")
-    narrow = signed_off("good")
-    assert narrow.code == 3 and "--load-model left out other" in narrow.output
-    assert signed_off("good", "other").code == 0
-    assert "has now: server.flags" in signed_off("good", "other", today='model_repository = "models"\n').output
 
 
 @pytest.mark.parametrize(
