@@ -192,6 +192,16 @@ def test_a_comparison_keeps_to_the_model_and_the_frontends_of_its_command(compar
     assert compared(engine, engine, policy, frontends=None, **how).answer == "INCOMPLETE"
 
 
+def test_a_comparison_is_held_to_the_folder_of_samples_that_its_command_gave(compared, signoff):
+    Path("samples").mkdir()
+    Path("samples/m.jsonl").write_text('{"x": [1]}')
+    run = {"setup": setup_of(load_settings(Path.cwd()).with_samples(Path("samples")))}
+    policy = "[tolerances]\nm = 0.1"
+    assert compared([Model()], [Model()], policy, there=run, here=run, samples="samples").answer == "GO"
+    Path("samples/m.jsonl").write_text('{"x": [2]}')
+    assert "has now: [requests]" in signoff("out", policy=policy).said
+
+
 def test_parts_are_signed_off_together_only_if_they_are_of_one_comparison(signoff):
     def part(name, done, left, **how):
         models = [Model(done), Model(left, seconds=None, verdicts=dict.fromkeys(CHECKS, "unplanned"))]
