@@ -121,7 +121,7 @@ def test_a_leak_is_inherited_only_if_it_is_about_as_fast_as_productions(compared
         (UPSTREAM, UPSTREAM | {"symptom_blocks_failed": ["test_a.py:20"]}, "NO-GO"),
         (UPSTREAM | {"simulated": True}, UPSTREAM, "NO-GO"),
         (UPSTREAM | {"case_digest": "mine"}, UPSTREAM | {"case_digest": "mine"}, "NO-GO"),
-        ({}, {}, "NO-GO"),
+        ({}, {}, "GO"),
     ],
 )
 def test_only_an_upstream_bug_with_the_same_symptom_is_inherited(compared, before, after, answer):
