@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from tritoncheck.authoring import observations, plain_asserts
 from tritoncheck.authoring.assertions import assert_right, conclude
+from tritoncheck.authoring.model_under_test import ModelUnderTest
 from tritoncheck.authoring.server import Server
-from tritoncheck.authoring.subject import Subject
 from tritoncheck.client.grpc import is_model_ready
 from tritoncheck.deployment.deployment import Deployment
 from tritoncheck.deployment.testbed import Testbed
@@ -28,10 +28,10 @@ from tritoncheck.text.openai_client import FrontendClient
 
 
 class OwnModel:
-    def __init__(self, subject: Subject, testbed: Testbed, server: Server) -> None:
-        self.name, self.version = subject.model, subject.version
+    def __init__(self, under_test: ModelUnderTest, testbed: Testbed, server: Server) -> None:
+        self.name, self.version = under_test.model, under_test.version
         self.server = server
-        self._subject = subject
+        self._under_test = under_test
         self._settings = testbed.settings
         self._use = observations.current().servers
 
@@ -87,7 +87,7 @@ class OwnModel:
     def assert_no_leak(self) -> None:
         self._deployment.require_process()
         with deadline_paused():  # it has a limit of its own, which --soak may put past that of a check
-            self._judge(lambda probe, facts: leaks.judge_leaks(probe, facts, self._subject.soak_seconds), harms=True)
+            self._judge(lambda probe, facts: leaks.judge_leaks(probe, facts, self._under_test.soak_seconds), harms=True)
 
     def assert_survives(self) -> None:
         self._deployment.require_process()  # a running server gets no bad request
@@ -149,6 +149,6 @@ class ModelBehindFrontend(OwnModel):
         conclude(findings)
 
 
-def own_model(subject: Subject, testbed: Testbed, server: Server) -> OwnModel:
+def own_model(under_test: ModelUnderTest, testbed: Testbed, server: Server) -> OwnModel:
     is_frontend = observations.current().servers.deployments[-1].is_frontend
-    return (ModelBehindFrontend if is_frontend else OwnModel)(subject, testbed, server)
+    return (ModelBehindFrontend if is_frontend else OwnModel)(under_test, testbed, server)

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from tritoncheck.authoring import catalog, observations, plain_asserts
 from tritoncheck.authoring.declaration import Needs
+from tritoncheck.authoring.model_under_test import ModelUnderTest
 from tritoncheck.authoring.requirements import find_gpus, require_features, require_python, stand_ins_of
 from tritoncheck.authoring.server import Server
-from tritoncheck.authoring.subject import Subject
 from tritoncheck.deployment.command import CHOSEN_BY_THE_HARNESS
 from tritoncheck.deployment.starting import ServerRequest
 from tritoncheck.deployment.testbed import Testbed
@@ -32,11 +32,11 @@ class Triton:
         target: PreparedTarget,
         source: ModelSource | None,
         needs: Needs,
-        subject: Subject | None = None,
+        under_test: ModelUnderTest | None = None,
         frontend: str | None = None,
     ) -> None:
         self._frontend = frontend
-        self._subject = subject
+        self._under_test = under_test
         self.version = release_of(target.inventory.server_version)
         self._testbed = testbed
         self._target = target
@@ -77,7 +77,7 @@ class Triton:
         return self._provide(request)
 
     def _provide(self, request: ServerRequest) -> Server:
-        model = self._subject.model if self._subject else None
+        model = self._under_test.model if self._under_test else None
         try:
             with deadline_paused(), plain_asserts.not_watching():
                 deployment = self._testbed.servers.provide(request, self._seen.servers, model)
@@ -93,12 +93,12 @@ class Triton:
 
     def own_model(self) -> "OwnModel":
         """Serves the user's repositories, and returns the model that this check is made for."""
-        if not (subject := self._subject):
+        if not (under_test := self._under_test):
             raise BadInput("Only a check with @needs(each_model=...) has a model of its own.")
         with plain_asserts.not_watching():
             from tritoncheck.authoring.own_model import own_model
 
-        return own_model(subject, self._testbed, self.serve())
+        return own_model(under_test, self._testbed, self.serve())
 
     def is_known_to_have(self, case: str) -> bool:
         """Tells whether the `affects` of another case covers this release."""

@@ -8,7 +8,7 @@ from tritoncheck.authoring import catalog
 from tritoncheck.authoring.case_digest import case_digest
 from tritoncheck.authoring.catalog import DeclaredCase, DeclaredCheck
 from tritoncheck.authoring.declaration import ANY_ENGINE, EachModel, Needs
-from tritoncheck.authoring.subject import Subject
+from tritoncheck.authoring.model_under_test import ModelUnderTest
 from tritoncheck.deployment.testbed import Testbed
 from tritoncheck.engines import ENGINES, engine_versions
 from tritoncheck.engines.base import Engine
@@ -20,7 +20,7 @@ from tritoncheck.models.users_repository import UsersRepository
 from tritoncheck.planning.own_models import text_models, versions_for
 from tritoncheck.planning.request import RunRequest
 from tritoncheck.planning.running_servers import may_run
-from tritoncheck.record.schema import RUNNING_SERVER, Check
+from tritoncheck.record.schema import ON_REPOSITORY, RUNNING_SERVER, Check
 from tritoncheck.settings.file import Settings
 from tritoncheck.support import redaction
 from tritoncheck.support.errors import BadInput, LacksFeature, MissingBackend
@@ -44,7 +44,7 @@ class Variant:
     @property
     def source(self) -> str | None:
         """The origin of the check's models, as the record's `engine` field names it."""
-        return "repository" if self.on_repository else self.engine
+        return ON_REPOSITORY if self.on_repository else self.engine
 
     @property
     def id(self) -> str:
@@ -203,8 +203,8 @@ def _for_each(
     ]
 
 
-def subject_of(variant: Variant, request: RunRequest) -> Subject | None:
-    return Subject(variant.model, variant.model_version or "", request.soak_seconds) if variant.model else None
+def model_under_test(variant: Variant, request: RunRequest) -> ModelUnderTest | None:
+    return ModelUnderTest(variant.model, variant.model_version or "", request.soak_seconds) if variant.model else None
 
 
 def engine_names(target: Target, testbed: Testbed) -> list[str]:

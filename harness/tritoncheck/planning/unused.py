@@ -51,18 +51,22 @@ def idle_options(request: RunRequest, checks: Sequence[Check]) -> Iterator[str]:
         "samples": "it is only for your own models" if not (on_repository or request.settings.attaches) else "",
         "base_image": "no embedded release ran in a container" if not in_docker else "",
     }
-    if request.settings.server.packages and on_repository and any(t.kind != "embedded" for t in request.targets):
-        yield "server.packages is only for embedded releases. An image or an install has to have its own."
-    if not request.settings.side and {PRODUCTION, CANDIDATE} & request.settings.model_fields_set:
-        yield "[production] and [candidate] were not used. They are for compare, or for a run with --side."
-    if on_repository and request.settings.side and (idle := unserved_names(request.settings)):
-        yield f"The samples and tolerances of these models were not used on this side: {', '.join(sorted(idle))}."
-    sent = request.settings_through(request.frontend).requests
-    if unsent := sorted(request.settings.requests.keys() - sent.keys()):
-        yield f"The OpenAI frontend takes only prompts, so it was not sent the samples of: {', '.join(unsent)}."
     for name, why in why_not.items():
         if why and name in request.given:
             yield f"--{name.replace('_', '-')} was not used: {why}."
+    yield from _idle_settings(request)
+
+
+def _idle_settings(request: RunRequest) -> Iterator[str]:
+    settings = request.settings
+    if settings.server.packages and settings.model_repository and any(t.kind != "embedded" for t in request.targets):
+        yield "server.packages is only for embedded releases. An image or an install has to have its own."
+    if not settings.side and {PRODUCTION, CANDIDATE} & settings.model_fields_set:
+        yield "[production] and [candidate] were not used. They are for compare, or for a run with --side."
+    if settings.model_repository and settings.side and (idle := unserved_names(settings)):
+        yield f"The samples and tolerances of these models were not used on this side: {', '.join(sorted(idle))}."
+    if unsent := sorted(settings.requests.keys() - request.settings_through(request.frontend).requests.keys()):
+        yield f"The OpenAI frontend takes only prompts, so it was not sent the samples of: {', '.join(unsent)}."
 
 
 def flags_in_force(variants: Sequence[Variant], testbed: Testbed) -> UsersFlags:

@@ -81,8 +81,8 @@ class CheckRunner:
         with deadline_paused():
             if key not in self._sources:  # checks share a server only if they share its source
                 self._sources[key] = plan.model_source(variant, needs, target.inventory, self._request)
-            subject = plan.subject_of(variant, self._request)
-            return Triton(self._testbed, target, self._sources[key], needs, subject, variant.frontend)
+            under_test = plan.model_under_test(variant, self._request)
+            return Triton(self._testbed, target, self._sources[key], needs, under_test, variant.frontend)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from tritoncheck.record.schema import RUNNING_SERVER, Run, ServerSetup
+from tritoncheck.record.schema import Run, ServerSetup
 from tritoncheck.support.flags import last_value_of
 
 # Stored runs name the models that they left out only in a note that begins so.
@@ -30,7 +30,7 @@ def conditions_of(run: Run, setup: ServerSetup | None = None) -> dict[str, str]:
     found = {f"server.env.{name}": value for name, value in setup.env.items()} | {
         "server.flags": setup.flags_hash,
         "the file of --chat-template": setup.template_hash,
-        "server.models": run.model_repository == RUNNING_SERVER and ", ".join(setup.models or []),
+        "server.models": run.is_attached and ", ".join(setup.models or []),
         "server.mounts": ", ".join(setup.mounts),
         "server.ranks": own_models and setup.ranks,
         "[requests]": own_models and setup.requests_hash,
@@ -47,7 +47,7 @@ def narrowed_by(run: Run) -> list[str]:
         return []
     unloaded = [note.removeprefix(NOT_LOADED).removesuffix(".") for note in run.notes if note.startswith(NOT_LOADED)]
     found = [f"--load-model left out {names}" for names in unloaded]
-    if run.model_repository == RUNNING_SERVER and run.setup.models:
+    if run.is_attached and run.setup.models:
         found.append(f"server.models named only {', '.join(run.setup.models)}")
     if name := last_value_of("--model-config-name", run.setup.flags):
         found.append(f"--model-config-name put configs/{name}.pbtxt in the place of config.pbtxt")

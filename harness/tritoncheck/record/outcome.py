@@ -8,7 +8,7 @@ from functools import cached_property
 from tritoncheck.record.conditions import describe_setup
 from tritoncheck.record.labels import check_name, check_on_engine
 from tritoncheck.record.reading import WORST_FIRST, RecordedRun, severity
-from tritoncheck.record.schema import STARTED_IN_PART, Result, Verdict
+from tritoncheck.record.schema import ON_REPOSITORY, STARTED_IN_PART, Result, Verdict
 from tritoncheck.record.triage import Part, Rank, rank_in_run, shows_known_bug
 from tritoncheck.support.grouping import grouped
 from tritoncheck.support.wording import counted
@@ -76,7 +76,7 @@ def _by_its_results(recorded: RecordedRun, counts: Counter[Verdict]) -> tuple[st
     headline = "No new failures" if counts[Verdict.KNOWN] else "Passed"
     if any(result.simulated for result in observed):
         headline += " on stand-ins" if all(result.simulated for result in observed) else ", partly on stand-ins"
-    if all(result.engine == "repository" for result in observed):
+    if all(result.engine == ON_REPOSITORY for result in observed):
         headline += ", for your models and not the corpus"
     if all(result.frontend for result in observed):
         headline += ", through the OpenAI frontend only"

@@ -5,6 +5,7 @@ import json
 from codecs import BOM_UTF8
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -15,6 +16,8 @@ from tritoncheck.support.errors import BadInput
 
 STAND_IN_ENGINE = "reference"
 WORST_FIRST = (Verdict.FAILED, Verdict.ERROR, Verdict.KNOWN, Verdict.PASSED, Verdict.NOT_RUN, Verdict.NOT_APPLICABLE)
+_IDENTITY = ("case", "check", "target", "engine", "model", "model_version", "frontend")
+_identity_of = attrgetter(*_IDENTITY)
 _RANK = {verdict: rank for rank, verdict in enumerate(WORST_FIRST)}
 
 
@@ -71,7 +74,7 @@ def severity(result: Result) -> tuple[int, bool, bool]:
 
 def lost_result(check: Check, why: str) -> Result:
     return Result(
-        **check.model_dump(include={"id", "case", "check", "target", "engine", "frontend", "repetition"}),
+        **check.model_dump(include={"id", "repetition", *_IDENTITY}),
         verdict=Verdict.ERROR,
         simulated=check.engine == STAND_IN_ENGINE,
         symptom=False,
@@ -112,17 +115,13 @@ def _add_result(line: bytes, run: Run, planned: dict[str, Check], found: dict[st
     except ValidationError:
         return "is torn or damaged, and was skipped"
     check = planned.get(result.id)
-    if not check or _check_identity(check) != _check_identity(result) or result.run not in (None, run.id):
+    if not check or _identity_of(check) != _identity_of(result) or result.run not in (None, run.id):
         return "is not a result that this run planned, and was skipped"
     if earlier := found.get(result.id):
         found[result.id] = min(earlier, result, key=severity)
         return "is a second result for its check; the worse one stands"
     found[result.id] = result
     return None
-
-
-def _check_identity(entry: Check | Result) -> tuple[str | None, ...]:
-    return entry.case, entry.check, entry.target, entry.engine, entry.model, entry.model_version, entry.frontend
 
 
 def read_plan(folder: Path) -> tuple[Run, str]:

@@ -15,6 +15,7 @@ from tritoncheck.record.model_facts import ModelFacts
 FORMAT = 2
 WORKLOAD = 2  # rises when the engines' settings or the text load change, since timings then no longer compare
 RUNNING_SERVER = "the running server"  # stands in the place of a repository's path
+ON_REPOSITORY = "repository"  # stands in the place of an engine, for a check on the user's own models
 STARTED_IN_PART = "The repository as a whole does not start."  # opens a note of each check that ran all the same
 RUN_FILE = "run.json"
 RESULTS_FILE = "results.jsonl"
@@ -144,6 +145,11 @@ class Run(BaseModel):
     gpus: list[Gpu] = []
     targets: list[TargetRecord]
     checks: list[Check]  # the whole corpus, with `planned` false for what this run left out
+
+    @property
+    def is_attached(self) -> bool:
+        """Tells whether it tested a running server."""
+        return self.model_repository == RUNNING_SERVER
 
     @property
     def digests_by_repository(self) -> dict[str, str | None]:

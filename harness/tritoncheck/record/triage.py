@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from tritoncheck.record.case_traits import IMPACTS, concerns_models
-from tritoncheck.record.schema import Check, Result, Run, Verdict
+from tritoncheck.record.schema import ON_REPOSITORY, Check, Result, Run, Verdict
 
 MOST_UNFOLDED = 5  # known bugs; so few are as quickly read in full
 
@@ -26,7 +26,7 @@ class Rank(NamedTuple):
 
 def rank(check: Check, result: Result, features_used: Iterable[str] | None, *, is_known: bool) -> Rank:
     """Puts new failures first, then known bugs that concern the user's models, and in each part the worst first."""
-    is_yours = check.engine == "repository" or concerns_models(check.concerns, features_used or [])
+    is_yours = check.engine == ON_REPOSITORY or concerns_models(check.concerns, features_used or [])
     part = Part.NEW if not is_known else Part.YOURS if is_yours else Part.OTHER
     # A case that declares no impact may have the worst.
     mildness = next((place for place, impact in enumerate(IMPACTS) if impact == check.impact), -1)
@@ -41,7 +41,7 @@ def rank_in_run(run: Run, check: Check, result: Result) -> Rank:
 
 def is_predicted(run: Run, check: Check) -> bool:
     """Tells whether `affects` predicts the check's bug here. It speaks of a stock release with a case's own models."""
-    return check.affected and check.engine != "repository" and not (run.fault or run.backends)
+    return check.affected and check.engine != ON_REPOSITORY and not (run.fault or run.backends)
 
 
 def shows_known_bug(run: Run, check: Check, result: Result) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from sys import intern
 from typing import NamedTuple
@@ -30,6 +30,12 @@ class KeptResult(NamedTuple):
     verdict: Verdict
     simulated: bool
     rank: Rank
+
+    def name(self, *, with_target: bool) -> str:
+        return f"{self.check} on {self.target}" if with_target and self.target else self.check
+
+
+Job = Sequence[RunOutline]  # a whole run, or the shards of one
 
 
 def marks(recorded: RecordedRun) -> list[KeptResult]:
@@ -181,9 +187,9 @@ class History:
         return [trend for trend in self.trends if trend.name not in names]
 
 
-def by_night(jobs: Sequence[Sequence[RunOutline]]) -> list[list[Sequence[RunOutline]]]:
-    """Groups jobs into nights, counting back from the newest. A job is a run or a set of shards; oldest comes first."""
-    nights: list[list[Sequence[RunOutline]]] = []
+def by_night(jobs: Sequence[Job]) -> list[list[Job]]:
+    """Groups jobs into nights, counting back from the newest. The oldest comes first."""
+    nights: list[list[Job]] = []
     for job in reversed(jobs):
         if nights and nights[-1][0][0].started - job[0].started < NIGHT:
             nights[-1].append(job)
@@ -193,24 +199,21 @@ def by_night(jobs: Sequence[Sequence[RunOutline]]) -> list[list[Sequence[RunOutl
 
 
 def history(
-    jobs: Sequence[Sequence[RunOutline]],
-    marks_in: Mapping[Path, list[KeptResult]],
-    answers: Mapping[Path, SavedAnswer | None],
+    jobs: Sequence[Job], marks_in: Mapping[Path, list[KeptResult]], answers: Mapping[Path, SavedAnswer | None]
 ) -> History:
+    def marks_of(job: Job) -> list[KeptResult]:
+        return [mark for outline in job for mark in marks_in[outline.folder]]
+
     # A nightly image often has a new tag each night, so its name is ignored unless targets ran side by side.
-    several_targets = _side_by_side([[mark for outline in job for mark in marks_in[outline.folder]] for job in jobs])
+    several_targets = _side_by_side(list(map(marks_of, jobs)))
     nights, points, nightly_answers = [], defaultdict(list), []
     for place, its_jobs in enumerate(by_night(jobs)):
         runs = [NightlyRun(place, its_jobs[0][0].started, job[0].folder, job[0].tested) for job in its_jobs]
         nights.append(runs[0])
-        nightly_answers.append([answers[outline.folder] for job in its_jobs for outline in job])
-        by_check = defaultdict(list)
-        for run, job in zip(runs, its_jobs, strict=True):
-            for mark in (mark for outline in job for mark in marks_in[outline.folder]):
-                name = f"{mark.check} on {mark.target}" if several_targets and mark.target else mark.check
-                by_check[name].append((run, mark))
-        for name, tries in by_check.items():
-            points[name].append(_point(tries))
+        nightly_answers.append([answers[outline.folder] for outline in chain(*its_jobs)])
+        tries = [(run, mark) for run, job in zip(runs, its_jobs, strict=True) for mark in marks_of(job)]
+        for name, alike in grouped(tries, lambda pair: pair[1].name(with_target=several_targets)).items():
+            points[name].append(_point(alike))
     trends = [Trend(name, found, len(nights) - 1) for name, found in points.items()]
     compared = compared_nights([night.started for night in nights], nightly_answers)
     judged = sorted((trend for trend in trends if trend.judged), key=_urgency)

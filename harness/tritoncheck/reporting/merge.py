@@ -80,21 +80,24 @@ def shard_problems(night: Sequence[RunOutline]) -> list[str]:
         if len(outlines) > 1
     ]
     # A shard that could not prepare its target has said so in its own results.
-    prepared = [outline for outline in night if outline.tested]
+    return problems + _mismatches([outline for outline in night if outline.tested])
+
+
+def _mismatches(prepared: Sequence[RunOutline]) -> list[str]:
     if len(tested := Counter(outline.tested for outline in prepared)) > 1:
         [(usual, _)] = tested.most_common(1)
-        problems += [
+        return [
             f"The shard in {outline.folder} is from another image or set-up: it tested {', '.join(outline.tested)}, "
             f"not {', '.join(usual)}."
             for outline in prepared
             if outline.tested != usual
         ]
-    elif len({outline.plan for outline in prepared}) > 1:
-        problems.append(
+    if len({outline.plan for outline in prepared}) > 1:
+        return [
             "The shards selected different checks, so some may have run nowhere. "
             "Give each the same -k, and the same version of tritoncheck."
-        )
-    return problems
+        ]
+    return []
 
 
 def merge(runs: Iterable[RecordedRun], folder: Path) -> RecordedRun:

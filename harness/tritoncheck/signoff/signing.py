@@ -55,7 +55,7 @@ def sign_off(
 
 
 def _is_running(runs: Sequence[RecordedRun]) -> bool:
-    attached = {recorded.run.model_repository == RUNNING_SERVER for recorded in runs}
+    attached = {recorded.run.is_attached for recorded in runs}
     if len(attached) > 1:
         raise BadInput("A run of a running server signs off no image, so it cannot be combined with runs of one.")
     return True in attached

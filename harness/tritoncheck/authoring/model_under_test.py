@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Subject:
+class ModelUnderTest:
     model: str
     version: str
     soak_seconds: float | None
