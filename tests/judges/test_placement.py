@@ -3,8 +3,9 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from tritoncheck.deployment.attribution import BY_GROWTH, BY_PROCESS, Readings, attribute
+from tritoncheck.deployment.attribution import BY_GROWTH, BY_PROCESS, attribute
 from tritoncheck.deployment.command import rank_flag
+from tritoncheck.deployment.gpu_readings import Readings, Turn
 from tritoncheck.deployment.process_tree import STUB, ProcessTree
 from tritoncheck.gpus.machine import Usage
 from tritoncheck.judges.placement import judge_placement
@@ -12,10 +13,13 @@ from tritoncheck.judges.placement_evidence import GpuMemory, ModelMemory, OwnedM
 from tritoncheck.models.served import ServedModel
 from tritoncheck.runtimes.base import Process
 from tritoncheck.support.failures import Misplaced, NotOnGpu
+from tritoncheck.targets.idle import IdleServer
 
 MIB = 1 << 20
+ON_THE_CPU = "wanted GPU 0, but it holds no GPU memory, so it runs on the CPU. If it is meant to, give it KIND_CPU."
 CONTEXT = 582
 GPUS = ["GPU-a", "GPU-b", "GPU-c", "GPU-d"]
+IDLE = IdleServer(0, dict.fromkeys(GPUS, CONTEXT * MIB), CONTEXT * MIB)
 
 
 def server(pid, rank=0, parent=1):
@@ -43,7 +47,7 @@ def sample(by_gpu, hide=lambda pid, size: (pid, size)):
 def judge(processes, by_gpu, wanted, hide=lambda pid, size: (pid, size), leased=None, **model):
     gpus = GPUS[: leased or len(by_gpu)]
     now = sample(by_gpu, hide)
-    readings = Readings(gpus, CONTEXT * MIB, tree(processes), now, {"m": (sample([{}] * len(by_gpu)), now)}, True)
+    readings = Readings(gpus, IDLE, tree(processes), now, [Turn(["m"], "starting", sample([{}] * len(by_gpu)), now)])
     return judge_placement(attribute([ServedModel("m", ["m"], gpus=wanted, **model)], readings), {"m": wanted})
 
 
@@ -107,7 +111,7 @@ def test_weights_outside_the_lease_fail():
 
 def test_a_small_model_is_unknown_unless_its_weights_are_known_to_be_large():
     processes, by_gpu = [server(10), stub(11, 10)], [{10: CONTEXT, 11: 600}]
-    findings, _ = judge(processes, by_gpu, [0])
+    findings, _ = judge(processes, [*by_gpu, {10: CONTEXT}], [0])
     assert findings.unknowns and not findings.problems
     (problem,) = judge(processes, by_gpu, [0], least_gpu_bytes=1 << 30)[0].problems
     assert type(problem) is NotOnGpu and "holds only 18 MiB" in str(problem)
@@ -115,7 +119,7 @@ def test_a_small_model_is_unknown_unless_its_weights_are_known_to_be_large():
 
 def test_no_figures_at_all_is_unknown():
     now = {"GPU-a": Usage(None, {10: None, 11: None})}
-    readings = Readings(["GPU-a"], CONTEXT * MIB, tree([server(10), stub(11, 10)]), now, {"m": (now, now)}, True)
+    readings = Readings(["GPU-a"], IDLE, tree([server(10), stub(11, 10)]), now, [Turn(["m"], "starting", now, now)])
     findings, _ = judge_placement(attribute([ServedModel("m", ["m"], least_gpu_bytes=1)], readings), {"m": [0]})
     assert findings.unknowns and not findings.problems
 
@@ -172,7 +176,7 @@ def test_a_small_model_is_placed_only_where_there_is_no_other_gpu():
     )
     assert "too small to place" in placed([[10, 0]], [0], gross_bytes=510 * MIB)[0][0]
     found, _ = placed([[0]], [0], GPUS[:1], gross_bytes=0)
-    assert found == ["m0: its config puts it on GPU 0, but it holds no GPU memory at all."]
+    assert found == [f"m0: {ON_THE_CPU}"]
 
 
 def test_a_model_that_cannot_be_measured_hides_no_other():

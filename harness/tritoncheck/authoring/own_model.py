@@ -1,8 +1,7 @@
 """One served version of one of the user's own models, as a check with `@needs(each_model=...)` sees it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from dataclasses import replace
+from contextlib import closing, contextmanager, suppress
 
 from tritoncheck.authoring import observations, plain_asserts
 from tritoncheck.authoring.assertions import assert_right, conclude
@@ -16,7 +15,6 @@ from tritoncheck.judges.placement_evidence import GpuMemory
 from tritoncheck.judges.questions import Answer
 from tritoncheck.own_models import answers, leaks, load, survival
 from tritoncheck.own_models.frontend_answers import FrontendAnswers
-from tritoncheck.own_models.holdings import own_gpu_bytes
 from tritoncheck.own_models.probe import Probe
 from tritoncheck.record.model_facts import ModelFacts
 from tritoncheck.record.stored_replies import store_replies
@@ -55,19 +53,28 @@ class OwnModel:
 
     def ask(self) -> list[Answer]:
         """Makes one request. It makes none to a step of an ensemble, which answers through the ensemble."""
+        is_a_step = self.name in self._deployment.steps and self.name not in self._settings.requests
+        if is_a_step and self._deployment.models[self.name].gpus:
+            self._ask_its_ensembles()
         return self.server.ask_all(only=self.name, version=self.version)
+
+    def _ask_its_ensembles(self) -> None:
+        """Lets a step take the GPU memory that it takes at its first request. The ensemble's checks judge the reply."""
+        deployment = self._deployment
+        for name, model in deployment.models.items():
+            is_a_caller = any(part.name == self.name for part in deployment.parts_of(name)[1:])
+            if is_a_caller and not model.cannot_be_prompted:
+                deployment.give_turn_to(name)
+                with suppress(NotRun):
+                    self.server.ask_all(only=name)
+        deployment.give_turn_to(self.name)
 
     def gpu_memory(self) -> GpuMemory:
         memory = self.server.gpu_memory()
-        if self._deployment.is_frontend:
-            served, tree = self._deployment.models[self.name], self._deployment.require_process().tree()
-            gross = self._deployment.require_gpu_watch().held_by([served], tree) if memory.gpus else None
-        else:
-            with self._probing() as (probe, facts):
+        if not self._deployment.is_frontend:
+            with self._probing() as (_, facts):
                 facts.made_up &= self.name not in self._deployment.steps  # `ask` sends it nothing
-                gross = own_gpu_bytes(probe) if self.name in memory.models else None
-        own = {name: replace(held, gross_bytes=gross) for name, held in memory.models.items() if name == self.name}
-        return GpuMemory(memory.gpus, own)
+        return GpuMemory(memory.gpus, {name: held for name, held in memory.models.items() if name == self.name})
 
     def assert_answers(self) -> None:
         with self._probing() as (probe, facts):

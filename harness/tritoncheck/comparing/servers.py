@@ -35,9 +35,7 @@ class SideServer:
             raise self._failure
         if not self._running:
             try:
-                self._running = bring_up(
-                    self.request, self.side.settings, Starts(self._evidence), self.lease, lambda: None
-                )
+                self._running = bring_up(self.request, self.side.settings, Starts(self._evidence), self.lease)
             except (AssertionError, TritoncheckError) as failure:
                 self._failure = NotRun(f"its server did not start: {failure}")
                 raise self._failure from None

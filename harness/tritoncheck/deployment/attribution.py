@@ -1,116 +1,190 @@
-"""Works out how much GPU memory each model holds.
+"""Works out how much GPU memory each model holds, and on which GPU.
 
-Every process that touches a GPU holds a context there, and each tritonserver takes one on every visible GPU. So all
-figures here are net of that overhead, which is measured on an idle server.
+Every process that touches a GPU holds a context there, and each tritonserver takes one and a pool on every visible
+GPU. So all figures here are net of that overhead, which is measured on an idle server.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
-from tritoncheck.deployment.process_tree import ProcessTree
-from tritoncheck.gpus.machine import Sample
-from tritoncheck.judges.placement_evidence import GpuMemory, ModelMemory, OwnedMemory
+from tritoncheck.deployment.gpu_readings import Readings, Turn, listed_bytes
+from tritoncheck.judges.placement_evidence import LEAST_IN_THE_SERVER, GpuMemory, ModelMemory, OwnedMemory
 from tritoncheck.models.served import ServedModel
 from tritoncheck.runtimes.base import Process
 
 BY_PROCESS = "NVML's memory per process"
-BY_GROWTH = "each device's growth during the load"
-
-
-@dataclass(frozen=True)
-class Readings:
-    gpus: Sequence[str]
-    context_bytes: int | None
-    tree: ProcessTree
-    now: Sample
-    around_load: Mapping[str, tuple[Sample, Sample]]  # by model: just before it loaded, and just after
-    loaded_at_start: bool  # then the growth includes the server's own contexts, and every model
+BY_GROWTH = "each device's growth while it loaded and answered"
+BY_TURNS = "the server's growth while it loaded and answered"
+TOGETHER = "the server's growth while several models loaded"
+_KEEP_MODELS_APART = ("onnxruntime",)  # each model has its own arena. Other backends may have one pool for all.
 
 
 def attribute(models: Sequence[ServedModel], readings: Readings) -> GpuMemory:
-    # An ensemble or a CPU model beside it does not make a model's share of the server's memory any less clear.
-    in_server = [model for model in models if model.weights_in == "server" and model.gpus]
     measured = {}
     for model in models:
-        memory = _of_model(model, len(models) == 1, in_server == [model] and readings.loaded_at_start, readings)
-        measured[model.name] = replace(memory, configured=list(model.gpus), advice=model.notes)
+        if readings.idle.context_bytes is None:
+            memory = ModelMemory([], "none: NVML reports no memory for this GPU")
+        elif model.weights_in == "server":
+            memory = _of_a_model_in_the_server(model, models, readings)
+        else:
+            memory = _of_a_python_model(model, models, readings)
+        measured[model.name] = replace(
+            memory,
+            context_bytes=readings.idle.context_bytes or 0,
+            least_bytes=model.least_gpu_bytes,
+            configured=list(model.gpus),
+            advice=model.notes,
+        )
     return GpuMemory(readings.gpus, measured)
 
 
-def _of_model(model: ServedModel, alone: bool, has_the_server: bool, readings: Readings) -> ModelMemory:
-    if readings.context_bytes is None:
-        return ModelMemory([], "none: NVML reports no memory for this GPU")
-    methods = {
-        BY_PROCESS: _by_process(model, alone or has_the_server, readings),
-        BY_GROWTH: _by_growth(model, alone, readings),
-    }
-    found = [ModelMemory(h, name, readings.context_bytes, model.least_gpu_bytes) for name, h in methods.items() if h]
-    if not found:
-        return ModelMemory([], "none: NVML does not list its processes, and it did not load by itself")
-    # Memory under pids that match nothing may be the model's workers.
-    ours = {process.pid for process in readings.tree.processes}
-    unmatched = any(pid not in ours for gpu in readings.gpus for pid in readings.now[gpu].processes)
-    return found[-1] if unmatched and found[0].total < found[0].smallest_measurable else found[0]
+def _of_a_python_model(model: ServedModel, models: Sequence[ServedModel], readings: Readings) -> ModelMemory:
+    stubs = _stubs_of(model, models, readings)
+    by_process = _by_process(model, stubs, set(), readings) if stubs else None
+    return _better_of(by_process, _of_stubs_by_growth(model, readings), readings)
 
 
-def _by_process(model: ServedModel, has_the_server: bool, readings: Readings) -> list[OwnedMemory]:
+def _stubs_of(model: ServedModel, models: Sequence[ServedModel], readings: Readings) -> list[list[Process]]:
+    """Returns the processes from which each instance or rank descends, or nothing if they cannot be told."""
     ranks = readings.tree.ranks
-    if not (ranks and _lists_our_processes(readings)):
+    if not readings.lists_our_processes:
         return []
-    if model.weights_in == "server":
-        # Python models have processes of their own, but workers that mpirun spawned for the server are the server's.
-        others = {process.pid for process in readings.tree.all_stubs}
-        roots = (ranks if ranks[1:] else readings.tree.processes[:1]) if has_the_server else []
-    else:
-        others, order = set(), [rank.pid for rank in ranks]
-        roots = sorted(readings.tree.stubs(model.triton_models), key=lambda stub: order.index(stub.parent))
-        if model.mpi and roots and not ranks[1:]:
-            # Workers that the stub spawns through MPI are mpirun's children, and do not show whose they are.
-            spawned = [p for p in readings.tree.processes if p.parent == ranks[0].parent and p not in ranks]
-            return [OwnedMemory(model.name, _net([*roots, *spawned], others, readings))] if has_the_server else []
-    return _owned_by_each(roots, model, others, readings)
+    order = [rank.pid for rank in ranks]
+    stubs = sorted(readings.tree.stubs(model.triton_models), key=lambda stub: order.index(stub.parent))
+    if not (model.mpi and stubs) or ranks[1:]:
+        return [[stub] for stub in stubs]
+    # Workers that a stub spawns through MPI are mpirun's children, and do not show whose they are.
+    spawned = [each for each in readings.tree.processes if each.parent == ranks[0].parent and each not in ranks]
+    return [] if spawned and _rivals_in_the_server(model, models) else [[*stubs, *spawned]]
 
 
-def _lists_our_processes(readings: Readings) -> bool:
-    """Tells whether NVML shows the server on each GPU, and gives the size of each of its processes."""
-    ours = {process.pid for process in readings.tree.processes}
-    listed = [readings.now[gpu].processes for gpu in readings.gpus]
-    sizes_are_known = all(size for on_gpu in listed for pid, size in on_gpu.items() if pid in ours)
-    return sizes_are_known and all(on_gpu.keys() & ours for on_gpu in listed)
+def _of_stubs_by_growth(model: ServedModel, readings: Readings) -> ModelMemory | None:
+    turns = [turn for turn in readings.turns if list(turn.models) == [model.name]]
+    if all(turn.activity == "answering" for turn in turns) or not _has_totals(readings):
+        return None
+    gross, net = _growth(turns, readings, by_process=False), {}
+    for number, gpu in enumerate(readings.gpus):
+        contexts = max(list(model.gpus).count(number), 1)
+        net[gpu] = max(gross[gpu] - contexts * (readings.idle.context_bytes or 0), 0)
+    return ModelMemory([OwnedMemory(model.name, net)], BY_GROWTH, gross_bytes=sum(gross.values()))
 
 
-def _owned_by_each(
-    roots: Sequence[Process], model: ServedModel, others: set[int], readings: Readings
-) -> list[OwnedMemory]:
-    by_rank = len(roots) == len(readings.tree.ranks) > 1
-    names = [f"{model.name} rank {n}" if by_rank else f"{model.name} (pid {root.pid})" for n, root in enumerate(roots)]
-    return [
-        OwnedMemory(name if roots[1:] else model.name, _net([root], others, readings), by_rank)
-        for name, root in zip(names, roots, strict=True)
-    ]
+def _of_a_model_in_the_server(model: ServedModel, models: Sequence[ServedModel], readings: Readings) -> ModelMemory:
+    tree, by_process = readings.tree, None
+    if readings.lists_our_processes and not _rivals_in_the_server(model, models):
+        roots = tree.ranks if tree.ranks[1:] else tree.processes[:1]  # workers that mpirun spawned are the server's
+        by_process = _by_process(model, [[root] for root in roots], {stub.pid for stub in tree.all_stubs}, readings)
+    return replace(_better_of(by_process, _by_turns(model, models, readings), readings), is_in_the_server=True)
 
 
-def _net(roots: Sequence[Process], others: set[int], readings: Readings) -> dict[str, int]:
-    family = readings.tree.family(roots, others)
-    context = readings.context_bytes or 0
-    net = {
-        gpu: sum(max((size or 0) - context, 0) for pid, size in usage.processes.items() if pid in family)
-        for gpu, usage in readings.now.items()
-    }
+def _rivals_in_the_server(model: ServedModel, models: Iterable[ServedModel]) -> list[ServedModel]:
+    return [other for other in models if other is not model and other.is_in_the_server and other.may_use_a_gpu]
+
+
+def _better_of(by_process: ModelMemory | None, by_growth: ModelMemory | None, readings: Readings) -> ModelMemory:
+    if not by_process:
+        return by_growth or ModelMemory([], "none: NVML does not list its processes, and it did not load by itself")
+    # Memory under pids that match nothing may be the model's workers.
+    has_strangers = any(readings.now[gpu].processes.keys() - readings.tree.pids for gpu in readings.gpus)
+    is_small = by_process.total < (readings.idle.context_bytes or 0) // 2
+    return by_growth if by_growth and has_strangers and is_small else by_process
+
+
+def _by_process(
+    model: ServedModel, roots: Sequence[Sequence[Process]], without: set[int], readings: Readings
+) -> ModelMemory:
+    is_by_rank, owners, gross = len(roots) == len(readings.tree.ranks) > 1, [], 0
+    for number, own in enumerate(roots):
+        name = f"{model.name} rank {number}" if is_by_rank else f"{model.name} (pid {own[0].pid})"
+        family = readings.tree.family(own, without)
+        owners.append(OwnedMemory(name if roots[1:] else model.name, _net(family, readings), is_by_rank))
+        gross += sum(listed_bytes(readings.now, gpu, family) for gpu in readings.now)
+    return ModelMemory(owners, BY_PROCESS, gross_bytes=gross)
+
+
+def _net(pids: set[int], readings: Readings) -> dict[str, int]:
+    ranks, context, net = {rank.pid for rank in readings.tree.ranks}, readings.idle.context_bytes or 0, {}
+    for gpu, usage in readings.now.items():
+        idle = readings.idle.gpu_bytes.get(gpu, context)
+        sizes = [
+            (usage.processes[pid] or 0) - (idle if pid in ranks else context) for pid in pids & usage.processes.keys()
+        ]
+        net[gpu] = sum(size for size in sizes if size > 0)
     return {gpu: size for gpu, size in net.items() if size or gpu in readings.gpus}
 
 
-def _by_growth(model: ServedModel, alone: bool, readings: Readings) -> list[OwnedMemory]:
-    if model.name not in readings.around_load or (readings.loaded_at_start and not alone):
-        return []
-    before, after = readings.around_load[model.name]
-    net = {}
+def _by_turns(model: ServedModel, models: Sequence[ServedModel], readings: Readings) -> ModelMemory | None:
+    """Tells apart the models that share the server's process, by when it grew."""
+    by_process = readings.lists_our_processes
+    if not (by_process or _has_totals(readings)):
+        return None
+    rivals = _rivals_in_the_server(model, models) if by_process else _rivals_on_the_gpus(model, models)
+    its_turns = [turn for turn in readings.turns if model.name in turn.models]
+    own = [turn for turn in its_turns if not any(rival.name in turn.models for rival in rivals)]
+    if all(turn.activity == "answering" for turn in own):
+        return _together(model, rivals, _growth(its_turns, readings, by_process=by_process), readings)
+    net = _growth(own, readings, by_process=by_process)
+    # Any model may be asked in another's turn, through business logic.
+    unclear = [turn for turn in readings.turns if turn.activity == "answering" and turn not in own]
+    unclear = [turn for turn in unclear if turn in its_turns or not _has_one_in_the_server(turn, models)]
+    return ModelMemory(
+        [OwnedMemory(model.name, net)],
+        BY_TURNS if by_process else BY_GROWTH,
+        pooled_on=_pools_with_room(model, rivals, readings, by_process=by_process),
+        unclear_bytes=sum(_growth(unclear, readings, by_process=True).values()) if by_process else 0,
+    )
+
+
+def _rivals_on_the_gpus(model: ServedModel, models: Iterable[ServedModel]) -> list[ServedModel]:
+    return [other for other in models if other is not model and other.may_use_a_gpu]
+
+
+def _has_one_in_the_server(turn: Turn, models: Iterable[ServedModel]) -> bool:
+    return any(model.name in turn.models and model.is_in_the_server and model.may_use_a_gpu for model in models)
+
+
+def _together(
+    model: ServedModel, rivals: Sequence[ServedModel], net: Mapping[str, int], readings: Readings
+) -> ModelMemory | None:
+    """Gives the model all that they hold, but for what is on a GPU where only the others belong."""
+    if not (readings.lists_our_processes and rivals):
+        return None
+    numbers = range(len(readings.gpus))
+    theirs = {number for rival in rivals for number in rival.gpus or numbers} - set(model.gpus)
+    own = {gpu: 0 if number in theirs else net[gpu] for number, gpu in enumerate(readings.gpus)}
+    return ModelMemory([OwnedMemory(model.name, own)], TOGETHER, together_with=[rival.name for rival in rivals])
+
+
+def _pools_with_room(
+    model: ServedModel, rivals: Sequence[ServedModel], readings: Readings, *, by_process: bool
+) -> set[str]:
+    """Returns the GPUs on which the other models of its backend hold enough, beyond their weights, to house it."""
+    if model.backend in _KEEP_MODELS_APART:
+        return set()
+    kin = {rival.name: rival for rival in rivals if rival.backend == model.backend}
+    turns = [turn for turn in readings.turns if kin.keys() & set(turn.models)]
+    held, pools = _growth(turns, readings, by_process=by_process), set()
     for number, gpu in enumerate(readings.gpus):
-        used_before, used_after = before[gpu].used, after[gpu].used
-        if used_before is None or used_after is None:
-            return []
-        contexts = len(readings.tree.ranks) if readings.loaded_at_start else 0
-        if model.weights_in == "stub":
-            contexts += max(list(model.gpus).count(number), 1)
-        net[gpu] = max(used_after - used_before - contexts * (readings.context_bytes or 0), 0)
-    return [OwnedMemory(model.name, net)]
+        weights = sum(other.file_bytes * list(other.gpus).count(number) for other in kin.values())
+        if held[gpu] - weights >= max(model.file_bytes, LEAST_IN_THE_SERVER):
+            pools.add(gpu)
+    return pools
+
+
+def _has_totals(readings: Readings) -> bool:
+    return all(readings.now[gpu].used is not None for gpu in readings.gpus)
+
+
+def _growth(turns: Iterable[Turn], readings: Readings, *, by_process: bool) -> dict[str, int]:
+    """Returns what was taken on each GPU in these turns: by the server's own processes, or else by anyone."""
+    grown, pids = Counter[str](), readings.tree.outside_stubs
+    for turn in turns:
+        for gpu in readings.gpus:
+            if by_process:
+                grown[gpu] += listed_bytes(turn.after, gpu, pids) - listed_bytes(turn.before, gpu, pids)
+            else:
+                grown[gpu] += turn.after[gpu].held - turn.before[gpu].held
+            if turn.activity == "starting":
+                grown[gpu] -= readings.idle_bytes(gpu)
+    return {gpu: max(grown[gpu], 0) for gpu in readings.gpus}

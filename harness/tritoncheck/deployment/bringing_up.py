@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tritoncheck.deployment.deployment import Deployment
 from tritoncheck.deployment.evidence import ServerEvidence, ServerLog
+from tritoncheck.deployment.inspection import idle_server_of
 from tritoncheck.deployment.load_failures import gave_up_on_its_models, named_as_failed
 from tritoncheck.deployment.starting import ServerRequest, start_server
 from tritoncheck.gpus.lease import Lease
@@ -30,22 +31,18 @@ class Starts:
         return evidence
 
 
-def bring_up(
-    request: ServerRequest,
-    settings: Settings,
-    starts: Starts,
-    lease: Lease | None = None,
-    context_bytes: Callable[[], int | None] = lambda: None,
-) -> Deployment:
+def bring_up(request: ServerRequest, settings: Settings, starts: Starts, lease: Lease | None = None) -> Deployment:
     """Returns a server whose `models` are those that loaded. The user's others are in its `not_loaded`.
 
     If its log is private, call `privacy.withhold()` before sending it anything.
     """
+    flags = settings.server.flags if request.source and not request.frontend else ()
 
     def start(request: ServerRequest) -> Deployment:
         while True:
             try:
-                return start_server(request, settings, starts.new_evidence(settings), lease, context_bytes())
+                idle = idle_server_of(request.target, settings, lease, flags)
+                return start_server(request, settings, starts.new_evidence(settings), lease, idle)
             except Infrastructure as problem:
                 if len(starts.retries) >= settings.retries:
                     raise

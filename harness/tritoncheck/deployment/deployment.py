@@ -16,6 +16,7 @@ from tritoncheck.deployment.server_process import ServerProcess
 from tritoncheck.models.config import config_from_json, steps_of
 from tritoncheck.models.served import ServedModel
 from tritoncheck.support.errors import NotRun
+from tritoncheck.targets.idle import IdleServer
 
 
 @dataclass(eq=False)
@@ -28,6 +29,7 @@ class Deployment:
     evidence: ServerEvidence
     process: ServerProcess | None = None  # gives the log, signals, processes, files and repository
     gpu_watch: GpuWatch | None = None
+    idle: IdleServer = field(default_factory=IdleServer)  # what it would hold with no model
     start_seconds: float | None = None
     start_compiled: bool = False
     notes: list[str] = field(default_factory=list)
@@ -61,6 +63,19 @@ class Deployment:
             return set()
         of_the_loaded = {step for name in self.models for step in steps_of(self.config(name))}
         return of_the_loaded.union(*(failure.steps for failure in self.not_loaded.values()))
+
+    def parts_of(self, model: str) -> list[ServedModel]:
+        """Returns the model, its steps, and their steps in turn."""
+        names = [model]
+        for name in names:
+            names += [step for step in self.models[name].steps if step in self.models and step not in names]
+        return [self.models[name] for name in dict.fromkeys(names)]
+
+    def give_turn_to(self, model: str | None) -> None:
+        """Puts the GPU memory that is taken from now on down to this model, or with None to any."""
+        if self.gpu_watch:
+            parts = self.parts_of(model) if model in self.models else self.models.values()
+            self.gpu_watch.begin_asking([part.name for part in parts])
 
     def destroy(self) -> None:
         with self.resources:

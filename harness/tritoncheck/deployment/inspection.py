@@ -1,8 +1,9 @@
 """Finds out what a target has, and what it takes on a GPU, by starting it with no model."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from tritoncheck.client.http import own_request
 from tritoncheck.deployment import frontend
@@ -13,18 +14,22 @@ from tritoncheck.deployment.server_process import ServerProcess
 from tritoncheck.engines import ENGINES
 from tritoncheck.gpus.lease import Lease
 from tritoncheck.models.written import Model
+from tritoncheck.runtimes import procfs
 from tritoncheck.runtimes.base import Launch
 from tritoncheck.settings.file import Settings
 from tritoncheck.settings.flag_paths import paths_in_flags
 from tritoncheck.support import redaction
 from tritoncheck.support.errors import Infrastructure
+from tritoncheck.support.flags import read_flags, words_of
 from tritoncheck.support.versions import release_of
 from tritoncheck.support.waiting import poll
 from tritoncheck.targets.base import PreparedTarget
+from tritoncheck.targets.idle import IdleServer
 from tritoncheck.targets.inventory import Inventory
 
 IDLE_START_SECONDS = 120
 LEAST_CONTEXT_BYTES = 32 << 20
+_POOL_FLAGS = ("--cuda-memory-pool-byte-size", "--pinned-memory-pool-byte-size")  # what a server takes as it starts
 # Arguments: the backend folder, Python packages joined by spaces, then paths and programs.
 _LOOK_INSIDE = """
 backends=$1 packages=$2; shift 2
@@ -58,6 +63,7 @@ def take_inventory(target: PreparedTarget, settings: Settings) -> Inventory:
             )
         backends[backend] = [*backends.get(backend, []), *(file.name for file in patch.iterdir())]
     with _idle_server(target, settings, None) as server:
+        target.idle[()] = IdleServer(procfs.host_bytes(server.job.pids()))
         version = own_request(server.endpoint, "GET", "/v2", seconds=30).json()["version"]
         poll(lambda: _LEAST_CAPABILITY in server.evidence.log.text(), 1)  # the log is read on another thread
         cpu_only = bool(re.search(rf"{_LEAST_CAPABILITY} *\| 0\.0 ", server.evidence.log.text()))
@@ -72,25 +78,43 @@ def take_inventory(target: PreparedTarget, settings: Settings) -> Inventory:
     )
 
 
-def measure_context(target: PreparedTarget, settings: Settings, lease: Lease) -> int | None:
-    """Returns the bytes that a server with no model takes on a GPU, or None if NVML cannot tell.
+def idle_server_of(
+    target: PreparedTarget, settings: Settings, lease: Lease | None, flags: Sequence[str] = ()
+) -> IdleServer:
+    """Returns what a server with these flags and no model holds. It is measured once for each set of GPUs.
 
     This also shows that the server gets these GPUs and that CUDA starts there, so that trouble with the
     driver or the container toolkit is never blamed on a model.
     """
-    before, sizes = lease.machine.sample(), []
-    with _idle_server(target, settings, lease) as server:
-        after, pids = lease.machine.sample(), {process.pid for process in server.job.processes()}
+    if not lease:  # then it makes no pools
+        return target.idle.get((), IdleServer())
+    pools = words_of([flag for flag in read_flags(flags) if flag.name in _POOL_FLAGS])
+    key = (*lease.devices, *pools)
+    if key not in target.idle:
+        idle = _measure_idle(target, settings, lease, pools)
+        if pools:  # they say nothing of the size of a context
+            idle = replace(idle, context_bytes=idle_server_of(target, settings, lease).context_bytes)
+        target.idle[key] = idle
+    return target.idle[key]
+
+
+def _measure_idle(target: PreparedTarget, settings: Settings, lease: Lease, flags: Sequence[str]) -> IdleServer:
+    before, sizes = lease.machine.sample(), {}
+    with _idle_server(target, settings, lease, flags) as server:
+        after, pids = lease.machine.sample(), server.job.pids()
+        host_bytes = procfs.host_bytes(pids)
         for uuid in (device.uuid for device in lease.devices):
             listed = sum(held or 0 for pid, held in after[uuid].processes.items() if pid in pids)
             used, used_before = after[uuid].used, before[uuid].used
             if not listed and (used is None or used_before is None):
                 continue
-            sizes.append(listed or (used or 0) - (used_before or 0))
-            if sizes[-1] < LEAST_CONTEXT_BYTES:
+            sizes[uuid] = listed or (used or 0) - (used_before or 0)
+            if sizes[uuid] < LEAST_CONTEXT_BYTES:
                 raise Infrastructure(_no_gpu(target.target.name, uuid, server.evidence))
-    lease.drain()
-    return max(sizes) if len(sizes) == len(lease.devices) else None
+    lease.drain(to=before)
+    if len(sizes) < len(lease.devices):
+        return IdleServer(host_bytes)
+    return IdleServer(host_bytes, sizes, max(sizes.values()))
 
 
 @contextmanager
@@ -102,13 +126,14 @@ def trial_server(
     *,
     lease: Lease | None = None,
     model: Model | None = None,
+    flags: Sequence[str] = (),
 ) -> Iterator[ServerProcess]:
     """Yields a live server that belongs to no check, with at most one model."""
     name, folder = target.workspace.new_job()
     (repository := folder / "trial").mkdir()
     if model:
         model.write(repository)
-    options = ServerOptions([repository], env=settings.server.env, user_mounts=settings.server.mounts)
+    options = ServerOptions([repository], flags, env=settings.server.env, user_mounts=settings.server.mounts)
     server = ServerProcess(target, (name, folder), options, lease, evidence, settings)
     try:
         await_live(server, patience)
@@ -133,10 +158,12 @@ def _look_inside(target: PreparedTarget, settings: Settings) -> dict[str, list[s
 
 
 @contextmanager
-def _idle_server(target: PreparedTarget, settings: Settings, lease: Lease | None) -> Iterator[ServerProcess]:
+def _idle_server(
+    target: PreparedTarget, settings: Settings, lease: Lease | None, flags: Sequence[str] = ()
+) -> Iterator[ServerProcess]:
     evidence = ServerEvidence(target.workspace.new_job()[1] / "idle", settings)
     try:
-        with trial_server(target, settings, evidence, IDLE_START_SECONDS, lease=lease) as server:
+        with trial_server(target, settings, evidence, IDLE_START_SECONDS, lease=lease, flags=flags) as server:
             yield server
     except AssertionError as failure:
         printed = redaction.clear(evidence.log.text()).strip()[-300:]

@@ -4,7 +4,6 @@ import time
 from collections.abc import Hashable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import psutil
@@ -13,7 +12,6 @@ from tritoncheck.deployment.attached_servers import AttachedServers
 from tritoncheck.deployment.bringing_up import Starts, bring_up, protect_samples
 from tritoncheck.deployment.deployment import Deployment
 from tritoncheck.deployment.evidence import ServerLog
-from tritoncheck.deployment.inspection import measure_context
 from tritoncheck.deployment.starting import ServerRequest
 from tritoncheck.differences.measures import START
 from tritoncheck.gpus.lease import Lease, is_busy
@@ -23,7 +21,6 @@ from tritoncheck.record.schema import Gpu
 from tritoncheck.settings.file import Settings
 from tritoncheck.support import privacy
 from tritoncheck.support.failures import NotReady
-from tritoncheck.targets.base import PreparedTarget
 
 IDLE_CPU_PERCENT = 10
 
@@ -62,7 +59,6 @@ class ServerPool:
         self._leased_for: object = None
         self._node_was_idle = False
         self._failed_starts: dict[Hashable, tuple[AssertionError, ServerLog]] = {}
-        self._contexts: dict[Hashable, int | None] = {}
 
     def provide(self, request: ServerRequest, use: ServerUse, model: str | None = None) -> Deployment:
         """Returns a server for a check of this one of the user's models, or else of all its models."""
@@ -90,6 +86,7 @@ class ServerPool:
         if deployment.evidence.log.is_private:
             privacy.withhold()
         use.deployments.append(deployment)
+        deployment.give_turn_to(model)
         return deployment
 
     def plain_engine(self) -> Deployment | None:
@@ -142,8 +139,7 @@ class ServerPool:
             protect_samples(self.running[-1], request, self._settings)
             return self.running[-1]
         try:
-            context_bytes = partial(self._context_bytes, request.target)
-            self.running.append(bring_up(request, self._settings, use, self._lease, context_bytes))
+            self.running.append(bring_up(request, self._settings, use, self._lease))
         except AssertionError as failure:
             if key:
                 self._failed_starts[key] = (failure, use.logs[-1])
@@ -162,14 +158,6 @@ class ServerPool:
         is_timed = has_real_models or START.highest_ratio(settings.signoff.limits, None) is not None
         self._node_was_idle = is_timed and not self._parallel and _is_idle(self._lease)
         self._note_gpus(use)
-
-    def _context_bytes(self, target: PreparedTarget) -> int | None:
-        if not self._lease:
-            return None
-        key = (target, *self._lease.devices)
-        if key not in self._contexts:
-            self._contexts[key] = measure_context(target, self._settings, self._lease)
-        return self._contexts[key]
 
     def _note_gpus(self, use: ServerUse) -> None:
         use.node_was_idle = self._node_was_idle

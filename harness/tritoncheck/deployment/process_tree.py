@@ -27,6 +27,15 @@ class ProcessTree:
     def all_stubs(self) -> list[Process]:
         return [process for process in self.processes if process.command[1:] and STUB in process.command[0]]
 
+    @property
+    def pids(self) -> set[int]:
+        return {process.pid for process in self.processes}
+
+    @property
+    def outside_stubs(self) -> set[int]:
+        """The pids of the server itself, and of the workers that are no stub's."""
+        return self.pids - self.family(self.all_stubs)
+
     def family(self, roots: Iterable[Process], without: Set[int] = frozenset()) -> set[int]:
         """Returns the pids of these processes and their descendants, short of those in `without` and theirs."""
         found = {root.pid for root in roots}

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -30,11 +30,24 @@ from tritoncheck.runtimes.base import Overlay
 from tritoncheck.settings.file import Settings
 from tritoncheck.support.errors import Infrastructure
 from tritoncheck.support.failures import NotReady
-from tritoncheck.support.flags import is_switched_on, loads_only_named_models, values_of
+from tritoncheck.support.flags import (
+    is_switched_on,
+    last_value_of,
+    loads_only_named_models,
+    read_flags,
+    values_of,
+    words_of,
+)
 from tritoncheck.targets.base import PreparedTarget
+from tritoncheck.targets.idle import IdleServer
 
 EXPLICIT = "--model-control-mode=explicit"
 _IN_PART = ("--exit-on-error=false", "--strict-readiness=false")  # it stays up, and calls itself ready
+_CHOOSE_MODELS = ("--model-control-mode", "--load-model")
+_NOT_POLLED = (
+    "--model-control-mode=poll in server.flags was not used: models that share the server's GPU memory "
+    "can be told apart only if they are loaded one at a time."
+)
 
 
 @dataclass(frozen=True)
@@ -73,16 +86,17 @@ class _Layout:
 
 
 def start_server(
-    request: ServerRequest, settings: Settings, evidence: ServerEvidence, lease: Lease | None, context_bytes: int | None
+    request: ServerRequest, settings: Settings, evidence: ServerEvidence, lease: Lease | None, idle: IdleServer | None
 ) -> Deployment:
     """Makes one attempt. `bring_up` makes as many as are due."""
     layout = _lay_out(request, settings, evidence, lease)
-    names, watch = [model.name for model in layout.served], GpuWatch(lease, context_bytes, evidence)
+    names, idle = [model.name for model in layout.served], idle or IdleServer()
     started = time.monotonic()
     with _undone_on_failure(lease) as resources:
+        watch = resources.enter_context(closing(GpuWatch(lease, idle, evidence)))
         compiled = _compile_cache(request, layout.served, resources)
         options = _writing_to(compiled, layout.options, request.target) if compiled else layout.options
-        with watch.loading([] if layout.in_turn else names, at_start=True):
+        with watch.loading([] if layout.in_turn else names, "starting"):
             server = ServerProcess(request.target, layout.job, options, lease, evidence, settings)
             resources.callback(server.destroy)
             await_live(server, layout.patience)
@@ -91,7 +105,7 @@ def start_server(
         turns = _load_in_turn(server, layout, watch, in_part=request.in_part) if layout.in_turn else {}
         status_class = FrontendStatus if request.frontend else ModelStatus
         status = status_class(server.endpoint, namespaced=is_switched_on("--model-namespacing", layout.flags))
-        deployment = Deployment(server.endpoint, status, {}, evidence, server, watch, compile_cache=compiled)
+        deployment = Deployment(server.endpoint, status, {}, evidence, server, watch, idle, compile_cache=compiled)
         if request.in_part:
             deployment.not_loaded = _not_loaded(status.states(), layout, evidence.log, turns)
         else:
@@ -124,13 +138,14 @@ def _lay_out(request: ServerRequest, settings: Settings, evidence: ServerEvidenc
     users = users_flags(settings, inventory, frontend=request.frontend) if request.source else UsersFlags()
     flags = [*_models_flags(request, served), *request.flags, *users.words, *(_IN_PART if request.in_part else ())]
     # Engines size their caches by what is free, and a device's growth tells models apart, so they load in turn.
-    in_turn = bool(lease) and not request.frontend and _can_load_in_turn(served, flags)
-    options = _options(request, settings, served, repositories, [*flags, EXPLICIT] if in_turn else flags)
+    in_turn = bool(lease) and not request.frontend and _can_load_in_turn(request, served, flags)
+    options = _options(request, settings, served, repositories, _loading_nothing(flags) if in_turn else flags)
     options = replace(options, mounts=[*options.mounts, *users.mounts])
     if request.frontend:
         served, options = frontend.behind_the_frontend(served, request.source, options, flags)
     patience = settings.timeouts.start or max((model.start_seconds for model in served), default=60)
-    return _Layout((name, folder), served, options, flags, in_turn, patience, users.notes)
+    notes = [*users.notes, _NOT_POLLED] if in_turn and _polls(flags) else users.notes
+    return _Layout((name, folder), served, options, flags, in_turn, patience, notes)
 
 
 def _write_models(
@@ -164,10 +179,20 @@ def _models_flags(request: ServerRequest, served: Sequence[ServedModel]) -> list
     return taken_by_the_frontend(flags, inventory) if request.frontend else flags
 
 
-def _can_load_in_turn(served: Sequence[ServedModel], flags: Sequence[str]) -> bool:
-    if values_of("--model-control-mode", flags) or values_of("--load-model", flags):
+def _can_load_in_turn(request: ServerRequest, served: Sequence[ServedModel], flags: Sequence[str]) -> bool:
+    if any(flag.name in _CHOOSE_MODELS for flag in read_flags(request.flags)):  # the case is about how models load
+        return False
+    if _polls(flags) and sum(model.is_in_the_server and model.may_use_a_gpu for model in served) < 2:
         return False
     return len(served) > 1 and not any(model.loads_at_start or (model.mpi and model.mpi.ranks > 1) for model in served)
+
+
+def _polls(flags: Sequence[str]) -> bool:
+    return (last_value_of("--model-control-mode", flags) or "").lower() == "poll"
+
+
+def _loading_nothing(flags: Sequence[str]) -> list[str]:
+    return [*words_of([flag for flag in read_flags(flags) if flag.name not in _CHOOSE_MODELS]), EXPLICIT]
 
 
 def _load_in_turn(server: ServerProcess, layout: _Layout, watch: GpuWatch, *, in_part: bool) -> dict[str, range]:
@@ -178,7 +203,7 @@ def _load_in_turn(server: ServerProcess, layout: _Layout, watch: GpuWatch, *, in
         if model.cannot_load or failed.keys() & set(model.steps):  # Triton would try the step again
             failed[model.name] = range(0)
             continue
-        with watch.loading([model.name], at_start=False):
+        with watch.loading([model.name], "loading"):
             for triton_model in model.triton_models:
                 if (refusal := load_model(server, triton_model, layout.patience)) is None:
                     continue

@@ -6,12 +6,12 @@ from tritoncheck.differences.difference import ANSWERS, Difference
 from tritoncheck.differences.estimates import Estimate, judged, of_rounds
 from tritoncheck.differences.measures import DEFAULT_LIMIT_PERCENT, GPU_MEMORY, LATENCY, MEASURES, Measure
 from tritoncheck.differences.pairing import Pair
+from tritoncheck.differences.server_memory import ON_A_GPU, has_left_the_gpu
 from tritoncheck.record.model_facts import Answers
 from tritoncheck.record.rounds import CANDIDATE, PRODUCTION, SIDES, Round
 from tritoncheck.support.wording import size
 
 TIMED = [measure for measure in MEASURES if measure.load]
-_ON_A_GPU = 32 << 20  # less than any context, and more than what a model that is on the CPU moves
 _UNDECIDED = "It is too near the limit to tell. Compare again on an idle node."
 
 
@@ -75,7 +75,7 @@ def memory_differences(pair: Pair, limits: Mapping[str, float], default_percent:
     for measure in MEASURES:
         if measure.in_a_model and (before := measure.in_a_model(there[-1])):
             after = measure.in_a_model(here[-1])
-            if measure is GPU_MEMORY and before > _ON_A_GPU and (lost := _off_the_gpu(pair, before, here[-1])):
+            if measure is GPU_MEMORY and before > ON_A_GPU and (lost := _off_the_gpu(pair, before, here[-1])):
                 yield lost
             elif after:
                 estimate = Estimate.of(before, after, "one reading, after the samples", measure.unit.noise)
@@ -86,10 +86,10 @@ def memory_differences(pair: Pair, limits: Mapping[str, float], default_percent:
 
 def _off_the_gpu(pair: Pair, before: float, after: Answers) -> Difference | None:
     held, aspect, part = f"it holds {size(before)} of GPU memory on production", GPU_MEMORY.aspect, GPU_MEMORY.part
-    if after.gpu_bytes is None:
+    if after.gpu_bytes is None and after.server_gpu_bytes is None:
         has_a_gpu = any(seen.result.gpus for seen in pair.candidate.results)
         why = "here that could not be measured" if has_a_gpu else "the candidate's run had no GPU"
         return pair.difference(aspect, "unknown", f"{held}, and {why}", part)
-    if after.gpu_bytes < min(_ON_A_GPU, before / 10):
+    if after.gpu_bytes is not None and has_left_the_gpu(before, after.gpu_bytes):
         return pair.difference(aspect, "worse", f"it has fallen back to the CPU: {held}, and none here", part)
     return None

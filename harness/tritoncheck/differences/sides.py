@@ -10,6 +10,7 @@ from tritoncheck.differences.measures import DEFAULT_LIMIT_PERCENT
 from tritoncheck.differences.pairing import Model, Pair, Pairing, version_changes
 from tritoncheck.differences.resources import TIMED, memory_differences, noted_speed, timing_differences
 from tritoncheck.differences.separate_runs import SeparateRuns
+from tritoncheck.differences.server_memory import server_memory_differences
 from tritoncheck.judges.outputs import GivenTolerances
 from tritoncheck.record.rounds import Round
 from tritoncheck.record.schema import Run
@@ -65,6 +66,8 @@ def differences_between(sides: Sides, rules: Rules) -> list[Difference]:
             sides.production.results, sides.candidate.results, rules.is_required, rules.limits, superseded
         )
         found += separate.differences()
+        default_percent = DEFAULT_LIMIT_PERCENT if sides.are_one_comparison else None
+        found += server_memory_differences(sides.pairing.pairs, rules.limits, default_percent)
     return found
 
 

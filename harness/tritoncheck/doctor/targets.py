@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tritoncheck.deployment.inspection import measure_context
+from tritoncheck.deployment.inspection import idle_server_of
 from tritoncheck.deployment.testbed import Testbed
 from tritoncheck.doctor.remarks import Remark, lacking
 from tritoncheck.engines import ENGINES, engine_versions
@@ -93,7 +93,7 @@ def _try_a_gpu(prepared: PreparedTarget, testbed: Testbed) -> Remark:
     if not lease:
         return Remark("note", "Target", f"No GPU is free, so {name} was not tried on one.")
     try:
-        measure_context(prepared, testbed.settings, lease)
+        idle_server_of(prepared, testbed.settings, lease)
     except Infrastructure as problem:
         in_docker = prepared.target.runtime == "docker"
         fix = "`docker run --rm --gpus all IMAGE nvidia-smi` has to work. " if in_docker else ""

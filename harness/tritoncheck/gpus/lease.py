@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tritoncheck.gpus.machine import Device, Machine, Usage
+from tritoncheck.gpus.machine import Device, Machine, Sample, Usage
 from tritoncheck.support import progress
 from tritoncheck.support.errors import Infrastructure
 from tritoncheck.support.waiting import poll
@@ -38,6 +38,8 @@ class Lease:
     def __init__(self, machine: Machine, candidates: Sequence[Device], count: int, busy_seconds: float) -> None:
         self.machine = machine
         self.devices: list[Device] = []
+        self.at_first: Sample = {}  # as the devices were when they were taken
+        self.servers: set[object] = set()  # those that are up on them
         self._candidates = candidates
         self._count = count
         self._folder = shared_folder("leases")
@@ -56,9 +58,9 @@ class Lease:
         finally:
             self._leave_queue()
 
-    def drain(self) -> bool:
-        """Waits until the devices are as empty as they were at first."""
-        return poll(self._drained, DRAIN_SECONDS)
+    def drain(self, to: Sample | None = None) -> bool:
+        """Waits until the devices are as empty as they were at first, or in that sample."""
+        return poll(lambda: self._is_back_to(to or self.at_first), DRAIN_SECONDS)
 
     def release(self) -> None:
         try:
@@ -72,9 +74,9 @@ class Lease:
                 device: self._try_lock(self._folder / device.uuid.replace("/", "_")) for device in self._candidates
             }
             try:
-                self._before = self.machine.sample()
+                self.at_first = self.machine.sample()
                 unleased = [device for device, lock in locks.items() if lock is not None]
-                busy = [device for device in unleased if is_busy(self._before[device.uuid])]
+                busy = [device for device in unleased if is_busy(self.at_first[device.uuid])]
                 if len(self._candidates) - len(busy) < self._count:
                     self._wait_for_strangers(busy)
                     return False
@@ -97,18 +99,18 @@ class Lease:
         self._leave_queue()
         self._blocked_since = self._blocked_since or time.monotonic()
         if time.monotonic() - self._blocked_since > self._busy_seconds:
-            usage = self._before[busy[0].uuid]
+            usage = self.at_first[busy[0].uuid]
             raise Infrastructure(
                 f"GPU {busy[0].index} ({busy[0].uuid}) is busy with someone else's work: {usage.held >> 20} MiB "
                 f"in use, pids {list(usage.processes) or 'not visible'}. It was not freed in {self._busy_seconds:g} s."
             )
 
-    def _drained(self) -> bool:
+    def _is_back_to(self, before: Sample) -> bool:
         now = self.machine.sample()
         return all(
-            not now[device.uuid].processes
-            and now[device.uuid].held <= self._before[device.uuid].held + DRAIN_SLACK_BYTES
-            for device in self.devices
+            now[uuid].processes.keys() <= before[uuid].processes.keys()
+            and now[uuid].held <= before[uuid].held + DRAIN_SLACK_BYTES
+            for uuid in (device.uuid for device in self.devices)
         )
 
     def _wanted_by_earlier_tickets(self) -> set[str]:

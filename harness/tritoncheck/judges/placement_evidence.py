@@ -1,7 +1,9 @@
 """Describes the GPU memory that each model holds, which is the evidence for its placement."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+
+LEAST_IN_THE_SERVER = 4 << 20  # the driver hands out 2 MiB at a time, and a stream may cost that
 
 
 @dataclass(frozen=True)
@@ -20,10 +22,19 @@ class ModelMemory:
     configured: Sequence[int] = ()  # where its config puts it
     advice: Sequence[str] = ()
     gross_bytes: int | None = None  # with its contexts, where that is known
+    is_in_the_server: bool = False  # so it has no context of its own
+    pooled_on: Collection[str] = ()  # the GPUs on which it would fit into what its backend had taken for others
+    unclear_bytes: int = 0  # what the server took while this model may have been answering beside others
+    together_with: Sequence[str] = ()  # the models whose memory is counted with its own
 
     @property
     def smallest_measurable(self) -> int:
-        return max(self.context_bytes // 2, 1)
+        return LEAST_IN_THE_SERVER if self.is_in_the_server else max(self.context_bytes // 2, 1)
+
+    @property
+    def kernels_bytes(self) -> int:
+        """The most that a backend's kernels and handles may add on a GPU, for whichever model comes there first."""
+        return self.context_bytes // 2 if self.is_in_the_server else 0
 
     @property
     def total(self) -> int:

@@ -34,6 +34,9 @@ class ServedModel:
     text: TextRoute | None = None
     gpus: Sequence[int] = ()  # where its config puts each instance or rank; empty if it does not say
     weights_in: Literal["stub", "server"] = "stub"  # a Python stub and its children, or tritonserver itself
+    may_use_a_gpu: bool = True
+    backend: str | None = None
+    file_bytes: int = 0  # of its largest file, which presumably holds its weights
     least_gpu_bytes: int = 0  # with less than this it cannot be on a GPU; 0 if unknown
     repository: int = 0  # which of the server's repositories it is in
     mpi: Mpi | None = None
@@ -51,6 +54,13 @@ class ServedModel:
     cannot_be_prompted: str | None = None  # the reason, for a text model that lacks an input
     cannot_load: str | None = None  # the reason, if that is known before the server starts
     steps: Sequence[str] = ()  # the models that it passes its requests through
+
+    @property
+    def is_in_the_server(self) -> bool:
+        """Tells whether it has memory in processes that do not show whose it is, as MPI's workers do not either."""
+        if self.weights_in == "server":
+            return not self.steps
+        return self.mpi is not None and self.may_use_a_gpu
 
 
 def mounts_for(folder: Path) -> list[Path]:

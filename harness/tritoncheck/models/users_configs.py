@@ -20,6 +20,8 @@ KIND_AUTO, KIND_GPU, KIND_CPU, KIND_MODEL = range(4)
 _PLATFORMS = {
     "onnxruntime_onnx": "onnxruntime",
     "pytorch_libtorch": "pytorch",
+    "libtorch": "pytorch",
+    "torch_aoti": "pytorch",
     "tensorrt_plan": "tensorrt",
     "tensorflow_graphdef": "tensorflow",
     "tensorflow_savedmodel": "tensorflow",
@@ -33,7 +35,7 @@ class UserModel:
     config: Any  # an empty ModelConfig where Triton is to work it out
     engine_arguments: dict[str, Any]  # vLLM's model.json, or the LLM API's model.yaml
     unreadable: str | None = None
-    has_a_python_backend: bool = False  # its backend is itself a Python model, as vLLM's is
+    backend_files: Sequence[str] = ()  # what the target has in its backend's folder
 
     @property
     def name(self) -> str:
@@ -66,12 +68,23 @@ class UserModel:
         return "triton_config" in self.engine_arguments
 
     @property
+    def brings_its_backend(self) -> bool:
+        return any(self.folder.glob(f"**/libtriton_{self.backend}.so"))
+
+    @property
     def runs_in_a_stub(self) -> bool:
-        return (
-            self.backend in ("python", "vllm")
-            or self.has_a_python_backend
-            or (self.backend != "tensorrtllm" and self._has_model_py())
-        )
+        """Tells which runtime Triton picks. It prefers a library to a `model.py`, and libtorch's backend has both."""
+        if self.backend in ("python", "vllm") or self.config.runtime == "model.py":
+            return True
+        if not self.backend:
+            return self._has_model_py() and not self.steps
+        has_a_library = f"libtriton_{self.backend}.so" in self.backend_files or self.brings_its_backend
+        return "model.py" in self.backend_files and not (has_a_library or self.config.runtime)
+
+    @property
+    def largest_file_bytes(self) -> int:
+        files = (self.folder / self.versions[-1]).rglob("*")
+        return max((path.stat().st_size for path in files if path.is_file()), default=0)
 
     @property
     def paths(self) -> list[Path]:

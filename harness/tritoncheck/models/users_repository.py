@@ -49,9 +49,8 @@ class UsersRepository(ModelSource):
     @cached_property
     def models(self) -> list[UserModel]:
         """The models to serve: all of them, or those that the user's own --load-model flags name, with their steps."""
-        backends = {name for name, files in self.inventory.backends.items() if "model.py" in files}
-        backends |= {name for name, folder in self.settings.backend.items() if (folder / "model.py").exists()}
-        return [replace(m, has_a_python_backend=m.backend in backends) for m in chosen_models(self.settings)[0]]
+        files = self.inventory.backends
+        return [replace(m, backend_files=files.get(m.backend or "", ())) for m in chosen_models(self.settings)[0]]
 
     @cached_property
     def built(self) -> list[BuiltEngine]:
@@ -71,11 +70,14 @@ class UsersRepository(ModelSource):
 
     @property
     def has_separate_models(self) -> bool:
-        named = values_of("--load-model", self.settings.server.flags)
-        return len(self.models) > 1 and not (self._has_a_stray_folder and (not named or "*" in named))
+        return len(self.models) > 1 and not self._loads_a_stray_folder
 
     @property
-    def _has_a_stray_folder(self) -> bool:
+    def _loads_a_stray_folder(self) -> bool:
+        """Only a server that loads all that it finds is stopped by a stray folder, as production's would be."""
+        named = values_of("--load-model", self.settings.server.flags)
+        if named and "*" not in named:
+            return False
         return any(is_stray(entry) for source in self.settings.model_repository for entry in source.iterdir())
 
     def lacks(self, feature: Feature) -> str | None:
@@ -102,8 +104,7 @@ class UsersRepository(ModelSource):
             packages, env = with_packages(requirements, self.settings.server.folder, venv, site.run)
             mounts.append(packages)
         copy = copy_repositories(sources, site.repository.with_name("own"), site.can_overlay)
-        # Only a server that loads all that it finds is stopped by a stray folder, as production's would be.
-        at_start = self._has_a_stray_folder
+        at_start = self._loads_a_stray_folder
         served = [self._served_model(model, site, [*mounts, *copy.read_only]) for model in self.models]
         return [replace(model, copy=copy, loads_at_start=at_start, env={**env, **model.env}) for model in served]
 
@@ -149,12 +150,16 @@ class UsersRepository(ModelSource):
         flags = self.settings.server.flags
         loads_nothing = loads_only_named_models(flags) and not values_of("--load-model", flags)
         is_an_engine = model.backend == "vllm" or model.is_llm_api
+        gpus = self._placed_on(model, site)
         return ServedModel(
             name=model.name,
             triton_models=[model.name],
             folder=model.folder,
-            gpus=self._placed_on(model, site),
+            gpus=gpus,
             weights_in="stub" if model.runs_in_a_stub else "server",
+            may_use_a_gpu=bool(gpus) or model.could_use_a_gpu,
+            backend=model.backend,
+            file_bytes=model.largest_file_bytes,
             mpi=self._mpi(),
             flags=["--load-model=*"] if loads_nothing and model is self.models[0] else [],
             env=NO_USAGE_REPORTS
@@ -189,8 +194,7 @@ class UsersRepository(ModelSource):
         return model.gpus(spans, visible)
 
     def _lacked_backend(self, model: UserModel) -> str | None:
-        brings_its_own = any(model.folder.glob(f"**/libtriton_{model.backend}.so"))
-        if not model.backend or model.backend in self.inventory.backends or brings_its_own:
+        if not model.backend or model.backend in self.inventory.backends or model.brings_its_backend:
             return None
         present = ", ".join(self.inventory.backends) or "none"
         return f"{model.name}: needs the {model.backend} backend, which the target lacks. It has: {present}."

@@ -15,7 +15,7 @@ from tritoncheck.judges.outputs import ReferenceOutputs
 from tritoncheck.judges.questions import Answer
 from tritoncheck.judges.texts import continues_counts, judge_variety, to_keep
 from tritoncheck.models.declared_tensors import inputs_of
-from tritoncheck.own_models.holdings import own_gpu_bytes, own_host_bytes
+from tritoncheck.own_models.holdings import held_by_model, held_by_the_server
 from tritoncheck.own_models.probe import Probe
 from tritoncheck.own_models.solo_replies import SoloReplies
 from tritoncheck.record.model_facts import Answers, ModelFacts
@@ -46,8 +46,8 @@ def judge_answers_of(probe: Probe, facts: ModelFacts, run_folder: Path) -> Findi
         findings.add(_judge_texts(probe, replies, record))
     record.samples = len(probe.samples)
     record.outputs = file.finish(replies.index, run_folder)
-    if probe.deployment.process:
-        record.host_bytes, record.gpu_bytes = own_host_bytes(probe), own_gpu_bytes(probe)
+    record.host_bytes, record.gpu_bytes = held_by_model(probe.deployment, probe.name)
+    record.server_host_bytes, record.server_gpu_bytes = held_by_the_server(probe.deployment)
     if not findings.problems:
         solo = SoloReplies(probe)
         record.varying, record.seconds = list(solo.varying), solo.seconds

@@ -1,40 +1,82 @@
-"""Measures the memory and the files that a server and its models hold."""
+"""Measures the memory and the files that a server and its models hold.
+
+A reading sends no request and takes a few milliseconds. None means that a figure is not known, and 0 that nothing is
+held. A server that the harness did not start has no figures.
+"""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
-from tritoncheck.own_models.probe import Probe
+from tritoncheck.deployment.deployment import Deployment
+from tritoncheck.deployment.process_tree import ProcessTree
+from tritoncheck.models.served import ServedModel
 from tritoncheck.record.model_facts import Holdings
-from tritoncheck.runtimes.base import Process
+from tritoncheck.runtimes import procfs
 from tritoncheck.support.errors import NotRun
+
+
+class Held(NamedTuple):
+    host_bytes: int | None = None  # with shared mappings, and without the pages of files
+    gpu_bytes: int | None = None  # on all of the server's GPUs; None too if it has no GPU
+
+
+def held_by_the_server(deployment: Deployment) -> Held:
+    """Returns what all of the server's processes hold, beyond what the server would hold with no model."""
+    if not deployment.process:
+        return Held()
+    tree = deployment.process.tree()
+    return Held(_host_beyond_idle(deployment, tree), deployment.require_gpu_watch().held_by_the_server(tree))
+
+
+def held_by_model(deployment: Deployment, name: str) -> Held:
+    """Returns what a model and its steps hold. A figure is None if it cannot be told from other models' memory."""
+    if not deployment.process:
+        return Held()
+    tree, parts = deployment.process.tree(), deployment.parts_of(name)
+    others = [model for model in deployment.models.values() if model not in parts]
+    if any(part.is_in_the_server for part in parts):
+        # Every model's requests pass through the server's own heap.
+        host_bytes = _host_beyond_idle(deployment, tree) if all(other.steps for other in others) else None
+    else:
+        host_bytes = procfs.host_bytes(_pids_of_stubs(parts, tree))
+    return Held(host_bytes, deployment.require_gpu_watch().held_by(parts, others, tree))
+
+
+def _host_beyond_idle(deployment: Deployment, tree: ProcessTree) -> int | None:
+    held, idle = procfs.host_bytes(tree.pids), deployment.idle.host_bytes
+    return None if held is None or idle is None else max(held - idle * len(tree.ranks), 0)
+
+
+def _pids_of_stubs(models: Sequence[ServedModel], tree: ProcessTree) -> set[int]:
+    return tree.family(tree.stubs(model.name for model in models))
 
 
 class Meter:
     """Reads the totals of all the server's processes, since a request may pass through any of them."""
 
-    def __init__(self, probe: Probe) -> None:
-        self._deployment = probe.deployment
-        self._server = probe.deployment.require_process()
-        if not self._server.job.pids():
+    def __init__(self, deployment: Deployment) -> None:
+        self._watch, self._server = deployment.require_gpu_watch(), deployment.require_process()
+        if procfs.host_bytes(self._server.job.pids()) is None:
             raise NotRun("the server's processes cannot be seen from here, so its memory cannot be measured")
 
     def read(self, requests: int) -> Holdings:
-        holdings, descriptors = Holdings(requests=requests, host_bytes=0, shared_bytes=0), []
-        for pid in self._server.job.pids():  # a model may start more as it goes
+        tree, descriptors = self._server.tree(), 0  # a model may start more processes as it goes
+        for pid in tree.pids:
             # The files of another user's process, as in a container, may not be counted.
             with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
-                process = psutil.Process(pid)
-                memory = process.memory_info()
-                holdings.host_bytes += memory.rss - memory.shared
-                holdings.shared_bytes += memory.shared
-                descriptors.append(process.num_fds())
-        holdings.descriptors = sum(descriptors) or None
-        with suppress(NotRun):
-            holdings.gpu_bytes = self._deployment.require_gpu_watch().bytes_used(keep=False)
-        return holdings
+                descriptors += psutil.Process(pid).num_fds()
+        return Holdings(
+            requests=requests,
+            host_bytes=procfs.private_bytes(tree.pids) or 0,
+            shared_bytes=procfs.shared_bytes(tree.pids) or 0,
+            gpu_bytes=self._watch.held_by_the_server(tree),
+            descriptors=descriptors or None,
+        )
 
 
 class TouchMeter:
@@ -44,9 +86,13 @@ class TouchMeter:
     it touches new pages from the start, which a healthy model stops doing.
     """
 
-    def __init__(self, probe: Probe) -> None:
+    def __init__(self, deployment: Deployment, name: str) -> None:
+        tree, parts = deployment.require_process().tree(), deployment.parts_of(name)
+        pids = _pids_of_stubs(parts, tree)
+        if any(part.is_in_the_server for part in parts):
+            pids |= tree.outside_stubs
         self._folders = []
-        for folder in (Path(f"/proc/{process.pid}") for process in _own_processes(probe)):
+        for folder in (Path(f"/proc/{pid}") for pid in pids):
             with suppress(OSError):  # it is another user's, or the kernel does not keep track
                 (folder / "clear_refs").write_text("1")
                 self._folders.append(folder)
@@ -59,21 +105,6 @@ class TouchMeter:
         return Holdings(requests=requests, host_bytes=kibibytes << 10, shared_bytes=0)
 
 
-def own_host_bytes(probe: Probe) -> int | None:
-    with suppress(psutil.NoSuchProcess):
-        sizes = [psutil.Process(process.pid).memory_info() for process in _own_processes(probe)]
-        return sum(memory.rss - memory.shared for memory in sizes) or None
-    return None
-
-
-def _own_processes(probe: Probe) -> list[Process]:
-    """Returns the processes of the model and its steps, or the server's if it runs inside that."""
-    tree = probe.deployment.require_process().tree()
-    return tree.stubs([probe.name, *probe.steps]) or tree.ranks
-
-
-def own_gpu_bytes(probe: Probe) -> int | None:
-    """Returns the GPU memory that the model and its steps hold, with their contexts. None if it is not known."""
-    watch, models = probe.deployment.require_gpu_watch(), probe.deployment.models
-    names = [probe.name, *probe.steps]
-    return watch.held_by([models[name] for name in names if name in models], probe.deployment.require_process().tree())
+def may_hold_gpu_memory(deployment: Deployment, name: str) -> bool:
+    own = held_by_model(deployment, name).gpu_bytes
+    return bool(held_by_the_server(deployment).gpu_bytes if own is None else own)

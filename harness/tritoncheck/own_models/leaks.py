@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tritoncheck.judges.findings import Findings
 from tritoncheck.judges.leaks import HOST_MEMORY, RESOURCES, SUSTAINED_REQUESTS, Growth, growth_of, keeps_rising
-from tritoncheck.own_models.holdings import Meter, TouchMeter, own_gpu_bytes
+from tritoncheck.own_models.holdings import Meter, TouchMeter, may_hold_gpu_memory
 from tritoncheck.own_models.probe import Probe
 from tritoncheck.own_models.solo_replies import SoloReplies
 from tritoncheck.record.model_facts import Holdings, ModelFacts
@@ -21,9 +21,9 @@ _MOST_READINGS = 400
 
 
 def judge_leaks(probe: Probe, facts: ModelFacts, soak_seconds: float | None) -> Findings:
-    alone, meter = SoloReplies(probe), Meter(probe)  # which also warms the model up
-    enough = ENOUGH_ON_A_GPU if own_gpu_bytes(probe) else ENOUGH
-    touch_meter = TouchMeter(probe)
+    alone, meter = SoloReplies(probe), Meter(probe.deployment)  # which also warms the model up
+    enough = ENOUGH_ON_A_GPU if may_hold_gpu_memory(probe.deployment, probe.name) else ENOUGH
+    touch_meter = TouchMeter(probe.deployment, probe.name)
     readings, touched = [meter.read(0)], [touch_meter.read(0)]
     facts.holdings, started = readings, time.monotonic()
     while True:

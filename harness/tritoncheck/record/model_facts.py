@@ -44,8 +44,10 @@ class Answers(BaseModel):
     tolerances: dict[str, Tolerance] = {}  # by output, those that the user set
     outputs: StoredFile | None = None  # all that it replied
     seconds: float | None = None  # the median time of a request
-    host_bytes: int | None = None  # what the model held afterwards
+    host_bytes: int | None = None  # what the model held afterwards, where that is known
     gpu_bytes: int | None = None
+    server_host_bytes: int | None = None  # what the whole server held then, beyond an idle one
+    server_gpu_bytes: int | None = None
     # Format 1 has these here, and not in the stored file.
     samples_digest: str = ""
     replies: list[TextReplies] = []

@@ -2,6 +2,7 @@
 
 import platform
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
@@ -10,6 +11,7 @@ from tritoncheck.runtimes.base import Runtime
 from tritoncheck.runtimes.workspace import Workspace
 from tritoncheck.support.errors import Infrastructure
 from tritoncheck.support.versions import in_range
+from tritoncheck.targets.idle import IdleServer
 from tritoncheck.targets.inventory import Inventory
 
 
@@ -44,6 +46,7 @@ class PreparedTarget:
     home: str  # has bin/tritonserver and backends/, as the runtime sees it
     digest: str | None
     inventory: Inventory = field(init=False)  # the testbed fills this in, by looking inside
+    idle: dict[Hashable, IdleServer] = field(default_factory=dict)  # as measured so far, by GPUs and flags
 
     def lacks_ensembles(self) -> str | None:
         """Says why the target is known to be built without ensembles. Only NVIDIA's early vLLM images were."""
