@@ -158,17 +158,17 @@ def _together(
 
 def _pools_with_room(
     model: ServedModel, rivals: Sequence[ServedModel], readings: Readings, *, by_process: bool
-) -> set[str]:
+) -> list[str]:
     """Returns the GPUs on which the other models of its backend hold enough, beyond their weights, to house it."""
     if model.backend in _KEEP_MODELS_APART:
-        return set()
+        return []
     kin = {rival.name: rival for rival in rivals if rival.backend == model.backend}
     turns = [turn for turn in readings.turns if kin.keys() & set(turn.models)]
-    held, pools = _growth(turns, readings, by_process=by_process), set()
+    held, pools = _growth(turns, readings, by_process=by_process), []
     for number, gpu in enumerate(readings.gpus):
         weights = sum(other.file_bytes * list(other.gpus).count(number) for other in kin.values())
         if held[gpu] - weights >= max(model.file_bytes, LEAST_IN_THE_SERVER):
-            pools.add(gpu)
+            pools.append(gpu)
     return pools
 
 

@@ -1,6 +1,6 @@
 """Describes the GPU memory that each model holds, which is the evidence for its placement."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 LEAST_IN_THE_SERVER = 4 << 20  # the driver hands out 2 MiB at a time, and a stream may cost that
@@ -23,7 +23,7 @@ class ModelMemory:
     advice: Sequence[str] = ()
     gross_bytes: int | None = None  # with its contexts, where that is known
     is_in_the_server: bool = False  # so it has no context of its own
-    pooled_on: Collection[str] = ()  # the GPUs on which it would fit into what its backend had taken for others
+    pooled_on: Sequence[str] = ()  # the GPUs on which it would fit into what its backend had taken for others
     unclear_bytes: int = 0  # what the server took while this model may have been answering beside others
     together_with: Sequence[str] = ()  # the models whose memory is counted with its own
 

@@ -13,7 +13,7 @@ from tritoncheck.models.private_copy import copy_repositories
 from tritoncheck.models.served import ON_LOOPBACK, Mpi, ServedModel, mounts_for
 from tritoncheck.models.source import Feature, Llm, ModelSource, ServerSite
 from tritoncheck.models.trtllm_engine import BuiltEngine, read_engine
-from tritoncheck.models.users_configs import KIND_MODEL, UserModel, is_stray, read_models
+from tritoncheck.models.users_configs import KIND_GPU, KIND_MODEL, UserModel, is_stray, read_models
 from tritoncheck.settings.file import Settings
 from tritoncheck.support.errors import BadInput, CouldNotAsk, NotRun
 from tritoncheck.support.flags import loads_only_named_models, values_of
@@ -23,6 +23,8 @@ from tritoncheck.text.route import Dialect, TextRoute
 
 NO_USAGE_REPORTS = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
 VLLM_DEFAULT_BATCH = 256
+# Triton makes a model of any backend KIND_GPU by default, though many a backend has no use for a GPU.
+_RUN_WHERE_THEY_ARE_TOLD = ("onnxruntime", "pytorch", "tensorflow", "tensorrt")
 _EXISTS = '[ ! -e "$1" ] || echo yes'
 
 
@@ -115,7 +117,18 @@ class UsersRepository(ModelSource):
                 why = f"Triton loaded {model.name}, but tritoncheck cannot read its config: {model.unreadable}"
                 raise CouldNotAsk(why)
         configs = {model.name: read_config(model.name) for model in served}
-        return [self._with_text(model, configs) for model in served]
+        return [self._with_text(self._as_completed(model, configs[model.name]), configs) for model in served]
+
+    def _as_completed(self, served: ServedModel, config: Any) -> ServedModel:
+        """Takes the backend and the GPUs from Triton, which puts a model on every GPU if its config names none."""
+        if served.gpus or served.weights_in == "stub" or config.backend not in _RUN_WHERE_THEY_ARE_TOLD:
+            return served
+        groups = [group for group in config.instance_group if group.kind == KIND_GPU]
+        return replace(
+            served,
+            backend=config.backend,
+            gpus=[gpu for group in groups for gpu in group.gpus for _ in range(group.count)],
+        )
 
     def settle_from_files(self, served: Sequence[ServedModel]) -> list[ServedModel]:
         configs = {model.name: vllm_config() if model.backend == "vllm" else model.config for model in self.models}
