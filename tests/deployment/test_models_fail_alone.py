@@ -35,7 +35,7 @@ def test_each_model_fails_with_its_own_cause_on_one_server(project, one_bad, in_
     project.write("models/chain/config.pbtxt", ENSEMBLE)
     (project.folder / "models/chain/1").mkdir()
     project.write("models/lacking/config.pbtxt", 'backend: "tensorflow"')
-    flags = [] if in_turn else ["--model-control-mode=none"]  # two of these models may take a GPU
+    flags = [] if in_turn else ["--model-control-mode=poll"]  # two of these models may take a GPU
     project.write("tritoncheck.toml", f"server.flags = {flags}\n[requests.wrong]\nx = [7]")
     project.case("a_whole", WHOLE)
 
