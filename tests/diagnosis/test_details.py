@@ -1,4 +1,4 @@
-"""Advice that quotes the tensor, field, file or version which the error names."""
+"""Advice that fits its error, and quotes the tensor, field, file or version which the error names."""
 
 import re
 
@@ -9,15 +9,21 @@ from diagnosis.logs import HERE, diagnosed
 from tritoncheck.diagnosis.knowledge import ADVICE
 
 DETAILS = tomli.loads((HERE / "details.toml").read_text(encoding="utf-8"))
+LOOKALIKES = tomli.loads((HERE / "lookalikes.toml").read_text(encoding="utf-8"))
+FAILED = "failed to load 'm' version 1: Internal: "
 
 
 def advice_on(error):
-    return diagnosed(f"failed to load 'm' version 1: Internal: {error}").advice
+    return diagnosed(FAILED + error).advice
 
 
 def test_advice_names_what_to_change():
     for error, words in DETAILS.items():
         assert words in advice_on(error), error
+
+
+def test_an_error_that_shares_words_with_another_cause_gets_its_own_advice():
+    assert {error: diagnosed(FAILED + error).kind for error in LOOKALIKES} == LOOKALIKES
 
 
 def test_a_detail_quotes_only_groups_that_its_pattern_has():

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import tracemalloc
 
 import pytest
@@ -60,6 +61,38 @@ def test_lines_broken_by_a_terminal_are_mended(width):
 def test_an_unknown_prefix_is_learned(prefix):
     log = LOGS["chained_exception"]
     assert diagnosed(each_line(lambda line: prefix + line)(log)) == diagnosed(log)
+
+
+@pytest.mark.parametrize("header", [r"\1\2 \3 ", r"\1\2 ", r"2025-03-01T\3Z \1 ", r"2025-03-01T\3.123Z \1 7 "])
+def test_a_header_may_lack_its_fraction_time_or_thread(header):
+    for name in ("healthy_plain", "healthy_explicit_reload", "chained_exception", "stub_dies_serving"):
+        whole = diagnosed(LOGS[name])
+        tidied = diagnosed(re.sub(r"\b([IWEF])(\d{4}) (\d\d:\d\d:\d\d)\.\d+ \d+ ", header, LOGS[name]))
+        assert (tidied.kind, tidied.line_number) == (whole.kind, whole.line_number), name
+
+
+@pytest.mark.parametrize(
+    ("device", "reason", "kind"),
+    [("cuda:0", "", "torch_fixed_device"), ("cpu", "", "torch_error"), ("cuda:0", " CUDA out of memory", "gpu_memory")],
+)
+def test_a_clue_refines_a_vague_error_and_the_cause_is_never_noise(device, reason, kind):
+    error = f"PyTorch execute failure: The following operation failed in the TorchScript interpreter.{reason}"
+    diagnosis = diagnosed(
+        log_of(
+            f"tritonclient.utils.InferenceServerException: {error}",
+            "Traceback of TorchScript, serialized code (most recent call last):",
+            '  File "code/__torch__/net.py", line 9, in forward',
+            f'    mask = torch.ones([1, 8], device=torch.device("{device}"))',
+        )
+    )
+    assert (diagnosis.kind, diagnosis.line_number, diagnosis.noise) == (kind, 1, [])
+
+
+def test_a_stop_that_an_open_connection_held_up_is_not_blamed_on_a_model():
+    waiting = 'I0301 10:01:00.000001 7 http_server.cc:273] "Timeout 1: Found 1 HTTP service connections"'
+    expired = "E0301 10:01:01.000001 7 main.cc:517] failed to stop server: Internal - Exit timeout expired."
+    assert diagnosed(log_of("LOADING", "READY", waiting, expired)).kind == "open_connection_at_stop"
+    assert diagnosed(log_of("LOADING", "READY", expired)).kind == "exit_timeout"
 
 
 def test_prose_around_a_log_is_ignored():

@@ -6,13 +6,13 @@ Each step streams into the next: `reading`, `unwrapping`, `line_kinds` (with `fo
 
 import re
 import signal
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import BinaryIO
 
 from tritoncheck.diagnosis.events import FAILING, Kind, LogEvent, without_lead_ins
 from tritoncheck.diagnosis.excerpts import EXCERPT_LINES, quoted_error
 from tritoncheck.diagnosis.formats import parse
-from tritoncheck.diagnosis.knowledge import ADVICE, LINES, Advice, advice_for
+from tritoncheck.diagnosis.knowledge import ADVICE, LINES, Advice, advice_for, advice_given_clues
 from tritoncheck.diagnosis.line_kinds import Classifier
 from tritoncheck.diagnosis.reading import read_blocks
 from tritoncheck.diagnosis.story import Story
@@ -45,7 +45,7 @@ def diagnose(log: BinaryIO, *, exit_code: int | None = None, out_of_memory: bool
     elif exit_code is not None and (not culprit or (signalled and not _states_a_cause(culprit))):
         diagnosis = _explain_exit(exit_code, story)
     else:
-        diagnosis = _explain_if_possible(culprit, story) if culprit else _silent_failure(story)
+        diagnosis = _explain_if_possible(culprit, story, classifier.clues) if culprit else _silent_failure(story)
     _sort_the_rest(diagnosis, story, culprit)
     return diagnosis
 
@@ -99,9 +99,9 @@ def _is_usable(classifier: Classifier, story: Story, culprit: LogEvent | None) -
     return bool(story.seen or len(classifier.triton_lines) > 1)
 
 
-def _explain_if_possible(culprit: LogEvent, story: Story) -> Diagnosis:
+def _explain_if_possible(culprit: LogEvent, story: Story, clues: Collection[str]) -> Diagnosis:
     if _states_a_cause(culprit) or advice_for(culprit.message, vague=True):
-        return _explain(culprit, story)
+        return _explain(culprit, story, clues)
     diagnosis = _finding(ADVICE["cause_missing"])
     diagnosis.advice = f"The first sign of failure is on line {culprit.number}. {diagnosis.advice}"
     return diagnosis
@@ -135,8 +135,8 @@ def _finding(entry: Advice, event: LogEvent | None = None) -> Diagnosis:
     )
 
 
-def _explain(culprit: LogEvent, story: Story) -> Diagnosis:
-    entry = _advice(culprit, story) or ADVICE["unknown"]
+def _explain(culprit: LogEvent, story: Story, clues: Collection[str]) -> Diagnosis:
+    entry = advice_given_clues(culprit.message, clues) or _advice(culprit, story) or ADVICE["unknown"]
     diagnosis = _finding(entry, culprit)
     diagnosis.cause = entry.cause or _shortened(_plain(culprit.message), 200)
     return diagnosis
@@ -189,13 +189,19 @@ def _sort_the_rest(diagnosis: Diagnosis, story: Story, culprit: LogEvent | None)
     began = min((event.number for event in (culprit, story.failure) if event), default=None)
     for event in story.trouble + story.later:
         (fallout if diagnosis.cause and _is_fallout(event, began) else noise).append(event)
-    if culprit and diagnosis.line:  # Triton repeats the cause at each layer
-        fallout = [event for event in fallout if _shape(culprit.message)[:80] not in _shape(event.message)]
+    if culprit and diagnosis.line:
+        fallout = [event for event in fallout if not _repeats(event, culprit)]
+        noise = [event for event in noise if not _repeats(event, culprit)]
     if others := _of_other_models(fallout, story):
         diagnosis.advice = f"{diagnosis.advice}\nModel '{others[0].model}' failed too, on line {others[0].number}."
     told = {event.message for event in others}
     diagnosis.fallout = _distinct(event for event in fallout if event.message not in told)
-    diagnosis.noise = _distinct(event for event in noise if event is not culprit)
+    diagnosis.noise = _distinct(noise)
+
+
+def _repeats(event: LogEvent, culprit: LogEvent) -> bool:
+    """Tells whether this is the cause's own line, or one of the layers at which Triton says the same again."""
+    return event.line == culprit.line or _shape(culprit.message)[:80] in _shape(event.message)
 
 
 def _is_fallout(event: LogEvent, failure_began: int | None) -> bool:

@@ -5,9 +5,10 @@ import re
 from typing import NamedTuple
 
 # Triton's default format is glog's, which gRPC, TensorFlow and PyTorch share, give or take a bracket.
+# People who tidy a log take out the fraction of a second, the time or the thread.
 GLOG = re.compile(
-    r"(?:\[?(?P<level>[IWEF])\d{3,8} (?P<clock>\d\d:\d\d:\d\d\.\d+)"
-    r"|\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ (?P<iso_level>[IWEF]))"
+    r"(?:\[?(?P<level>[IWEF])\d{3,8}(?: (?:(?P<clock>\d\d:\d\d:\d\d\.\d+)|\d\d:\d\d(?::\d\d)?))?"
+    r"|\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?Z (?P<iso_level>[IWEF]))"
     r" +(?:\d+ +)?(?P<source>[\w./-]{1,200}:\d+)\] ?"
 )
 # What is left of that header when a paste has lost its beginning.
@@ -77,10 +78,7 @@ def speaker(line: str) -> str:
 
 
 def seconds_of_day(line: str) -> float | None:
-    """Returns a line's time of day, or None unless its header has the default format.
-
-    The ISO 8601 format has whole seconds only.
-    """
+    """Returns a line's time of day, or None unless its header has the default format, with microseconds."""
     header = GLOG.match(line)
     if not header or not header["clock"]:
         return None

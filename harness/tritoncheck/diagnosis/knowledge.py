@@ -1,6 +1,7 @@
 """Loads what is known about particular lines (`lines.toml`) and causes (`advice/`)."""
 
 import re
+from collections.abc import Collection
 from functools import cached_property, lru_cache
 from importlib.resources import files
 from typing import Any
@@ -9,10 +10,11 @@ import tomli
 from pydantic import BaseModel, ConfigDict
 
 # The first entry with a matching pattern gives the advice, so the topics go from the particular to the general.
+# The environment comes before the backends, since a missing library's error can name any of them.
 TOPICS = (
-    *("machine", "storage", "llm_engines", "mpi", "memory"),
+    *("machine", "storage", "llm_engines", "mpi", "memory", "python_environment"),
     *("tensorrt", "onnxruntime", "pytorch", "other_backends"),
-    *("python_environment", "python_model", "repository", "requests", "configuration", "processes"),
+    *("python_model", "repository", "requests", "configuration", "processes"),
 )
 
 
@@ -22,6 +24,7 @@ class Advice(BaseModel):
     name: str
     cause: str | None = None  # without one, the error's own message stands for the cause
     match: list[str] = []  # an entry with no pattern is used by name
+    clue: str | None = None  # a pattern that some line of the log must match too, such as the release's banner
     details: list[tuple[str, str]] = []  # a pattern, and a sentence that can quote its groups as \1 and so on
     advice: str
     link: str
@@ -45,10 +48,20 @@ def _load(name: str) -> dict[str, Any]:
 
 ADVICE = {name: Advice(name=name, **entry) for topic in TOPICS for name, entry in _load(f"advice/{topic}").items()}
 LINES = {name: re.compile("|".join(patterns)) for name, patterns in _load("lines").items()}
+CLUES = re.compile("|".join(entry.clue for entry in ADVICE.values() if entry.clue))
 
 
 @lru_cache(maxsize=256)
 def advice_for(text: str, *, vague: bool = False) -> Advice | None:
     """Returns the first entry that matches, among either the precise entries or the vague ones."""
-    entries = (entry for entry in ADVICE.values() if entry.match and entry.vague == vague)
+    entries = (entry for entry in ADVICE.values() if entry.match and entry.vague == vague and not entry.clue)
     return next((entry for entry in entries if entry.pattern.search(text)), None)
+
+
+def advice_given_clues(error: str, clues: Collection[str]) -> Advice | None:
+    """Returns the first entry that matches the error, and whose clue was found somewhere in the log."""
+    for entry in ADVICE.values():
+        has_its_clue = entry.clue and any(re.search(entry.clue, clue) for clue in clues)
+        if has_its_clue and entry.pattern.search(error) and not (entry.vague and advice_for(error)):
+            return entry
+    return None

@@ -8,7 +8,7 @@ from functools import lru_cache
 from tritoncheck.diagnosis.events import SHOWN_CHARACTERS, Kind, LogEvent, without_lead_ins
 from tritoncheck.diagnosis.excerpts import EXCERPT_LINES
 from tritoncheck.diagnosis.formats import LogEntry, parse, speaker
-from tritoncheck.diagnosis.knowledge import LINES, advice_for
+from tritoncheck.diagnosis.knowledge import CLUES, LINES, advice_for
 from tritoncheck.diagnosis.reading import Line
 from tritoncheck.diagnosis.tracebacks import GROUP_GUTTER, TRACEBACK, Tracebacks
 
@@ -35,6 +35,7 @@ class Classifier:
     def __init__(self) -> None:
         self.recognised = False  # whether any line was Triton's or an engine's
         self.triton_lines: set[str] = set()  # the first few
+        self.clues: set[str] = set()  # text that tells apart two causes of the same error
         self.last_number = 0
         self.unmarked: deque[LogEvent] = deque(maxlen=EXCERPT_LINES)  # the latest lines that may quote an error
         self._of_speaker = lru_cache(maxsize=256)(lambda speaker: Tracebacks())
@@ -49,6 +50,7 @@ class Classifier:
                 line = PADDING.sub("  ", line[: 10 * SHOWN_CHARACTERS])
             entry = parse(line)
             self.last_number = number
+            self.clues.update(clue[0] for clue in CLUES.finditer(line))
             self.recognised = self.recognised or entry.recognised or bool(LINES["mentions"].search(line))
             if entry.recognised and entry.source and len(self.triton_lines) < 2:
                 self.triton_lines.add(line)

@@ -27,7 +27,20 @@ GZIP_MAGIC = b"\x1f\x8b"
 DIGITS = b"0123456789"
 # These apply to a line in lower case and without digits, where the header `E0102 03:04:05.678` reads `e ::.`.
 COMPLAINTS = (
-    *(b"e ::.", b"f ::.", b"w ::.", b"z e ", b"z w ", b"[e", b"critical", b"fatal", b"warn"),
+    *(
+        b"e ::.",
+        b"f ::.",
+        b"w ::.",
+        b"e :: ",
+        b"f :: ",
+        b"w :: ",
+        b"z e ",
+        b"z w ",
+        b"[e",
+        b"critical",
+        b"fatal",
+        b"warn",
+    ),
     *(b"error", b"exception", b"fail", b"traceback", b'file "', b"file \\", b"what()", b"healthy"),
     *(b"signal", b"killed", b"abort", b" fault", b"dumped", b"exited", b"died", b"-" * 74),
     *(b"unavailable:", b"terminate ", b"corrupt", b"unrecognized", b"usage: triton", b"is disabled. start"),

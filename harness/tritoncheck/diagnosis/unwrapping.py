@@ -23,7 +23,8 @@ PREFIX = re.compile(
                 r"[A-Za-z][\w.-]* +\|",  # Compose
                 r"\[pod/[^\]]+\]",  # kubectl --prefix
                 rf"(?:[A-Z][a-z]{{2}} [ \d]?\d [\d:.]{{8,}}|{_STAMP}) [\w.-]+ (?:\S+\[\d+\]|kernel):",  # journald
-                rf"{_STAMP}(?! [IWEF] \d+ )(?: std(?:out|err) [FP])?",  # --timestamps, and a node's own log files
+                # --timestamps, and a node's own log files
+                rf"{_STAMP}(?! [IWEF] (?:\d+ |\S+:\d+\]))(?: std(?:out|err) [FP])?",
                 r">",  # a quotation in Markdown
             ]
         ),
