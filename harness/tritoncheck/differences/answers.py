@@ -1,20 +1,20 @@
 """Finds which of production's replies a model's can be held to, and holds them to those."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 from tritoncheck.differences.difference import ANSWERS, Difference, gravest
-from tritoncheck.differences.outputs import kinds_of_output, output_difference, refusals, served_by_both
+from tritoncheck.differences.outputs import kinds_of_output, output_differences, refusals, served_by_both
 from tritoncheck.differences.pairing import ANSWERS_CASE, ModelVersion, Pair
 from tritoncheck.differences.texts import text_differences
-from tritoncheck.judges.one_output import default_tolerance
-from tritoncheck.judges.outputs import GivenTolerances, tolerances_by_output
+from tritoncheck.judges.outputs import GivenTolerances, default_tolerance, tolerances_by_output
 from tritoncheck.record.model_facts import Answers, Tolerance
 from tritoncheck.record.sourced import SourcedResult
-from tritoncheck.record.stored_replies import Replies, read_replies
+from tritoncheck.record.stored_replies import MOST_STORED_BYTES, Replies, read_replies
+from tritoncheck.record.tolerances import NamedRule, as_written
 from tritoncheck.support.errors import BadInput
 from tritoncheck.support.grouping import grouped
-from tritoncheck.support.wording import counted, first_line
+from tritoncheck.support.wording import counted, first_line, size
 
 Asked = tuple[SourcedResult, Answers]
 
@@ -86,45 +86,51 @@ def _of_tensors(
     (before, there), (after, here) = production, candidate
     outputs, compared = kinds_of_output(there, here), len(served_by_both(there, here))
     tolerances = after.tolerances if today is None else tolerances_by_output(pair.production.name, today, outputs)
+    if (stored := min(len(there.outputs), len(here.outputs))) < after.samples:
+        text = f"outputs were stored for only the first {stored:,} of {counted(after.samples, 'sample')}"
+        remedy = f"Run both again, with samples whose outputs come to under {size(MOST_STORED_BYTES)}."
+        yield pair.difference(ANSWERS, "unknown", text, remedy=remedy)
     if not compared:
         yield pair.difference(ANSWERS, "unknown", "no sample is served by both sides")
-    elif not outputs:
+        return
+    if not outputs:
         yield pair.difference(ANSWERS, "not_compared", "it gives no output")
-    known = kinds_of_output(there)
-    for name, has_floats in outputs.items() if compared else ():
-        if known and name not in known:
-            yield pair.difference(ANSWERS, "changed", "only the candidate gives it", name)
-            continue
-        found = output_difference(pair, name, there, here, tolerances)
+    for found in output_differences(pair, there, here, tolerances):
+        name, default = found.part, default_tolerance(outputs.get(found.part, False))
+        tolerance, in_the_run = tolerances.get(name, default), after.tolerances.get(name, default)
         if compared < after.samples:
             found.text += f", in {compared:,} of {counted(after.samples, 'sample')}"
-        if (tolerance := tolerances.get(name, default_tolerance(has_floats))) == "ignore":
+        if tolerance == "ignore":
             yield found
         elif _varies(name, before, pair.production, tolerance):
-            remedy = 'Set its tolerance to "ignore", or widen it.'
+            remedy = 'Set its tolerance to "ignore", or widen it, and compare again.'
             yield pair.difference(ANSWERS, "unknown", "it varies for one sample on production", name, remedy)
         elif _varies(name, after, pair.candidate, tolerance):
             yield pair.difference(ANSWERS, "worse", "it varies for one sample, and is steady on production", name)
-        elif found.state != "worse" and _passed_only_by(after.tolerances, name, has_floats, tolerance, pair.candidate):
+        elif found.state != "worse" and _might_fail(
+            in_the_run, tolerance, default, _largest_error(name, pair.candidate)
+        ):
             text = "its checks passed with a wider tolerance than today's"
             yield pair.difference(ANSWERS, "unknown", text, name, "Compare again.")
         else:
             yield found
 
 
-def _varies(name: str, answers: Answers, model: ModelVersion, tolerance: float) -> bool:
+def _varies(name: str, answers: Answers, model: ModelVersion, tolerance: float | NamedRule) -> bool:
     if name not in answers.varying:
         return False
-    is_wider_now = tolerance != answers.tolerances.get(name) and _largest_error(name, model) <= tolerance
-    return not is_wider_now
+    if isinstance(tolerance, NamedRule) or tolerance == answers.tolerances.get(name):
+        return True
+    return _largest_error(name, model) > tolerance
 
 
-def _passed_only_by(
-    in_the_run: Mapping[str, Tolerance], name: str, has_floats: bool, tolerance: float, model: ModelVersion
-) -> bool:
+def _might_fail(then: Tolerance, today: float | NamedRule, default: float, largest_error: float) -> bool:
     """Tells whether a check of the candidate alone, such as the load, might fail with today's tolerance."""
-    then = in_the_run.get(name, default_tolerance(has_floats))
-    return then == "ignore" or (tolerance < then and _largest_error(name, model) > tolerance)
+    if then == "ignore" or as_written(then) == as_written(today):
+        return then == "ignore"
+    # What passes the default is taken to pass any rule by meaning.
+    limit = min(default, today.share or default) if isinstance(today, NamedRule) else today
+    return (isinstance(then, NamedRule) or limit < then) and largest_error > limit
 
 
 def _largest_error(name: str, model: ModelVersion) -> float:

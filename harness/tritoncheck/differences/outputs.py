@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from tritoncheck.differences.difference import ANSWERS, Difference, Excerpt
 from tritoncheck.differences.pairing import Pair
-from tritoncheck.judges.one_output import Mismatch, OutputRule
+from tritoncheck.judges.line_to_paste import advice_for
+from tritoncheck.judges.outputs import Agreement, ReferenceOutputs
 from tritoncheck.record.model_facts import Tolerance
-from tritoncheck.record.stored_replies import Replies, as_format_1_has_it
+from tritoncheck.record.stored_replies import Replies, SampleOutputs
+from tritoncheck.record.tolerances import FLOAT_TOLERANCE, NamedRule
 from tritoncheck.support.privacy import private
 from tritoncheck.support.wording import counted, first_line, some_of
 
@@ -33,64 +34,78 @@ def refusals(pair: Pair, before: Replies, after: Replies) -> Iterator[Difference
 
 
 def served_by_both(before: Replies, after: Replies) -> list[int]:
+    """Returns the samples that both have stored outputs for."""
     stored = range(min(len(before.outputs), len(after.outputs)))
     return [number for number in stored if number not in before.index.errors and number not in after.index.errors]
 
 
 def kinds_of_output(*sides: Replies) -> dict[str, bool]:
     """Tells of each output whether it has floats."""
-    samples = (sample for side in reversed(sides) for sample in side.outputs)
-    return dict(
-        sorted({name: arrays[0].dtype.kind == "f" for each in samples for name, arrays in each.items()}.items())
-    )
+    has_floats: dict[str, bool] = {}
+    for sample in (sample for side in sides for sample in side.outputs):
+        has_floats |= {name: sample[name][0].dtype.kind == "f" for name in sample if name not in has_floats}
+    return dict(sorted(has_floats.items()))
 
 
-def output_difference(
-    pair: Pair, name: str, before: Replies, after: Replies, tolerances: Mapping[str, Tolerance]
-) -> Difference:
-    if (tolerance := tolerances.get(name)) == "ignore":
-        return pair.difference(ANSWERS, "not_compared", "[tolerances] ignores it", name)
+def output_differences(
+    pair: Pair, before: Replies, after: Replies, tolerances: Mapping[str, Tolerance]
+) -> Iterator[Difference]:
+    """Yields one for each output, with the output as its part. The parts of a detector's boxes count as one."""
     numbers = served_by_both(before, after)
-    there, here = ([list(side.outputs[number].get(name, [])) for number in numbers] for side in (before, after))
-    kinds = {array.dtype.kind for side in (there, here) for arrays in side for array in arrays}
-    if "S" in kinds:
-        there, here = (
-            [[as_format_1_has_it(a) if a.dtype.kind == "O" else a for a in arrays] for arrays in side]
-            for side in (there, here)
-        )
-    all_there, all_here = ([array for arrays in side for array in arrays] for side in (there, here))
-    rule = OutputRule(all_there, tolerance)
-    uneven = next(((was, now) for was, now in zip(there, here, strict=True) if len(was) != len(now)), None)
-    overall = rule.mismatch(*(uneven or (all_there, all_here)))
-    if overall.problem:
-        each = {n: rule.mismatch(was, now, alone=True) for n, was, now in zip(numbers, there, here, strict=True)}
-        found = pair.difference(ANSWERS, "worse", f"beside production's, it {overall.problem}", name)
-        found.evidence = _places(each, after)
-    else:
-        within = f", to within {max(overall.share * 100, 0.001):.2g}%" if overall.share else ""
-        found = pair.difference(ANSWERS, "same", f"the same{within}", name)
-    found.excerpt = _excerpt(all_there, all_here, overall) if all_there and not uneven else None
-    return found
+    reference, replies = ReferenceOutputs(before.outputs, tolerances), [after.outputs[number] for number in numbers]
+    agreements = reference.compare(replies, numbers)
+    has_differences = any(agreement.places for agreement in agreements.values())
+    advice = advice_for(pair.production.name, reference, replies, numbers) if has_differences else None
+    for name, agreement in agreements.items():
+        found = _difference(pair, name, agreement, tolerances.get(name))
+        if found.state == "worse":
+            places = [f"{after.origin(number)}: it {problem}" for number, problem in agreement.places.items()]
+            found.evidence = [f"It differs in {len(places):,} of {counted(len(numbers), 'sample')}.", *some_of(places)]
+            found.remedy = advice
+        elif found.state == "same" and _is_widened(tolerances.get(name)) and reference.is_blind(name):
+            found.state, found.remedy = "changed", "Narrow its tolerance, or give samples whose outputs differ more."
+            found.text += ", but its tolerance is blind: each sample's neighbour would pass in its place"
+        shown = numbers.index(agreement.sample) if agreement.places else 0
+        found.excerpt = _excerpt(name, [(before.outputs[n], after.outputs[n]) for n in numbers], shown)
+        yield found
+    judged = {*agreements, *(name for agreement in agreements.values() for name in agreement.also)}
+    for name in sorted(tolerances.keys() - judged):
+        if tolerances[name] == "ignore":
+            yield pair.difference(ANSWERS, "not_compared", "[tolerances] ignores it", name)
 
 
-def _places(mismatches: Mapping[int, Mismatch], replies: Replies) -> list[str]:
-    """Names each sample that differs, the worst first, with the place in it."""
-    differing = sorted((pair for pair in mismatches.items() if pair[1].problem), key=lambda pair: -pair[1].share)
-    lines = [f"{replies.origin(number)}: it {mismatch.problem}" for number, mismatch in differing]
-    return [f"It differs in {len(lines):,} of {counted(len(mismatches), 'sample')}.", *some_of(lines)]
+def _difference(pair: Pair, name: str, agreement: Agreement, tolerance: Tolerance | None) -> Difference:
+    if agreement.is_unknown:
+        return pair.difference(ANSWERS, "unknown", f"it {agreement.problem}", name, "Mend its rule under [tolerances].")
+    if agreement.problem:
+        return pair.difference(ANSWERS, "worse", f"beside production's, it {agreement.problem}", name)
+    text = "the same"
+    if isinstance(tolerance, NamedRule) and agreement.share:
+        text += f" by the rule {tolerance.rule}"
+    elif agreement.share:
+        text += f", to within {max(agreement.share * 100, 0.001):.2g}%"
+    if agreement.also:
+        text += f", with {' and '.join(agreement.also)}"
+    return pair.difference(ANSWERS, "same", text, name)
 
 
-def _excerpt(before: Sequence[Any], after: Sequence[Any], mismatch: Mismatch) -> Excerpt | None:
+def _is_widened(tolerance: Tolerance | None) -> bool:
+    return isinstance(tolerance, NamedRule) or (isinstance(tolerance, float) and tolerance > FLOAT_TOLERANCE)
+
+
+def _excerpt(name: str, samples: Sequence[tuple[SampleOutputs, SampleOutputs]], shown: int) -> Excerpt | None:
     # A short output is drawn for several samples, one after the other.
-    count = max(MOST_VALUES_DRAWN // max(before[mismatch.array].size, 1), 1) if math.isfinite(mismatch.share) else 1
-    drawn = slice(first := max(mismatch.array - count // 2, 0), first + count)
-    one, other = (np.concatenate([array.ravel() for array in side[drawn]]) for side in (before, after))
-    if one.shape != other.shape or not one.size or {one.dtype.kind, other.dtype.kind} - set("biuf"):
+    size = sum(array.size for array in samples[shown][0].get(name, ()))
+    count = max(MOST_VALUES_DRAWN // max(size, 1), 1)
+    drawn = samples[(first := max(shown - count // 2, 0)) : first + count]
+    before, after = ([array for sample in side for array in sample.get(name, ())] for side in zip(*drawn, strict=True))
+    are_numbers = all(array.dtype.kind in "biuf" for array in (*before, *after))
+    if not (size and are_numbers) or [array.shape for array in before] != [array.shape for array in after]:
         return None
-    one, other = one.astype(np.float64), other.astype(np.float64)
+    one, other = (np.concatenate([array.ravel() for array in side]).astype(np.float64) for side in (before, after))
     with np.errstate(invalid="ignore"):
         worst = int(np.nan_to_num(np.abs(one - other), nan=0).argmax())
     start = max(0, min(worst - MOST_VALUES_DRAWN // 2, one.size - MOST_VALUES_DRAWN))
-    shown = [values[start : start + MOST_VALUES_DRAWN].tolist() for values in (one, other)]
-    finite = [[value if math.isfinite(value) else None for value in values] for values in shown]
+    values = [side[start : start + MOST_VALUES_DRAWN].tolist() for side in (one, other)]
+    finite = [[value if math.isfinite(value) else None for value in side] for side in values]
     return Excerpt(before=finite[0], after=finite[1])

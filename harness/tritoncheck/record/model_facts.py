@@ -4,7 +4,9 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-Tolerance = float | Literal["ignore"]
+from tritoncheck.record.tolerances import NamedRule
+
+Tolerance = float | Literal["ignore"] | NamedRule
 
 
 class StoredFile(BaseModel):

@@ -24,6 +24,7 @@ from tritoncheck.record.model_facts import Tolerance
 from tritoncheck.record.rounds import CANDIDATE, SIDES, SideName
 from tritoncheck.settings.policy import Policy, Section, Waiver
 from tritoncheck.settings.samples_folder import entries_by_model
+from tritoncheck.settings.tolerances import read_tolerances, require_functions
 from tritoncheck.support import redaction
 from tritoncheck.support.addresses import is_address, parse_address
 from tritoncheck.support.errors import BadInput
@@ -148,13 +149,6 @@ def _samples(given: object, info: ValidationInfo) -> Path | dict[str, Any]:
     return _anchored(Path(given), info) if isinstance(given, str) else given
 
 
-def _tolerance(given: object) -> object:
-    for value in given.values() if isinstance(given, dict) else [given]:
-        if value != "ignore" and not (type(value) in (int, float) and 0 <= value < 1):  # type: ignore[operator]
-            raise ValueError('a tolerance is "ignore", or a share from 0 to under 1, such as 0.05 for 5%')
-    return given
-
-
 class SideSettings(Section):
     """The `[production]` table. Each key that it has replaces the shared one, and so does each key of its `server`."""
 
@@ -192,7 +186,7 @@ class Settings(Section):
     requests: dict[str, Annotated[Path | dict[str, Any], PlainValidator(_samples)]] = {}  # by model
     samples: UserPath | None = None  # a folder, whose entries `with_samples` adds to `requests`
     raw_samples: Annotated[list[str], OneOrMany] = []  # the models whose files are sent as they are
-    tolerances: dict[str, Annotated[Tolerance | dict[str, Tolerance], PlainValidator(_tolerance)]] = {}  # by model
+    tolerances: dict[str, Annotated[Tolerance | dict[str, Tolerance], PlainValidator(read_tolerances)]] = {}  # by model
     signoff: Policy = Policy()
     waivers: list[Waiver] = []
     production: SideSettings = SideSettings()
@@ -256,6 +250,7 @@ class Settings(Section):
         for mount in self.server.mounts:
             if not mount.source.exists():
                 raise BadInput(f"server.mounts: {mount.source} does not exist.")
+        require_functions(self.tolerances)
 
 
 def _given_in(section: Section) -> dict[str, Any]:

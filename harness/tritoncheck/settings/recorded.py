@@ -8,6 +8,7 @@ from typing import Any
 
 from tritoncheck.record.conditions import Wanted
 from tritoncheck.record.schema import ServerSetup
+from tritoncheck.record.tolerances import as_written
 from tritoncheck.settings.file import Settings
 from tritoncheck.settings.flag_paths import CHAT_TEMPLATE, local_copy, path_in
 from tritoncheck.support import redaction
@@ -34,7 +35,7 @@ def setup_of(settings: Settings, flags_used: Sequence[str] = ()) -> ServerSetup:
         mounted_hash=_short(sorted(str(mount.source) for mount in server.mounts)) if server.mounts else None,
         ranks=server.ranks,
         requests_hash=slow_hash("requests", requests) if requests else None,
-        tolerances=json.dumps(settings.tolerances, sort_keys=True) if settings.tolerances else None,
+        tolerances=json.dumps(settings.tolerances, sort_keys=True, default=as_written) if settings.tolerances else None,
         packages_hash=_short([requirements_digest(server.packages, server.folder)]) if server.packages else None,
         prompts_hash=slow_hash("prompts", prompts) if prompts else None,
     )

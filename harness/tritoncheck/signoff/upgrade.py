@@ -50,7 +50,9 @@ class Upgrade:
             _recorded(there, baseline), _recorded(candidate, candidate), pairing, evidence.rounds, bool(terms)
         )
         what_differs = [*_what_differs(baseline, candidate), *(["the names of models"] if names else [])]
-        return cls(there, sides, what_differs, settings.tolerances if terms else None, evidence.command)
+        return cls(
+            there, sides, what_differs, settings.tolerances if terms or settings.tolerances else None, evidence.command
+        )
 
     def differences(
         self, required: Requirements, waivers: Sequence[Waiver], target: TargetRecord, today: date
