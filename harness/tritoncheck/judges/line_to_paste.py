@@ -18,6 +18,7 @@ from tritoncheck.record.tolerances import FLOAT_TOLERANCE, NamedRule, as_written
 
 _SHARES = (FLOAT_TOLERANCE, 0.05, 0.1, 0.2, 0.4)
 _COSINES = (0.975, None, 0.9, 0.8)  # None is the default
+_PADDED = "padded to the longest in its batch"
 _FEWEST_IDS, _MOST_UNEVEN = 3, 0.01
 
 
@@ -85,28 +86,34 @@ def _offers(arrays: Sequence[Any], *, is_boxes: bool, varies: bool) -> Iterator[
     """Yields the rules that could suit such an output, the strictest first."""
     if not arrays:
         return
-    has_fractions = not all(map(is_whole, arrays))
     if is_boxes and any(array.ndim > 2 or len(array) != 1 for array in arrays):
         yield _Offer("holds a detector's boxes", [NamedRule(rule="boxes")])
-    for padded in (False, True):
-        also = ", padded to the longest in its batch" if padded else ""
-        if padded:
-            yield _Offer("is padded to the longest in its batch", [NamedRule(rule="padded")])
-        if holds_json(arrays) or (has_fractions and _could_be_vectors(arrays)):
-            cosines = _COSINES if varies else _COSINES[1:3]
-            yield _Offer(f"holds embeddings{also}", [NamedRule(rule="cosine", least=c, padded=padded) for c in cosines])
-        if varies and (has_fractions or holds_json(arrays)):
-            steps = [NamedRule(rule="padded", share=share) if padded else share for share in _SHARES]
-            yield _Offer(f"is meant to depend on its batch, as with int8{also}", steps)
-        if not has_fractions and not padded and _could_be_ids(arrays):
-            yield _Offer("is a ranking", [NamedRule(rule="ranked_ids")])
-            yield _Offer("holds ids whose order does not matter", [NamedRule(rule="ids")])
-        if not has_fractions and not holds_json(arrays):
-            yield _Offer(f"holds labels{also}", [NamedRule(rule="labels", padded=padded)])
-        if holds_scores(arrays) and _could_be_class_scores(arrays):
-            yield _Offer(
-                f"holds scores of which only the highest matters{also}", [NamedRule(rule="labels", padded=padded)]
-            )
+    may_be_padded = varies and len({array.shape for array in arrays}) > 1
+    if may_be_padded:
+        yield _Offer(f"is {_PADDED}", [NamedRule(rule="padded")])
+    of_its_kind = _offers_for_fractions if holds_json(arrays) or not all(map(is_whole, arrays)) else _offers_for_labels
+    yield from of_its_kind(arrays, varies=varies, padded=False)
+    if may_be_padded:
+        for offer in of_its_kind(arrays, varies=varies, padded=True):
+            yield offer._replace(condition=f"{offer.condition}, and is {_PADDED}")
+
+
+def _offers_for_fractions(arrays: Sequence[Any], *, varies: bool, padded: bool) -> Iterator[_Offer]:
+    if holds_json(arrays) or _could_be_vectors(arrays):
+        cosines = _COSINES if varies else _COSINES[1:3]
+        yield _Offer("holds embeddings", [NamedRule(rule="cosine", least=least, padded=padded) for least in cosines])
+    if varies:
+        shares = [NamedRule(rule="padded", share=share) if padded else share for share in _SHARES]
+        yield _Offer("is meant to depend on its batch, as with int8", shares)
+    if holds_scores(arrays) and _could_be_class_scores(arrays):
+        yield _Offer("holds scores of which only the highest matters", [NamedRule(rule="labels", padded=padded)])
+
+
+def _offers_for_labels(arrays: Sequence[Any], *, varies: bool, padded: bool) -> Iterator[_Offer]:
+    if not padded and _could_be_ids(arrays):
+        yield _Offer("is a ranking", [NamedRule(rule="ranked_ids")])
+        yield _Offer("holds ids whose order does not matter", [NamedRule(rule="ids")])
+    yield _Offer("holds labels", [NamedRule(rule="labels", padded=padded)])
 
 
 def _could_be_vectors(arrays: Sequence[Any]) -> bool:

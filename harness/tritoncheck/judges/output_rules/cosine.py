@@ -59,8 +59,7 @@ class Cosine(OutputRule):
         distance = np.linalg.norm(new - old)
         if len(before) < FEWEST_IN_A_VECTOR or distance <= _ROUNDING * np.linalg.norm(old):
             return False
-        if (others := self._sketches(sample // self._samples_in_a_group).get(len(before))) is None:
-            return False
+        others = self._sketches(sample // self._samples_in_a_group).get(len(before), old[None])
         return bool((np.linalg.norm(others - new.astype(np.float32), axis=1) < distance / 2).any())
 
     @cached_property
