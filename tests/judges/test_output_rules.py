@@ -179,7 +179,10 @@ def test_a_tokenizer_may_pad_to_the_longest_in_its_batch(left, filler):
     alone, batched = tokens([3, 5, 8]), tokens([3, 5, 8], 8, left, filler)
     line = offered(alone, batched, varies=True)
     assert line == '{ ids = "padded", mask = "padded" }' and not problem(batched, alone, PADDED)
-    assert problems_in_turn(alone, swapped(batched), line) == [0, 1] and offered(alone, swapped(batched), varies=True) is None
+    assert (
+        problems_in_turn(alone, swapped(batched), line) == [0, 1]
+        and offered(alone, swapped(batched), varies=True) is None
+    )
     assert problem(alone, [each | {"mask": np.ones((1, 8), int)} for each in batched], line)
     assert problem(alone, tokens([3, 5, 6]), line) and problem([[[1]]], [[[1], [0]]], PADDED)
 
@@ -202,6 +205,13 @@ def test_the_line_leaves_room_for_batches_that_form_otherwise():
     assert offered(two, drifted, varies=True) == "{ y = 0.1, z = 0.05 }" and offered(two, drifted) is None
 
 
+def test_a_detector_that_needs_no_rule_gets_none_in_the_line():
+    before, after = (
+        [{"y": v, "found": b} for v, b in zip(side, detections(0, 8), strict=True)] for side in embeddings(0)
+    )
+    assert offered(before, after) == '{ y = "cosine" }'
+
+
 def test_the_line_keeps_the_models_other_tolerances_and_quotes_its_names():
     before, after = ([{"a.b": each, "took": [n]} for each in side] for n, side in enumerate(embeddings(0)))
     advice = advice_for("org/m", reference(before, '{ took = "ignore" }'), samples(after))
@@ -215,7 +225,7 @@ def test_no_line_is_offered_that_would_be_blind_or_hide_small_values():
     assert offered(before, before) is None and offered(before, swapped(after), varies=True) is None
     assert offered([before[0]] * 4, [after[0]] * 4) is None and offered([[1]], [{"y": [1], "z": [1]}]) is None
     raw = np.abs(noise(0, 4, 1, 20, 85)) * np.float32([640] * 4 + [1] * 81)
-    assert offered(raw, raw * (np.arange(85) < 4)) is None
+    assert offered(raw, raw + noise(1, *raw.shape) * 9) is None and offered(raw, raw * (np.arange(85) < 4)) is None
 
 
 def test_a_tolerance_is_blind_if_each_samples_neighbour_would_pass():

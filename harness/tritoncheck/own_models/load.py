@@ -16,6 +16,7 @@ from tritoncheck.record.model_facts import ModelFacts
 from tritoncheck.record.schema import LoadStep
 from tritoncheck.samples.sample import Sample
 from tritoncheck.support.errors import NotRun
+from tritoncheck.support.failures import WrongAnswer
 from tritoncheck.support.grouping import grouped
 from tritoncheck.traffic.tensor_caller import arrays_of
 
@@ -40,6 +41,8 @@ def judge_under_load(probe: Probe, facts: ModelFacts, steps: list[LoadStep]) -> 
         remarks = findings.notes if seconds else findings.unknowns
         remarks.append(f"{probe}: its queue policy turned away {shed} requests.")
     findings.problems += _in_one_batch(probe, solo)
+    if {type(problem) for problem in findings.problems} == {WrongAnswer} and (advice := solo.advice()):
+        findings.problems = [WrongAnswer(f"{findings.problems[0]} {advice}")]
     if not solo.tells_samples_apart():
         findings.notes.append(f"{probe}: no two samples have different outputs, so mixed-up replies could not show.")
     if probe.config.response_cache.enable:

@@ -7,8 +7,10 @@ from statistics import median
 from typing import Any
 
 from tritoncheck.client.tensors import raw_bytes
+from tritoncheck.judges.line_to_paste import advice_for
 from tritoncheck.judges.outputs import ReferenceOutputs
 from tritoncheck.own_models.probe import Probe, shapes_in
+from tritoncheck.record.rounds import CANDIDATE
 from tritoncheck.samples.sample import Sample
 from tritoncheck.support.errors import CouldNotAsk
 from tritoncheck.support.failures import CrossTalk, Refused, WrongAnswer
@@ -17,6 +19,7 @@ from tritoncheck.support.privacy import private
 from tritoncheck.traffic.tensor_caller import TensorCaller, TensorExchange, TensorRequest, arrays_of
 
 MOST_SAMPLES, MOST_BYTES = 16, 128 << 20
+_MOST_FOR_ADVICE = 512  # replies
 
 
 class SoloReplies:
@@ -27,6 +30,7 @@ class SoloReplies:
         self.requests: list[TensorRequest] = []
         self._exchanges: list[TensorExchange] = []
         self.arrays: list[dict[str, list[Any]]] = []
+        self._changed: list[tuple[int, dict[str, list[Any]]]] = []  # the first later replies that were not identical
         self.size = 0  # of all requests and replies together
         count = min(len(probe.samples), MOST_SAMPLES)
         for number in range(count):
@@ -101,11 +105,20 @@ class SoloReplies:
     def hold_to(self, number: int, arrays: dict[str, list[object]]) -> dict[str, str]:
         """Judges outputs that should be that sample's own."""
         agreements = self.reference.compare_one(number, arrays) if self._is_steady else {}
+        if len(self._changed) < min(_MOST_FOR_ADVICE, MOST_BYTES * len(self.arrays) / max(self.size, 1)):
+            self._changed.append((number, arrays))
         for name, agreement in agreements.items():
             self._probe.note_error(name, agreement)
             if agreement.is_unknown:
                 raise CouldNotAsk(f"{self._probe}: {name} {agreement.problem}.")
         return {name: agreement.problem for name, agreement in agreements.items() if agreement.problem}
+
+    def advice(self) -> str | None:
+        """Offers the line under [tolerances] that would let the replies so far pass, if there is one."""
+        numbers, replies = [number for number, _ in self._changed], [arrays for _, arrays in self._changed]
+        in_the_file = {new: old for old, new in self._probe.settings.candidate.names.items()}
+        name = in_the_file.get(self._probe.name) if self._probe.settings.side == CANDIDATE else None
+        return advice_for(name or self._probe.name, self.reference, replies, numbers, varies=True)
 
     def tells_samples_apart(self) -> bool:
         return self._is_steady and not all(self.reference.matches(0, arrays) for arrays in self.arrays[1:])

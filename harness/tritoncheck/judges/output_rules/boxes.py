@@ -25,7 +25,7 @@ _LEAST_OVERLAP, _MARGIN = 0.5, 0.1
 _OF_THE_RANGE, _OF_OTHER_COLUMNS, _OUTLINE = 0.2, 0.1, 1e-3
 
 
-class _Habits(NamedTuple):
+class _OfAllBoxes(NamedTuple):
     """What all of the reference's boxes have in common."""
 
     sure_from: float  # a box with a lower score may come and go
@@ -44,38 +44,38 @@ class Boxes(OutputRule):
     def _judge(self, pair: ReplyPair) -> Mismatch:
         if all([are_identical(responses_of(name, pair)) for name in self.outputs]):  # noqa: C419 (each may raise)
             return Mismatch(pair.sample)
-        habits = self._habits
+        overall = self._of_all_boxes
         there, here = list(self._layout.images(pair.before)), list(self._layout.images(pair.after))
         if len(there) != len(here):
             raise Unlike(f"has boxes for {len(here)} images, not {len(there)}")
         for row, (before, after) in enumerate(zip(there, here, strict=True)):
             if before.rest.shape[1] != after.rest.shape[1]:
                 raise Unlike("has another number of columns")
-            if problem := self._of_an_image(before, after, habits):
+            if problem := self._of_an_image(before, after, overall):
                 return Mismatch(pair.sample, math.inf, f"{problem}, in row {row + 1}" if len(there) > 1 else problem)
         return Mismatch(pair.sample, math.inf)
 
-    def _of_an_image(self, before: Detections, after: Detections, habits: _Habits) -> str | None:
-        before, after = (each._replace(coordinates=_corners(each.coordinates, habits)) for each in (before, after))
+    def _of_an_image(self, before: Detections, after: Detections, overall: _OfAllBoxes) -> str | None:
+        before, after = (each._replace(coordinates=_corners(each.coordinates, overall)) for each in (before, after))
         lone_before, lone_after = np.ones(len(before.scores), bool), np.ones(len(after.scores), bool)
         for verb, own, own_are_lone, others, others_are_lone in (
             ("loses", before, lone_before, after, lone_after),
             ("gains", after, lone_after, before, lone_before),
         ):
-            must_pair = own_are_lone & ~(own.scores < habits.sure_from)
+            must_pair = own_are_lone & ~(own.scores < overall.sure_from)
             for box in sorted(np.flatnonzero(must_pair).tolist(), key=lambda box: -own.scores[box]):
-                overlaps = np.where(others_are_lone, self._overlaps(own, box, others, habits), 0)
+                overlaps = np.where(others_are_lone, self._overlaps(own, box, others, overall), 0)
                 if not (overlaps >= self._least).any():
                     corners = ", ".join(f"{value:.4g}" for value in own.coordinates[box])
                     return f"{verb} a box: {private(f'[{corners}] with the score {own.scores[box]:.3g}')}"
                 own_are_lone[box] = others_are_lone[np.nanargmax(overlaps)] = False
         return None
 
-    def _overlaps(self, own: Detections, box: int, others: Detections, habits: _Habits) -> Any:
+    def _overlaps(self, own: Detections, box: int, others: Detections, overall: _OfAllBoxes) -> Any:
         """Returns the intersection over union with each of the others, or zero where anything else is not alike."""
         is_alike = (others.classes == own.classes[box]) & (np.abs(others.scores - own.scores[box]) <= self._margin)
-        is_alike &= (np.abs(others.rest - own.rest[box]) <= _OF_OTHER_COLUMNS * habits.largest_of_the_rest).all(axis=1)
-        outline = _OUTLINE * habits.largest_coordinate  # so that a box without area still overlaps itself
+        is_alike &= (np.abs(others.rest - own.rest[box]) <= _OF_OTHER_COLUMNS * overall.largest_of_the_rest).all(axis=1)
+        outline = _OUTLINE * overall.largest_coordinate  # so that a box without area still overlaps itself
         one, all_others = own.coordinates[box], others.coordinates
         sides = np.minimum(one[2:], all_others[:, 2:]) - np.maximum(one[:2], all_others[:, :2])
         shared = (sides + outline).clip(0).prod(axis=1)
@@ -84,7 +84,7 @@ class Boxes(OutputRule):
             return np.where(is_alike, shared / (areas - shared), 0)
 
     @cached_property
-    def _habits(self) -> _Habits:
+    def _of_all_boxes(self) -> _OfAllBoxes:
         lowest, highest, are_corners, largest, of_the_rest = math.inf, -math.inf, True, 0.0, np.float64(0)
         try:
             for image in (image for sample in self.reference for image in self._layout.images(sample)):
@@ -95,11 +95,11 @@ class Boxes(OutputRule):
         except Unlike as unlike:
             raise CannotJudge(f"the rule boxes does not fit, since it {unlike}") from None
         sure_from = lowest + min(self._margin, _OF_THE_RANGE * (highest - lowest)) if lowest < math.inf else -math.inf
-        return _Habits(sure_from, are_corners, largest, of_the_rest)
+        return _OfAllBoxes(sure_from, are_corners, largest, of_the_rest)
 
 
-def _corners(coordinates: Any, habits: _Habits) -> Any:
-    if habits.are_corners:
+def _corners(coordinates: Any, overall: _OfAllBoxes) -> Any:
+    if overall.are_corners:
         return coordinates
     centres, sizes = coordinates[:, :2], coordinates[:, 2:]
     return np.hstack([centres - sizes / 2, centres + sizes / 2])
