@@ -26,7 +26,7 @@ VARIES = {"answers": {"varying": ["y"]}, "facts": {"largest_errors": {"y": 0.1}}
         ({}, {"errors": {0: "no", 1: "no"}}, ["worse"], "it refuses 2 samples"),
         ({"errors": {1: "no"}}, {}, ["changed", "same"], "in 1 of 2 samples"),
         ({"errors": {0: "no", 1: "no"}}, {}, ["unknown"], "no sample is served by both"),
-        ({"outputs": SAME[:1]}, {"outputs": FAR}, ["same"], "in 1 of 2 samples"),
+        ({"outputs": SAME[:1]}, {"outputs": FAR}, ["unknown", "same"], "in 1 of 2 samples"),
         ({}, {"outputs": None, "answers": {"refusal": "it takes none"}}, ["worse"], "production takes these samples"),
         ({}, {"outputs": None}, ["unknown"], "no outputs from the candidate to compare: model_answers is passed"),
         ({"outputs": None}, {}, ["unknown"], "no outputs from production"),

@@ -57,6 +57,9 @@ def output_differences(
     has_differences = any(agreement.places for agreement in agreements.values())
     advice = advice_for(pair.production.name, reference, replies, numbers) if has_differences else None
     for name, agreement in agreements.items():
+        if reference.names and name not in reference.names:
+            yield pair.difference(ANSWERS, "changed", "only the candidate gives it", name)
+            continue
         found = _difference(pair, name, agreement, tolerances.get(name))
         if found.state == "worse":
             places = [f"{after.origin(number)}: it {problem}" for number, problem in agreement.places.items()]

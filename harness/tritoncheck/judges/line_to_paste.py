@@ -40,7 +40,7 @@ def advice_for(
     With `varies`, the replies come from batches that will form otherwise next time, so the line leaves some room.
     """
     tolerances, conditions = dict(reference.tolerances), []
-    agreements = reference.compare(replies, numbers)
+    agreements = {name: each for name, each in reference.compare(replies, numbers).items() if name in reference.names}
     if not any(each.problem for each in agreements.values()) or any(each.is_unknown for each in agreements.values()):
         return None
     boxes = likeliest_boxes(reference.samples, agreements)
@@ -84,8 +84,6 @@ def _first_to_pass(
 
 def _offers(arrays: Sequence[Any], *, is_boxes: bool, varies: bool) -> Iterator[_Offer]:
     """Yields the rules that could suit such an output, the strictest first."""
-    if not arrays:
-        return
     if is_boxes and any(array.ndim > 2 or len(array) != 1 for array in arrays):
         yield _Offer("holds a detector's boxes", [NamedRule(rule="boxes")])
     may_be_padded = varies and len({array.shape for array in arrays}) > 1

@@ -54,8 +54,8 @@ class ReferenceOutputs:
 
     def __init__(self, samples: Sequence[SampleOutputs], tolerances: Mapping[str, Tolerance]) -> None:
         self.samples, self.tolerances = samples, tolerances
-        self._names = {name for sample in samples for name in sample}
-        self._rules = rules_for(sorted(self._names), samples, tolerances)
+        self.names = {name for sample in samples for name in sample}
+        self._rules = rules_for(sorted(self.names), samples, tolerances)
 
     def compare(self, replies: Sequence[SampleOutputs], numbers: Sequence[int] | None = None) -> dict[str, Agreement]:
         """Judges the replies together, by output. Outputs that are ignored are left out.
@@ -96,7 +96,7 @@ class ReferenceOutputs:
     def _rules_with(self, replies: Sequence[SampleOutputs]) -> Iterator[OutputRule]:
         """An output that only the replies have differs too."""
         yield from self._rules
-        added = {name for reply in replies for name in reply} - self._names
+        added = {name for reply in replies for name in reply} - self.names
         yield from rules_for(sorted(name for name in added if self.tolerances.get(name) != "ignore"), (), {})
 
 
