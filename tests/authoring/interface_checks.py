@@ -14,6 +14,7 @@ from tritoncheck import (
     Llm,
     Model,
     NoAnswer,
+    NotReady,
     Python,
     Refused,
     ServerDied,
@@ -148,6 +149,7 @@ def test_without_http_and_after_the_stop(triton):
 def test_gates_memory_and_signals(triton):
     tracing = ["level=TIMESTAMPS", "rate=1", "triton,file=trace.json", "triton,log-frequency=1"]
     server = triton.serve(Echo(gated=True), flags=[f"--trace-config={setting}" for setting in tracing])
+    assert server.processes()[0].command[0].endswith("tritonserver")
     expect("the trace at first", server.read_file("trace.json.0"), None)
     held, call = server.send("echo", {"x": 1}), server.grpc.send("echo", {"x": 2})
     later = background(server.infer, "echo", {"x": 3})
@@ -193,6 +195,8 @@ def test_loading(triton):
     expect("status", server.repository.try_load("two", config=config).status, 200)
     expect("version 2", server.settled(lambda: server.state("two", 2), "UNAVAILABLE", 30), "UNAVAILABLE")
     expect("a bad override", server.repository.try_load("two", config="{").status == 200, False)
+    with pytest.raises(NotReady, match="absent did not load"):
+        server.repository.load("absent")
 
 
 def test_polling(triton):

@@ -93,9 +93,11 @@ class Server:
         return None
 
     def processes(self) -> list[Process]:
-        """Returns the server and all that it started. After its exit, returns those that it left behind."""
+        """Returns the server, and then all that it started. After its exit, returns those that it left behind."""
         self._require_leftovers_to_show()
-        return self._process.job.processes()
+        tree = self._process.tree()
+        ranks = tree.ranks  # a container's first process is a shell, and mpirun comes before its ranks
+        return [*ranks, *(process for process in tree.processes if process not in ranks)]
 
     @predicate
     def is_running(self, process: Process) -> bool:

@@ -11,12 +11,14 @@ from urllib.parse import quote
 from tritoncheck.client.http import own_request
 from tritoncheck.client.replies import Response
 from tritoncheck.client.signatures import Signatures
+from tritoncheck.deployment.load_failures import await_mention
 from tritoncheck.deployment.readiness import load_model
 from tritoncheck.deployment.server_process import ServerProcess
 from tritoncheck.models.served import ServedModel
 from tritoncheck.models.written import Files, Model
 from tritoncheck.settings.file import Timeouts
 from tritoncheck.support.errors import BadInput
+from tritoncheck.support.failures import NotReady
 from tritoncheck.support.folders import make_readable
 
 LOAD_SECONDS = 60
@@ -35,7 +37,9 @@ class RepositoryControl:
         """Loads the model, or fails. An `Llm` may be several of Triton's models, which load in turn."""
         self._signatures.forget()
         for triton_model in self._parts(name):
-            load_model(self._server, triton_model, self._patience(name))
+            if (refusal := load_model(self._server, triton_model, self._patience(name))) is not None:
+                await_mention(self._server.evidence.log, triton_model)
+                self._server.blame(NotReady, f"{triton_model} did not load", refusal)
 
     def try_load(
         self, name: str, *, config: Mapping[str, Any] | str | None = None, files: Files | None = None
