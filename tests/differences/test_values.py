@@ -19,7 +19,7 @@ def giving(values, **fields):
 
 def test_the_line_that_a_no_go_offers_gets_to_go_and_still_stops_mixed_rows(compared, signoff):
     done = compared(giving(VECTORS), giving(DRIFTED))
-    assert done.answer == "NO-GO" and 'tritoncheck.toml: m = { y = "cosine" }' in done.said
+    assert done.answer == "NO-GO" and 'm = { y = "cosine" }' in map(str.strip, done.output.splitlines())
     pasted = '[tolerances]\nm = { y = "cosine" }'
     again = signoff("out", policy=pasted)
     assert again.answer == "GO" and "y: the same by the rule cosine" in again.said

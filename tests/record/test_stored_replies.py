@@ -1,10 +1,13 @@
+import json
 import tracemalloc
 
 import numpy as np
 import pytest
 
 from tritoncheck.judges.outputs import ReferenceOutputs
-from tritoncheck.record.stored_replies import Index, Replies, RepliesFile, read_stored, store_replies
+from tritoncheck.record.model_facts import Answers, StoredFile
+from tritoncheck.record.stored_replies import Index, Replies, RepliesFile, read_replies, read_stored, store_replies
+from tritoncheck.support.digests import file_digest
 from tritoncheck.support.errors import BadInput
 
 
@@ -27,6 +30,16 @@ def test_stored_outputs_come_back_whole_and_only_their_owner_can_read_them(tmp_p
     assert (tmp_path / stored.file).stat().st_mode & 0o777 == 0o600
     with pytest.raises(BadInput, match="has changed"):
         read_stored(stored.model_copy(update={"sha256": "0"}), tmp_path)
+
+
+def test_format_1_opens_and_a_lost_file_is_named(tmp_path):
+    assert not read_replies(Answers(), tmp_path).outputs
+    np.savez(file := tmp_path / "outputs.npz", np.arange(5), shapes=json.dumps({"y": [[[2], [1, 3]], []]}))
+    answers = Answers(outputs=StoredFile(file=file.name, sha256=file_digest(file), samples=2))
+    assert plain(read_replies(answers, tmp_path).outputs) == plain([{"y": [np.arange(2), np.array([[2, 3, 4]])]}, {}])
+    file.unlink()
+    with pytest.raises(BadInput, match="cannot be read"):
+        read_replies(answers, tmp_path)
 
 
 def test_past_the_bound_only_the_first_samples_are_stored(tmp_path):

@@ -72,9 +72,8 @@ def output_differences(
         found.excerpt = _excerpt(name, [(before.outputs[n], after.outputs[n]) for n in numbers], shown)
         yield found
     judged = {*agreements, *(name for agreement in agreements.values() for name in agreement.also)}
-    for name in sorted(tolerances.keys() - judged):
-        if tolerances[name] == "ignore":
-            yield pair.difference(ANSWERS, "not_compared", "[tolerances] ignores it", name)
+    for name in sorted({name for name in tolerances if tolerances[name] == "ignore"} - judged):
+        yield pair.difference(ANSWERS, "not_compared", "[tolerances] ignores it", name)
 
 
 def _difference(pair: Pair, name: str, agreement: Agreement, tolerance: Tolerance | None) -> Difference:

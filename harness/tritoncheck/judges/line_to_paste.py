@@ -16,6 +16,8 @@ from tritoncheck.record.model_facts import Tolerance
 from tritoncheck.record.stored_replies import SampleOutputs
 from tritoncheck.record.tolerances import FLOAT_TOLERANCE, NamedRule, as_written
 
+BEFORE_THE_LINE = "put this line under [tolerances] in tritoncheck.toml:"
+
 _SHARES = (FLOAT_TOLERANCE, 0.05, 0.1, 0.2, 0.4)
 _COSINES = (0.975, None, 0.9, 0.8)  # None is the default
 _PADDED = "padded to the longest in its batch"
@@ -60,7 +62,7 @@ def advice_for(
         if agreements[name].problem and name not in settled:
             return None
     line = f"{_key(model)} = {_toml({name: as_written(each) for name, each in tolerances.items()})}"
-    return f"If {' and '.join(conditions)}, put this line under [tolerances] in tritoncheck.toml: {line}"
+    return f"If {' and '.join(conditions)}, {BEFORE_THE_LINE} {line}"
 
 
 def _first_to_pass(

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from tritoncheck.differences.difference import ANSWERS, GRAVEST_FIRST, Difference
+from tritoncheck.judges.line_to_paste import BEFORE_THE_LINE
 from tritoncheck.record.labels import case_in, describe_gpus, describe_target
 from tritoncheck.record.schema import Verdict
 from tritoncheck.record.triage import MOST_UNFOLDED
@@ -95,9 +96,11 @@ def _bullet(item: Item) -> str:
 
 
 def _wrapped(text: str, first: str, rest: str) -> str:
-    return textwrap.fill(
-        text, 120, initial_indent=first, subsequent_indent=rest, break_long_words=False, break_on_hyphens=False
+    said, before, line = text.partition(BEFORE_THE_LINE)
+    wrapped = textwrap.fill(
+        said + before, 120, initial_indent=first, subsequent_indent=rest, break_long_words=False, break_on_hyphens=False
     )
+    return f"{wrapped}\n{rest}{line.strip()}" if line else wrapped  # TOML allows no break in it
 
 
 def facts(answer: SignOff) -> list[str]:
