@@ -148,6 +148,7 @@ def as_format_1_has_it(array: Any) -> Any:
 def _unchanged(stored: StoredFile, run_folder: Path) -> Path:
     file = run_folder / stored.file
     try:
+        file.stat()  # a lost file has a digest too
         digest = file_digest(file)
     except OSError as error:
         raise BadInput(f"{file} cannot be read: {error.strerror}") from None
