@@ -5,6 +5,8 @@ from hypothesis import given, settings, strategies as st
 
 from tritoncheck.models.config import parse_config
 from tritoncheck.text.dialects import TensorDialect, VllmDialect, recognise
+from tritoncheck.text.openai_route import OpenAiRoute
+from tritoncheck.text.route import TextRoute
 
 PROMPT = "411, 412,"
 
@@ -100,3 +102,10 @@ def test_echoed_and_cumulative_replies_give_the_same_text(prompt, tokens):
     dialect, text = VllmDialect(cumulative=None), "".join(tokens)
     assert dialect.text(prompt, [prompt + text]) == text
     assert dialect.text(prompt, [prompt + so_far for so_far in accumulate(tokens)]) == text
+
+
+@pytest.mark.parametrize("chunks", [[" 413,", " 413, 414,"], [f"{PROMPT} 413,", " 414,"]], ids=["growing", "echo"])
+def test_through_the_frontend_a_text_is_what_clients_read(chunks):
+    own = dialect_of("text_input max_tokens stream?")
+    through_it = OpenAiRoute.in_front_of(TextRoute("ensemble", own), is_vllm=False).dialect
+    assert (own.text(PROMPT, chunks), through_it.text(PROMPT, chunks)) == (" 413, 414,", "".join(chunks))

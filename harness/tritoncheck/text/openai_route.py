@@ -7,7 +7,7 @@ from typing import Any
 
 from tritoncheck.client.openai_api import APIS, openai_request, read_events
 from tritoncheck.judges.completion import Completion
-from tritoncheck.text.route import Dialect, TextRoute
+from tritoncheck.text.route import TextRoute
 
 _SOME_TEXT = re.compile(rb'"(?:text|content)": ?"[^"]')
 
@@ -25,7 +25,6 @@ class Way:
 class OpenAiDialect:
     """Builds the fields of a request. The frontend turns them into the model's own tensors."""
 
-    models_own: Dialect
     is_vllm: bool
 
     @property
@@ -38,8 +37,8 @@ class OpenAiDialect:
         return {"max_tokens": max_tokens, "stream": stream, "ignore_eos": True, **greedy, **sampling}
 
     def text(self, prompt: str, chunks: Sequence[str]) -> str:
-        """The frontend tells vLLM to leave the prompt out, so a reply that begins like its prompt has no echo."""
-        return "".join(chunks) if self.is_vllm else self.models_own.text(prompt, chunks)
+        """The frontend passes each response on as a delta, so clients read any echo or repetition that it has."""
+        return "".join(chunks)
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class OpenAiRoute(TextRoute):
     @classmethod
     def in_front_of(cls, route: TextRoute, *, is_vllm: bool) -> "OpenAiRoute":
         same = {each.name: getattr(route, each.name) for each in fields(TextRoute)}
-        return replace(cls(**same), dialect=OpenAiDialect(route.dialect, is_vllm), other_routes={})
+        return replace(cls(**same), dialect=OpenAiDialect(is_vllm), other_routes={})
 
     @property
     def ways(self) -> list[Way]:
