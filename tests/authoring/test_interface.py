@@ -51,6 +51,11 @@ def test_gates_shared_memory_and_signals_reach_into_a_container(project):
         assert result["verdict"] == "not_run" and "only root" in result["message"] and result["assertion_held"]
 
 
+def test_leftovers_do_not_apply_to_a_container_so_an_image_can_be_signed_off(project):
+    result = project.run("-k", "shm_left_after_exit_timeout", *RUNTIMES["docker"]).only
+    assert result["verdict"] == "not_applicable" and "leaves nothing behind" in result["message"]
+
+
 def test_importing_the_cases_loads_nothing_heavy():
     script = (
         "import sys; from tritoncheck.authoring import catalog; catalog.load(catalog.PACKAGED.rglob('test_*.py'));"

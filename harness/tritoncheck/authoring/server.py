@@ -342,7 +342,7 @@ class Server:
         if not server.job.leaves_processes and server.job.exit_code() is not None:
             if not server.asked_to_end:
                 server.require_alive("before its processes were looked at")
-            raise NotRun("a container takes its processes with it, so look for leftovers with --runtime process")
+            raise LacksFeature("a container leaves nothing behind, so look for leftovers with --runtime process")
 
     def _wait_until(self, condition: Callable[[], T], wanted: str, seconds: float | None) -> T:
         def holds() -> T:
