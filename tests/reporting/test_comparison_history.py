@@ -98,3 +98,12 @@ def test_whatever_has_figures_is_followed_and_drawn(night):
     report()
     assert 'aria-label="unheard_of[m:1]"' in Path("reports/merged/index.html").read_text()
     assert "unheard_of" in Path("reports/merged/summary.md").read_text().partition("speed and memory")[2]
+
+
+def test_a_night_that_measured_nothing_does_not_take_the_figures_of_another(night):
+    night(0, Model())
+    night(1, Model("renamed"))
+    report()
+    assert "Not measured on the newest night" in Path("reports/merged/index.html").read_text()
+    row = next(line for line in Path("reports/merged/summary.md").read_text().splitlines() if "latency" in line)
+    assert [cell.strip() for cell in row.split("|")[3:-1]] == ["", "", "10.00", "10.00", "2026-03-01"]

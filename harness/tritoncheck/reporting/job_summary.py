@@ -72,14 +72,16 @@ def _comparisons(history: History) -> Iterator[str]:
     if latest := history.compared[-_NIGHTS_OF_ANSWERS:]:
         rows = [[f"{night.started:%Y-%m-%d}", night.answer.answer, markdown(night.why)] for night in reversed(latest)]
         yield f"#### The latest answers\n\n{table(['night', 'answer', 'why'], rows)}"
-    if rows := list(map(_measure_row, history.measures[:_MOST_TRENDS])):
-        header = ["measure", "unit", "first night", "night before", "latest night", "production, latest"]
+    if rows := [_measure_row(trend, history) for trend in history.measures[:_MOST_TRENDS]]:
+        header = ["measure", "unit", "first", "previous", "latest", "production's latest", "measured on"]
         yield f"#### The candidate's speed and memory\n\n{table(header, rows)}"
 
 
-def _measure_row(trend: MeasureTrend) -> list[str]:
-    (_, _, first), (_, _, before), (_, production, latest) = trend.values[0], trend.values[-2:][0], trend.values[-1]
-    return [markdown(trend.name), trend.unit, *(f"{value:,.2f}" for value in (first, before, latest, production))]
+def _measure_row(trend: MeasureTrend, history: History) -> list[str]:
+    *earlier, (place, production, latest) = trend.values
+    first, previous = (f"{earlier[end][2]:,.2f}" if earlier else "" for end in (0, -1))
+    night = f"{history.nights[place].started:%Y-%m-%d}"
+    return [markdown(trend.name), trend.unit, first, previous, f"{latest:,.2f}", f"{production:,.2f}", night]
 
 
 def _failures(recorded: RecordedRun) -> Iterator[str]:
