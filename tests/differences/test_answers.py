@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from differences.stored import Model, replies
+from reporting.records import entry
 
 SAME, NEAR, FAR = ([{"y": [1.0, 2.0]}, {"y": [3.0, last]}] for last in (4.0, 4.04, 5.0))
 FAILED = {"model_answers": "failed"}
@@ -103,8 +104,11 @@ def test_todays_tolerance_judges_what_was_stored_as_far_as_it_can(compared, tole
     assert compared([Model(**before)], [Model(**after)], f"[tolerances]\nm = {tolerance}").states("answers") == [state]
 
 
-def test_a_tolerance_for_no_model_is_refused(compared):
-    assert "neither side has a model 'mm'" in compared([Model()], [Model()], "[tolerances]\nmm = 0.1").said
+def test_a_tolerance_for_no_model_is_refused_where_all_models_are_known(compared):
+    policy = "[tolerances]\nmm = 0.1"
+    assert "neither side has a model 'mm'" in compared([Model()], [Model()], policy).said
+    assert compared([entry("a.x", "error")], [Model()], policy).answer == "INCOMPLETE"
+    assert compared([Model()], [Model()], policy + '\n[signoff]\nrepositories = ["/other"]').answer == "GO"
 
 
 def test_the_headline_of_a_go_names_a_model_whose_outputs_are_all_ignored(compared):

@@ -59,6 +59,13 @@ def test_a_model_that_has_left_the_gpu_blocks(compared, held, answer):
     assert compared([Model(**ON_A_GPU)], [Model(answers={"gpu_bytes": held})]).answer == answer
 
 
+@pytest.mark.parametrize(("after", "states"), [(1000, ["same"]), (1300, ["worse"]), (0, ["worse"])])
+@pytest.mark.parametrize("kind", ["host", "gpu"])
+def test_the_servers_memory_stands_for_models_with_no_figure_of_their_own(compared, kind, after, states):
+    sides = ([Model(answers={"host_bytes": None, f"server_{kind}_bytes": size * MIB})] for size in (1000, after))
+    assert compared(*sides).states("memory") == (states if after or kind == "gpu" else [])
+
+
 def test_a_limit_that_nothing_was_held_to_is_incomplete(compared):
     policy = "[signoff.limits]\ngpu_memory_percent = 5"
     assert "gpu_memory_percent could not be applied" in compared([Model()], [Model()], policy).said

@@ -83,7 +83,9 @@ def test_namesakes_pair_within_their_own_repositories(signoff):
 
 
 def test_a_step_of_an_ensemble_is_compared_only_if_it_was_asked(compared):
-    assert not compared([Model(verdicts=STEP)], [Model(verdicts=STEP)]).found("answers")
+    ensemble = [Model("a", verdicts=STEP), Model("z")]
+    done = compared(ensemble, ensemble)
+    assert [each["of"]["name"] for each in (*done.found("answers"), *done.saved["models"])] == ["z", "z"]
     for sides in ([Model(verdicts=STEP)], [Model()]), ([Model()], [Model(verdicts=STEP)]):
         done = compared(*sides)
         assert done.answer == "INCOMPLETE" and "it is a step of an ensemble" in done.said

@@ -130,3 +130,25 @@ def test_a_cases_own_model_passes_the_limit_on_its_start_only_by_a_second(compar
         return [entry("a.x", repetition=n, measurements=measurements) for n in range(2)]
 
     assert compare(starts(0.1), starts(seconds), "[signoff.limits]\nstart_percent = 10").answer == answer
+
+
+def test_a_check_that_was_measured_on_one_side_only_is_not_excused_by_another(compare):
+    other = entry("b.x", engine="vllm", gpus=[H100], measurements=measured()[0][1].measurements)
+    done = compare(
+        [*measured(), other], [*measured(), entry("b.x", engine="vllm")], "[signoff.limits]\nlatency_percent = 10"
+    )
+    found = {each["of"]["name"]: each["state"] for each in done.found("latency") if not each["of"]["is_a_model"]}
+    assert found == {"a.x with vllm, 8 at once": "same", "b.x with vllm": "unknown"}
+
+
+@pytest.mark.parametrize(("seconds", "states"), [(1.5, []), (1.6, ["changed"])])
+def test_a_cases_own_model_is_listed_only_if_it_starts_over_a_second_later(compare, seconds, states):
+    sides = ([entry("a.x", measurements=Measurements(start_seconds=each))] for each in (0.5, seconds))
+    assert compare(*sides).states("start") == states
+
+
+def test_a_start_that_compiled_kernels_is_not_held_to_one_that_did_not(compare):
+    before, after = measured(), measured(times=2, load_time=90)
+    for _, result in after:
+        result.measurements.start_compiled = True
+    assert compare(before, after, "[signoff.limits]\nstart_percent = 10").answer == "INCOMPLETE"

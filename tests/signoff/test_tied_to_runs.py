@@ -16,6 +16,7 @@ from tritoncheck.targets import releases
 
 HOLDS = "def test_it(triton): assert triton.serve().is_ready()"
 POLICY = '[signoff]\nrequire = ["holds"]\n'
+OWN_MODELS = '[signoff]\nrequire = []\nrepositories = ["/models"]'
 
 
 def test_a_failed_run_is_found_at_any_depth(signoff):
@@ -106,7 +107,8 @@ def with_models(signoff):
 
 
 def test_a_repository_is_known_by_its_contents(with_models):
-    assert with_models(path="elsewhere").answer == "GO"
+    moved = with_models(path="elsewhere")
+    assert moved.answer == "GO" and "hashed again" not in moved.said
     assert "contents that the run did not record" in with_models(repository_digest=None).said
     Path("models/m/config.pbtxt").write_text("two")
     done = with_models()
@@ -125,6 +127,8 @@ def test_a_baseline_may_have_had_other_contents_but_the_candidates_runs_may_not(
     policy = f'{POLICY}repositories = ["models"]'
     baseline = write_models(Path("old"), [Model()], **older)
     assert signoff("corpus", "own", "--baseline", baseline, policy=policy).answer == "GO"
+    write_models(baseline, [Model("dropped")], **older)
+    assert signoff("corpus", "own", "--baseline", baseline, policy=policy).states("interface") == ["worse", "changed"]
     assert "tested different contents" in signoff("corpus", "own", baseline, policy=policy).said
 
 
@@ -141,7 +145,64 @@ def test_a_repository_that_changes_during_its_run_is_red(project):
 )
 def test_leaving_out_a_case_of_the_corpus_does_not_excuse_a_broken_model(with_models, topic, left_out, answer):
     broken = entry("a.x", "failed", engine="repository", any_model=True, only_repositories=True, topic=topic)
-    assert with_models(broken, policy=f'leave_out = ["{left_out}"]').answer == answer
+    done = with_models(broken, policy=f'leave_out = ["{left_out}"]')
+    assert done.answer == answer and done.saved["left_out"] == (["a.x on repositories"] if answer == "GO" else [])
+
+
+def test_a_case_that_suits_repositories_too_can_be_left_out_of_the_corpus(signoff):
+    run = write(
+        Path("run"), entry("a.x"), entry("b.x", "failed", any_model=True), entry("c.x", "failed", affected=True)
+    )
+    done = signoff(run, policy='[signoff]\nrequire = ["a"]')
+    assert (
+        done.answer == "GO" and "A new failure, which does not count because the policy leaves it out: b.x" in done.said
+    )
+    assert "Failed, but does not count because the policy leaves it out: c.x." in done.said
+
+
+def test_a_gap_in_a_repository_comes_with_the_command_for_that_repository(with_models):
+    done = with_models(Model("unasked", verdicts={"model_leaks": "unplanned"}))
+    assert f"--model-repository {Path('models').resolve()} -k model_leaks" in done.said
+
+
+def test_runs_of_the_same_contents_at_two_paths_have_to_agree_in_their_settings(signoff):
+    first = write_models(Path("first"), [Model()])
+    second = write_models(Path("second"), [Model()], model_repository="/copy", setup=ServerSetup(env={"A": "1"}))
+    assert "they differ in server.env.A" in signoff(first, second, policy=OWN_MODELS).said
+
+
+@pytest.mark.parametrize(("kind", "answer"), [("install", "INCOMPLETE"), ("image", "GO")])
+def test_an_installs_digest_does_not_cover_the_versions_of_its_engines(signoff, kind, answer):
+    targets = [IMAGE.model_copy(update={"kind": kind, "engines": {"vllm": version}}) for version in ("1", "2")]
+    runs = [write(Path(f"run{n}"), entry("a.x"), targets=[target]) for n, target in enumerate(targets)]
+    assert signoff(*runs).answer == answer
+
+
+def test_the_answer_names_the_image_rather_than_the_install_inside_it(signoff):
+    inside = IMAGE.model_copy(update={"name": "/opt/tritonserver", "kind": "install"})
+    pod = write(Path("pod"), entry("a.x", target=inside.name), targets=[inside])
+    assert signoff(pod, write(Path("run"), entry("a.x"))).saved["target"]["name"] == IMAGE.name
+
+
+@pytest.mark.parametrize(
+    "result", [entry("b.x"), entry("b.x", "not_applicable", engine="vllm")], ids=["no engine", "idle"]
+)
+def test_the_files_model_says_nothing_about_a_run_in_which_no_engine_ran(signoff, result):
+    assert signoff(write(Path("run"), entry("a.x"), result), policy='model = "org/large"').answer == "GO"
+
+
+def test_a_run_with_no_side_is_held_to_neither_sides_table(signoff):
+    run = write(Path("run"), entry("a.x"), setup=ServerSetup())
+    assert signoff(run, policy='[candidate]\nserver.env = { A = "1" }').answer == "GO"
+
+
+def test_a_pass_beside_an_injected_fault_says_so(signoff):
+    assert "Ran only beside an injected fault" in signoff(write(Path("run"), entry("a.x"), fault="stall")).said
+
+
+def test_a_missing_backend_has_its_own_remedy(signoff):
+    run = write(Path("run"), entry("a.x"), entry("b.x", "not_applicable", missing_backend=True))
+    assert "add the case to `leave_out`" in signoff(run).said
 
 
 def test_two_runs_of_one_install_combine_until_its_files_change(project):
