@@ -49,8 +49,8 @@ class RunRequest:
     given: dict[str, Any]
 
     @classmethod
-    def from_options(cls, given: dict[str, Any]) -> "RunRequest":
-        settings = read_settings(given)
+    def from_options(cls, given: dict[str, Any], *, needs_samples: bool = True) -> "RunRequest":
+        settings = read_settings(given, needs_samples=needs_samples)
         frontend = _frontend(given.get("frontend"), settings)
         chosen = [_as_a_frontend(target) if frontend else target for target in named_in(settings)]
         return cls(
