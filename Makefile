@@ -37,6 +37,8 @@ bench: setup base-image
 	$(BIN)/python benchmarks/diagnose.py
 	$(BIN)/python benchmarks/own_models.py
 	$(BIN)/python benchmarks/upgrades.py
+	$(BIN)/python benchmarks/reading_samples.py
+	$(BIN)/python benchmarks/recording.py
 
 base-image:
 	@tests/base-image.sh

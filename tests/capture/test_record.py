@@ -13,7 +13,7 @@ from http.client import HTTPConnection
 import numpy as np
 import pytest
 import tritonclient.grpc as grpc_client
-from openai_frontend.conftest import with_frontend  # noqa: F401
+from openai_frontend.install import make_install
 from tensor_models import BATCHES, FLOATS, SEQUENCES, write_model
 from tritonclient.utils import InferenceServerException
 
@@ -28,6 +28,7 @@ from tritoncheck.samples.openai_bodies import openai_bodies
 from tritoncheck.support.waiting import poll
 
 TOKEN = "t0ken-of-the-client"
+COMPRESSION = ("request_compression_algorithm", "response_compression_algorithm")
 TOTAL = "state[key] = x + state.pop(key := request.correlation_id(), 0) * (~request.flags() & 1)\nreturn state[key]"
 STRINGS = 'input { name: "x" data_type: TYPE_STRING dims: 1 } output { name: "y" data_type: TYPE_STRING dims: 1 }'
 PARAMETERS = "return np.array([request.parameters().encode()], dtype=object)"
@@ -102,9 +103,6 @@ def over_http(port):
         return list(map(outcome, calls))
 
 
-COMPRESSION = ("request_compression_algorithm", "response_compression_algorithm")
-
-
 def over_grpc(port):
     from tritonclient.utils import shared_memory
 
@@ -141,9 +139,9 @@ def byte_for_byte(port):
     with socket.create_connection(("127.0.0.1", port), 60) as connection:
         for request, ending in (
             (http_request("GET", "/v2/health/live"), b"\r\n\r\n"),
-            (chunked % (len(body), body), b'}"}'),
-            (http_request("POST", "/v2/models/parameters/generate_stream", {"x": "b"}), b"0\r\n\r\n"),
             (http_request("POST", "/v2/models/double/infer", b"{"), b"}"),
+            (chunked % (len(body), body), b"0\r\n\r\n"),
+            (http_request("POST", "/v2/models/parameters/generate_stream", {"x": "b"}), b"0\r\n\r\n"),
         ):
             connection.sendall(request)
             replies.append(b"")
@@ -176,18 +174,14 @@ def end_of(gate):
     return str(gate.with_suffix(".end").readlink())
 
 
-@pytest.fixture
-def models(project):
-    write_model(project, "double", "return x * (3 if NEW and x.flat[0] == 4 else 2)", f"{FLOATS} {BATCHES}")
-    write_model(project, "total", TOTAL, f"{FLOATS} {SEQUENCES}")
-
-
 def read(project, model):
     config = parse_config(f'name: "{model}" ' + (project.folder / f"models/{model}/config.pbtxt").read_text())
     return [sample() for sample in given_samples(project.folder / "samples" / model, config)]
 
 
-def test_a_client_of_a_running_server_notices_nothing_and_no_cancellation_goes_on(project, models, monkeypatch):
+def test_a_client_of_a_running_server_notices_nothing_and_no_cancellation_goes_on(project, monkeypatch):
+    write_model(project, "double", config=f"{FLOATS} {BATCHES}")
+    write_model(project, "total", TOTAL, f"{FLOATS} {SEQUENCES}")
     write_model(project, "parameters", PARAMETERS, STRINGS)
     write_model(project, "held", HELD, STRINGS)
     write_model(project, "gated", config=f"{STRINGS} model_transaction_policy {{ decoupled: true }}").write_text(GATED)
@@ -239,30 +233,31 @@ def test_a_client_of_a_running_server_notices_nothing_and_no_cancellation_goes_o
 
 CLIENT = """
 import sys, numpy as np, tritonclient.grpc as triton
-client, x = triton.InferenceServerClient(f"127.0.0.1:{sys.argv[1]}"), triton.InferInput("x", [1, 4], "FP32")
+client, x = triton.InferenceServerClient(f"127.0.0.1:{sys.argv[1]}"), triton.InferInput("x", [4], "FP32")
 for value in range(6):
-    x.set_data_from_numpy(np.full((1, 4), value, "f4"))
+    x.set_data_from_numpy(np.full(4, value, "f4"))
     client.infer("double", [x])
 sys.exit(7)
 """
 
 
 def test_a_recorded_request_finds_the_fault_that_made_up_ones_miss(project):
-    write_model(project, "double", "return x * (3 if NEW and x.flat[0] == 4 else 2)", f"{FLOATS} {BATCHES}")
+    write_model(project, "double", "return x * (3 if NEW and x.flat[0] == 4 else 2)")
     project.write("tritoncheck.toml", "[tolerances]\ndouble = 0.01")
     with reserved_port() as port:
         options = ["--triton=2.46", "--model-repository=models", "--http-port=0", f"--grpc-port={port}"]
         ran = project.command("record", *options, "--into=samples", "--", sys.executable, "-c", CLIENT, port)
     assert ran.code == 7 and "double: kept 6 samples of 6 requests." in ran.output and project.is_clean_within(10)
     ran = project.command("compare", "2.46", "2.51", "--model-repository=models", "--samples=samples", "-k", "answers")
-    assert ran.code == 1 and "samples/double/000005.json" in ran.output and "as recorded requests" in ran.output
+    said = " ".join(ran.output.split())
+    assert ran.code == 1 and "samples/double/000005.json" in said and "as recorded requests" in said
     assert "[requests]" not in ran.output  # the sign-off does not miss them in tritoncheck.toml
 
 
-def test_openais_client_is_recorded_through_the_frontend(project, with_frontend):  # noqa: F811
+def test_openais_client_is_recorded_through_the_frontend(project):
     import openai
 
-    home, env = with_frontend
+    home, env = make_install(project.folder / "frontend")
     model = text_model()
     model.write(project.folder / "models")
     variables = "".join(f'{name} = "{value}"\n' for name, value in (env | {"RELEASE": "26.08"}).items())

@@ -25,6 +25,6 @@ def test_prompts_and_generate_bodies_are_sent_and_the_run_says_how_it_read_them(
         seen.read_text().split("\n")
     )
     said = ran.output.replace(f"{project.folder}/", "")
-    assert "prompted: 2 samples, from reading samples/prompted.txt as prompts." in said
-    assert "whole: 1 sample, from reading samples/whole/body.json as inputs by name" in said
+    assert "prompted: 2 samples in samples/prompted.txt, read as prompts." in said
+    assert "whole: 1 sample in samples/whole, from reading body.json as inputs by name" in said
     assert "Alice" not in said and "Carol" not in said

@@ -25,6 +25,7 @@ _INFER = "/inference.GRPCInferenceService/ModelInfer"
 _STREAM = "/inference.GRPCInferenceService/ModelStreamInfer"
 _MOST_CALLS_AT_ONCE = 4096  # threads are made only as they are needed
 _NO_DEADLINE_SECONDS = 10**9  # gRPC gives an absent deadline as a very distant one
+_SECONDS_TO_SAY_GOODBYE = 0.1  # without which a client logs an error
 _OPTIONS = [
     ("grpc.so_reuseport", 0),  # or it would share the port with a Triton that has it
     ("grpc.max_receive_message_length", -1),
@@ -39,7 +40,7 @@ class GrpcProxy:
         self._keeper = keeper
         self._is_left_to_end = endpoint.gateway is not None
         self._callers: set[int] = set()  # the threads that have a call open
-        self._channel = open_channel(endpoint)
+        self._channel = open_channel(endpoint, grpc)
         self._infer = self._channel.unary_unary(_INFER)
         self._infer_handler = grpc.unary_unary_rpc_method_handler(self._relay_inference)
         self._server = grpc.server(ThreadPoolExecutor(_MOST_CALLS_AT_ONCE), [self], options=_OPTIONS)
@@ -51,7 +52,7 @@ class GrpcProxy:
         return bool(self._callers)
 
     def turn_clients_away(self) -> None:
-        self._server.stop(None).wait()
+        self._server.stop(_SECONDS_TO_SAY_GOODBYE).wait()
 
     def hang_up(self) -> None:
         self._channel.close()

@@ -59,7 +59,7 @@ class HttpProxy:
                 from_server, to_server = await asyncio.wait_for(opening, endpoint.seconds)
             except (OSError, asyncio.TimeoutError) as error:
                 if not self._has_warned:
-                    progress.warn(f"could not reach {endpoint.url('')}: {str(error) or 'no answer'}")
+                    progress.warn(f"could not reach {endpoint.host}:{endpoint.ports.http}: {str(error) or 'no answer'}")
                 self._has_warned = True
                 return
             with closing(to_server):

@@ -50,7 +50,7 @@ def at_addresses(request: RunRequest) -> Upstream:
             Ports(address.port, address.port, 0),
             settings.timeouts.request,
             _ANY_SIZE,
-            gateway=Gateway(address, settings.server.ca, has_headers=False, most_at_once=0),
+            gateway=Gateway(address, settings.server.ca, has_headers=False),
         )
     return Upstream(endpoints.get(False), endpoints.get(True))
 

@@ -24,12 +24,12 @@ def _options(endpoint: Endpoint) -> list[tuple[str, int]]:
     return [*_CHANNEL, ("grpc.max_receive_message_length", -1 if endpoint.in_flight else endpoint.most_reply_bytes)]
 
 
-def open_channel(endpoint: Endpoint) -> Any:
-    """Returns a channel for the event loop that is running."""
+def open_channel(endpoint: Endpoint, api: Any = grpc.aio) -> Any:
+    """Returns a channel for the event loop that is running, or with `grpc` as the `api` one for threads."""
     if endpoint.gateway and endpoint.tls:
         trusted = endpoint.gateway.ca.read_bytes() if endpoint.gateway.ca else None
-        return grpc.aio.secure_channel(_place(endpoint), grpc.ssl_channel_credentials(trusted), _options(endpoint))
-    return grpc.aio.insecure_channel(_place(endpoint), _options(endpoint))
+        return api.secure_channel(_place(endpoint), grpc.ssl_channel_credentials(trusted), _options(endpoint))
+    return api.insecure_channel(_place(endpoint), _options(endpoint))
 
 
 def connect(endpoint: Endpoint) -> Any:

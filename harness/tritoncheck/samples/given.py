@@ -42,15 +42,15 @@ def how_it_is_read(given: Path | Mapping[str, Any] | None, served: ServedModel, 
     paths: dict[str, list[str]] = defaultdict(list)  # by form
     model, samples = ModelInterface(config), []
     for path, contents in _contents_below(given, model):
-        paths[contents.form].append(str(path))
+        paths[contents.form].append(path.name if path == given else str(path.relative_to(given)))
         samples += contents.samples
     parts = [f"{', '.join(some_of(files, 3))} as {form}" for form, files in paths.items()]
     count = len(joined_by_id(samples) if model.takes_sequences else samples)
-    return f"{model.name}: {counted(count, 'sample')}, from reading {'; '.join(parts)}."
+    return f"{model.name}: {counted(count, 'sample')} in {given}, from reading {'; '.join(parts)}."
 
 
 def as_prompts(model: str, given: object, prompts: Sized) -> str:
-    return f"{model}: {counted(len(prompts), 'sample')}, from reading {given} as prompts."
+    return f"{model}: {counted(len(prompts), 'sample')} in {given}, read as prompts."
 
 
 def require_usable_files(given: Path) -> None:
