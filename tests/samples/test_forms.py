@@ -163,8 +163,8 @@ def test_other_files_go_as_bytes_and_one_key_sends_all_so(tmp_path):
     by_form = [files["a.wav"], files["b.json"], b'{"age": 1}', b'{"age": 2}', b"1", b"2"]
     assert [each[0][0][0] for each in sent(read(tmp_path, STRING))] == by_form
     assert how_it_is_read(tmp_path, ServedModel("m", []), STRING).replace(str(tmp_path), "here") == (
-        "m: 6 samples in here, from reading a.wav, b.json as raw bytes; c.jsonl as JSONL of documents, each sent as one "
-        "string; d.txt as text, with a sample on each line."
+        "m: 6 samples in here, from reading a.wav, b.json as raw bytes; c.jsonl as JSONL of documents, each sent as "
+        "one string; d.txt as text, with a sample on each line."
     )
 
 
