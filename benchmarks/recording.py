@@ -30,13 +30,14 @@ from tritoncheck.planning.request import RunRequest
 
 SERVICE = "/inference.GRPCInferenceService"
 ANSWER = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}"
+LAST_BYTE = b"\t"  # of each request over HTTP, and nowhere else in it
 AT_ONCE = 200
 numbers = count()  # no two requests are the same, so each has to be weighed for the set
 
 
 def over_http() -> bytes:
     tensor = {"name": "x", "datatype": "INT32", "shape": [1], "data": [next(numbers)]}
-    return http_request("POST", "/v2/models/echo/infer", json.dumps({"inputs": [tensor]}).encode())
+    return http_request("POST", "/v2/models/echo/infer", json.dumps({"inputs": [tensor]}).encode() + LAST_BYTE)
 
 
 def over_grpc() -> bytes:
@@ -54,7 +55,7 @@ def recording(into: Path, http_port: int, grpc_port: int) -> Iterator[tuple[psut
             yield process, *map(int, re.findall(r":(\d+)", process.stdout.readline()))
         finally:
             process.terminate()
-            print(f"  {process.stdout.readline()}", end="")
+            print(*(f"  {line}" for line in process.stdout.readlines()[:-1]), sep="", end="")
 
 
 def ways_to_ask(http_port: int, grpc_port: int) -> dict[str, Callable[[], object]]:
@@ -92,7 +93,7 @@ def added_time(folder: Path) -> None:
 def answer_everything(listener: socket.socket) -> None:
     with listener.accept()[0] as connection:
         while received := connection.recv(1 << 16):
-            connection.sendall(ANSWER * received.count(b"P"))  # which only POST has
+            connection.sendall(ANSWER * received.count(LAST_BYTE))
 
 
 class AnsweringEverything(grpc.GenericRpcHandler):
