@@ -1,5 +1,6 @@
 """Listens, runs the user's command or waits for a signal, and says what was kept."""
 
+import sys
 import asyncio
 import math
 import os
@@ -42,6 +43,7 @@ def record(given: dict[str, Any], into: Path, ports: Ports, command: Sequence[st
     has_http = not running or running.http is not None
     has_grpc = running.grpc is not None if running else not request.frontend
     keeper = Keeper(into)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that a stopped start tidies up
     with ExitStack() as held:
         listener = held.enter_context(_listening(ports.http, "--http-port", running)) if has_http else None
         reserved = held.enter_context(_listening(ports.grpc, "--grpc-port", running)) if has_grpc else None
