@@ -1,6 +1,5 @@
 """Listens, runs the user's command or waits for a signal, and says what was kept."""
 
-import sys
 import asyncio
 import math
 import os
@@ -8,6 +7,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
