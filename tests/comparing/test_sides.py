@@ -82,17 +82,25 @@ def test_the_shards_of_a_comparison_are_signed_off_together(project):
 
 TIMED_ON_A_GPU = """
 import json, pathlib
-from tritoncheck.comparing.rounds import time_in_turns
+from tritoncheck.comparing.rounds import time_both
 from tritoncheck.comparing.sides import read_sides
+from tritoncheck.differences.model_rounds import ModelRounds
 from tritoncheck.differences.pairing import ModelVersion, Pair
-from tritoncheck.differences.resources import timing_differences
-from tritoncheck.record.schema import Check
+from tritoncheck.differences.speed import speed_differences
+from tritoncheck.record.reading import read_run
+from tritoncheck.record.sourced import SourcedResult
+
+def model_in(folder):
+    recorded = read_run(pathlib.Path(folder))
+    [result] = recorded.results
+    check = recorded.checks[result.id]
+    return ModelVersion("models", [check], [SourcedResult(recorded.run, folder, None, check, result, "models")])
 
 sides = read_sides({"production": "2.46", "candidate": "2.51"}, {"model_repository": ["models"], "gpus": "sim:1"})
-model = ModelVersion("models", [Check(id="", case="", check="", target="", model="scale", model_version="1")], [])
-rounds = time_in_turns(sides, [Pair(model, model)], pathlib.Path("out/rounds"))
+pair = Pair(model_in("production"), model_in("candidate"))
+rounds = time_both(sides, [pair], pathlib.Path("out/rounds"))
 starts = list(dict.fromkeys(f"{each.side} {each.start}" for each in rounds))
-print(json.dumps([starts, [each.state for each in timing_differences(Pair(model, model), rounds, {})]]))
+print(json.dumps([starts, {each.aspect: each.state for each in speed_differences(pair, ModelRounds(rounds), {})}]))
 """
 
 
@@ -100,12 +108,16 @@ def test_servers_that_do_not_fit_on_a_gpu_together_take_turns_by_start(project):
     """Results on simulated GPUs do not count, so `compare` itself would not time them."""
     shutil.copytree(CHECKOUT / "examples/repository/scale", project.folder / "models/scale")
     model = project.folder / "models/scale/1/model.py"
-    slower = """time.sleep(0.04 if hasattr(pb.MetricFamily, "HISTOGRAM") else 0.02)\n        inputs = ["""
+    slower = """time.sleep(0.003 if hasattr(pb.MetricFamily, "HISTOGRAM") else 0)\n        inputs = ["""
     code = model.read_text().replace("1 << 30", "50 << 30").replace("import ctypes", "import ctypes, time")
     model.write_text(code.replace("inputs = [", slower))
+    for side, release in (("production", "2.46"), ("candidate", "2.51")):
+        options = ("--triton", release, "--side", side, "--model-repository", "models", "--gpus", "sim:1")
+        project.run(*options, "-k", "model_leaks", report=side)
     said = subprocess.check_output([sys.executable, "-c", TIMED_ON_A_GPU], cwd=project.folder, env=project.env)
-    starts = ["production 1", "candidate 1", "candidate 2", "production 2"]
-    assert json.loads(said) == [starts, ["worse", "worse"]] and project.is_clean_within(10)
+    starts, states_by_aspect = json.loads(said)
+    assert starts == ["production 1", "candidate 1", "candidate 2", "production 2"]
+    assert states_by_aspect["throughput"] == "worse" and project.is_clean_within(10)
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,10 @@ import numpy as np
 from reporting.records import IMAGE, NEXT_IMAGE, entry, write
 
 from tritoncheck.record import comparisons
+from tritoncheck.record.holdings import Holdings
 from tritoncheck.record.labels import label_of
-from tritoncheck.record.model_facts import Answers, Holdings, ModelFacts, TextReplies
-from tritoncheck.record.rounds import CANDIDATE, PRODUCTION, Round, Timing
+from tritoncheck.record.model_facts import Answers, ModelFacts, TextReplies
+from tritoncheck.record.rounds import CANDIDATE, PRODUCTION, Round
 from tritoncheck.record.schema import PRIVATE, RUNNING_SERVER, Measurements, ServerSetup, TargetRecord
 from tritoncheck.record.stored_replies import Index, Replies, store_replies
 from tritoncheck.support.privacy import private_folder
@@ -106,14 +107,16 @@ def _arrays(values):
     return [np.asarray(each) for each in (values if isinstance(values, tuple) else [values])]
 
 
-def turns(seconds, side, *, label="m:1", load="alone", start=0):
-    """Returns a round for each time in `seconds`."""
+def turns(seconds, side, *, label="m:1", load="alone", start=0, **fields):
+    """Returns a round for each entry of `seconds`: the time of all of its requests, or a list with each one's."""
     shared = {"repository": REPOSITORY, "model": label, "side": side, "load": load, "start": start}
-    at_once = 1 if load == "alone" else 4
-    return [
-        Round(**shared, at_once=at_once, number=number, timings=[Timing(n, 0, each) for n in range(at_once)])
-        for number, each in enumerate(seconds)
-    ]
+    at_once, rounds = 4 if load == "saturated" else 1, []
+    for number, entry_of_a_turn in enumerate(seconds):
+        times = entry_of_a_turn if isinstance(entry_of_a_turn, list) else [entry_of_a_turn] * at_once
+        seen = {"microseconds": [round(each * 1e6) for each in times], "samples": [0] * len(times)}
+        usual = {"at_once": at_once, "number": number, "requests": len(times), "seconds": sum(times) / at_once}
+        rounds.append(Round(**shared | seen | usual | fields))
+    return rounds
 
 
 def _turns_of(production, candidate):

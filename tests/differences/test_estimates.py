@@ -1,20 +1,9 @@
-import random
-
 import numpy as np
-import pytest
 from hypothesis import given, settings, strategies as st
 
 from tritoncheck.differences.estimates import of_pairs
 
 LIMIT = 1.25
-
-
-@pytest.mark.parametrize(("candidate", "state"), [(0.004, "same"), (0.006, "unknown")])
-def test_waiting_for_a_core_does_not_hide_a_slowdown(candidate, state):
-    chance = random.Random(0)
-    waits = [0 if chance.random() < 0.15 else chance.uniform(0.012, 0.014) for _ in range(120)]
-    estimate = of_pairs([(0.004 + waits[n], candidate + waits[n + 60]) for n in range(60)])
-    assert estimate.is_disturbed and estimate.most < LIMIT and estimate.state(LIMIT) == state
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)

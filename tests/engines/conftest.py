@@ -6,7 +6,6 @@ from pathlib import Path
 from threading import Thread
 
 import pytest
-from signoff.conftest import signoff  # noqa: F401
 
 from tritoncheck.engines.trtllm_releases import SOURCE_COMMITS
 from tritoncheck.engines.trtllm_sources import TEMPLATES

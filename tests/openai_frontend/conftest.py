@@ -1,6 +1,5 @@
 import pytest
 from openai_frontend.install import make_install
-from signoff.conftest import signoff  # noqa: F401
 
 
 @pytest.fixture(scope="session")

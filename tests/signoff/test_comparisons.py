@@ -10,7 +10,7 @@ import pytest
 from differences.stored import CHECKS, MIB, Model, growing, running, turns, write_comparison, write_models
 from reporting.records import IMAGE, NEXT_IMAGE, entry
 
-from tritoncheck.record.model_facts import Holdings
+from tritoncheck.record.holdings import Holdings
 from tritoncheck.record.schema import ServerSetup
 from tritoncheck.settings.file import load_settings
 from tritoncheck.settings.recorded import setup_of
@@ -80,7 +80,7 @@ def test_the_policy_leaves_out_the_timing_or_the_answers_of_one_model(compared):
     names = [f"{TIMING}[m:1]", "model_answers.outputs_are_as_declared[b:1]"]
     assert [compared(*sides, f"[signoff]\nleave_out = {[name]}").answer for name in names] == ["NO-GO"] * 2
     done = compared(*sides, f"[signoff]\nleave_out = {names}")
-    assert done.answer == "GO" and {"answers of b", "latency; throughput of m"} <= set(
+    assert done.answer == "GO" and {"answers of b", "latency; throughput; stalls; first_response of m"} <= set(
         re.findall(r"- (.*): the policy leaves it out", done.output)
     )
     assert "leave_out names" not in done.said

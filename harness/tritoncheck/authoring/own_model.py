@@ -15,6 +15,7 @@ from tritoncheck.judges.placement_evidence import GpuMemory
 from tritoncheck.judges.questions import Answer
 from tritoncheck.own_models import answers, leaks, load, survival
 from tritoncheck.own_models.frontend_answers import FrontendAnswers
+from tritoncheck.own_models.model_load import ModelLoad
 from tritoncheck.own_models.probe import Probe
 from tritoncheck.record.model_facts import ModelFacts
 from tritoncheck.record.stored_replies import store_replies
@@ -94,11 +95,15 @@ class OwnModel:
     def assert_no_leak(self) -> None:
         self._deployment.require_process()
         with deadline_paused():  # it has a limit of its own, which --soak may put past that of a check
-            self._judge(lambda probe, facts: leaks.judge_leaks(probe, facts, self._under_test.soak_seconds), harms=True)
+            self._judge(self._leaks, harms=True)
 
     def assert_survives(self) -> None:
         self._deployment.require_process()  # a running server gets no bad request
         self._judge(lambda probe, _: survival.judge_survival(probe), harms=True)
+
+    def _leaks(self, probe: Probe, facts: ModelFacts) -> Findings:
+        loaded = ModelLoad(self._deployment, self.name, self._settings, probe)
+        return leaks.judge_leaks(loaded, facts, self._under_test.soak_seconds, is_a_side=bool(self._settings.side))
 
     def _note_what_was_not_read(self) -> None:
         if self._deployment.status.hides_readiness:

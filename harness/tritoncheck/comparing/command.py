@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tritoncheck.comparing.rounds import pairs_to_time, time_in_turns
+from tritoncheck.comparing.rounds import pairs_to_time, time_both
 from tritoncheck.comparing.sides import Side, read_sides
 from tritoncheck.planning.expected import private_checks
 from tritoncheck.planning.own_models import text_models
@@ -73,7 +73,7 @@ def compare(
                 record.runs.setdefault(side.name, {})[task.name] = recorded.run.id
             if pairs := pairs_to_time(both, runs, terms):
                 say(f"Timing {counted(len(pairs), 'model')} on both sides, in turns.")
-                rounds += time_in_turns(both, pairs, trials.folder / comparisons.ROUNDS_FOLDER)
+                rounds += time_both(both, pairs, trials.folder / comparisons.ROUNDS_FOLDER)
         record.rounds_sha256 = comparisons.write_rounds(trials.folder, rounds)
         comparisons.write_record(trials.folder, record)
         say("")

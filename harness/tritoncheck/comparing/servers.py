@@ -13,8 +13,12 @@ from tritoncheck.deployment.starting import ServerRequest
 from tritoncheck.deployment.testbed import Testbed
 from tritoncheck.gpus.lease import Lease
 from tritoncheck.models.users_repository import UsersRepository
+from tritoncheck.settings.file import Settings
 from tritoncheck.support import privacy
 from tritoncheck.support.errors import Infrastructure, NotRun, TritoncheckError
+from tritoncheck.support.flags import read_flags, words_of
+
+_RESPONSE_CACHE_FLAGS = ("--cache-config", "--response-cache-byte-size")
 
 
 class SideServer:
@@ -22,7 +26,8 @@ class SideServer:
         if isinstance(target := testbed.prepare(side.target), Infrastructure):
             raise target
         self.side, self.testbed = side, testbed
-        source = UsersRepository(target.inventory, side.settings)
+        self.settings = _without_response_cache(side.settings)
+        source = UsersRepository(target.inventory, self.settings)
         self.request = ServerRequest(target, source, frontend=bool(side.request.frontend))
         self.lease: Lease | None = None
         self._evidence = folder / side.name
@@ -35,7 +40,7 @@ class SideServer:
             raise self._failure
         if not self._running:
             try:
-                self._running = bring_up(self.request, self.side.settings, Starts(self._evidence), self.lease)
+                self._running = bring_up(self.request, self.settings, Starts(self._evidence), self.lease)
             except (AssertionError, TritoncheckError) as failure:
                 self._failure = NotRun(f"its server did not start: {failure}")
                 raise self._failure from None
@@ -47,6 +52,12 @@ class SideServer:
         running, self._running, self._failure = self._running, None, None
         if running:
             running.destroy()
+
+
+def _without_response_cache(settings: Settings) -> Settings:
+    """A load sends the same few samples again and again, so the cache would be timed in the model's place."""
+    flags = [flag for flag in read_flags(settings.server.flags) if flag.name not in _RESPONSE_CACHE_FLAGS]
+    return settings.model_copy(update={"server": settings.server.model_copy(update={"flags": words_of(flags)})})
 
 
 @contextmanager

@@ -57,6 +57,16 @@ class Figures(BaseModel):
     method: str
 
 
+class Curves(BaseModel):
+    """What the page draws of a measure: a line of points for production, and one for the candidate."""
+
+    title: str
+    along: str  # what the horizontal axis counts
+    unit: str  # of the vertical axis
+    before: list[tuple[float, float]]
+    after: list[tuple[float, float]]
+
+
 class Difference(BaseModel):
     of: Compared
     aspect: str
@@ -67,6 +77,7 @@ class Difference(BaseModel):
     remedy: str | None = None
     figures: Figures | None = None
     excerpt: Excerpt | None = None
+    curves: Curves | None = None
     waived: str | None = None  # the waiver's terms
 
     @property

@@ -1,11 +1,11 @@
 """The table of measures. A row is all that a new one needs: its limit, waivers, reports and history follow from it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from tritoncheck.differences.difference import ANSWERS, INTERFACE
-from tritoncheck.record.model_facts import Answers
+from tritoncheck.record.holdings import Memory
 from tritoncheck.record.rounds import Load, Round
 from tritoncheck.record.schema import LoadStep, Measurements
 
@@ -18,15 +18,17 @@ class Unit(NamedTuple):
     shown: Callable[[float], float]  # converts seconds or bytes
     noise: float  # two starts of one server differ by this much, in seconds or bytes
     is_a_time: bool = True
+    is_a_rate: bool = False
 
 
 MILLISECONDS = Unit("ms", lambda seconds: seconds * 1000, noise=0.0002)
 SECONDS = Unit("s", lambda seconds: seconds, noise=1)
 MEBIBYTES = Unit("MiB", lambda size: size / 2**20, noise=64 << 20, is_a_time=False)
+KIBIBYTES_A_REQUEST = Unit("KiB a request", lambda size: size / 2**10, noise=0, is_a_time=False)
 
 
 def _rate_of(things: str) -> Unit:
-    return Unit(f"{things} a second", lambda seconds: 1 / seconds, noise=0)
+    return Unit(f"{things} a second", lambda seconds: 1 / seconds, noise=0, is_a_rate=True)
 
 
 class Reading(NamedTuple):
@@ -46,7 +48,7 @@ class Measure:
     own_limit: str | None = None  # a key that goes before ASPECT_percent
     load: Load | None = None
     in_a_round: Callable[[Round], float | None] = lambda _: None  # of that load
-    in_a_model: Callable[[Answers], float | None] | None = None  # once it has answered its samples
+    in_a_model: Callable[[Memory], float | None] | None = None
     in_a_check: Callable[[Measurements], Iterable[Reading]] = lambda _: ()
 
     @property
@@ -61,9 +63,24 @@ class Measure:
 
 
 def _time_of_a_request(turn: Round) -> float | None:
-    """Returns the mean. At a fixed concurrency it is the inverse of throughput, and steadier than a turn's length."""
-    served = sum(timing.served for timing in turn.timings)
-    return sum(timing.ended - timing.sent for timing in turn.timings) / served if served else None
+    return _mean_seconds(turn.microseconds)
+
+
+def _time_of_a_first_response(turn: Round) -> float | None:
+    return _mean_seconds(turn.first_responses)
+
+
+def _time_of_tensors(turn: Round) -> float | None:
+    """At a fixed concurrency, the mean time is the inverse of throughput. It is steadier than a turn's length."""
+    return None if turn.tokens else _mean_seconds(turn.microseconds)
+
+
+def _time_of_a_token(turn: Round) -> float | None:
+    return sum(turn.microseconds) / 1e6 / turn.tokens if turn.tokens else None
+
+
+def _mean_seconds(microseconds: Sequence[int]) -> float | None:
+    return sum(microseconds) / 1e6 / len(microseconds) if microseconds else None
 
 
 def _of_each_step(value: Callable[[LoadStep], float | None]) -> Callable[[Measurements], Iterator[Reading]]:
@@ -94,28 +111,40 @@ LATENCY = Measure(
     in_a_round=_time_of_a_request,
     in_a_check=_of_each_step(lambda step: step.latency_seconds),
 )
-THROUGHPUT = Measure("throughput", MILLISECONDS, load="saturated", in_a_round=_time_of_a_request)
-REQUESTS = Measure("throughput", _rate_of("requests"), part="requests", in_a_check=_requests_under_load)
+ONE_SAMPLE = Measure("latency", MILLISECONDS, load="one_sample", in_a_round=_time_of_a_request)
+THROUGHPUT = Measure(
+    "throughput", _rate_of("requests"), load="saturated", in_a_round=_time_of_tensors, in_a_check=_requests_under_load
+)
 TOKENS = Measure(
     "throughput",
     _rate_of("tokens"),
     part="tokens",
     own_limit="tokens_per_second_percent",
+    load="saturated",
+    in_a_round=_time_of_a_token,
     in_a_check=_of_each_step(lambda step: _inverse(step.tokens_per_second)),
+)
+STALLS = Measure("stalls", MILLISECONDS, load="saturated")
+FIRST_ALONE = Measure("first_response", MILLISECONDS, "alone", load="alone", in_a_round=_time_of_a_first_response)
+FIRST_UNDER_LOAD = Measure(
+    "first_response", MILLISECONDS, "under load", load="saturated", in_a_round=_time_of_a_first_response
 )
 START = Measure(
     "start", SECONDS, own_limit="load_time_percent", in_a_check=lambda measured: [Reading(measured.start_seconds)]
 )
-HOST_MEMORY = Measure("memory", MEBIBYTES, part="host", in_a_model=lambda answers: answers.host_bytes)
+HOST_MEMORY = Measure("memory", MEBIBYTES, part="host", in_a_model=lambda memory: memory.host_bytes)
 GPU_MEMORY = Measure(
     "memory",
     MEBIBYTES,
     part="GPU",
     own_limit="gpu_memory_percent",
-    in_a_model=lambda answers: answers.gpu_bytes,
+    in_a_model=lambda memory: memory.gpu_bytes,
     in_a_check=_placed_bytes,
 )
-MEASURES = (LATENCY, THROUGHPUT, REQUESTS, TOKENS, START, HOST_MEMORY, GPU_MEMORY)
+LEAK = Measure("leak", KIBIBYTES_A_REQUEST)
+
+IN_TURNS = (LATENCY, THROUGHPUT, TOKENS, FIRST_ALONE, FIRST_UNDER_LOAD)  # these are judged by their pairs of turns
+MEASURES = (*IN_TURNS, STALLS, START, HOST_MEMORY, GPU_MEMORY, LEAK)
 
 ASPECTS = list(dict.fromkeys([ANSWERS, INTERFACE, *(measure.aspect for measure in MEASURES)]))
 LIMIT_KEYS = sorted({key for measure in MEASURES for key in measure.limit_keys})

@@ -6,11 +6,11 @@ from itertools import product
 
 from tritoncheck.differences.answers import answer_differences
 from tritoncheck.differences.difference import ANSWERS, INTERFACE, Compared, Difference, State
-from tritoncheck.differences.measures import DEFAULT_LIMIT_PERCENT
-from tritoncheck.differences.pairing import Model, Pair, Pairing, version_changes
-from tritoncheck.differences.resources import TIMED, memory_differences, noted_speed, timing_differences
+from tritoncheck.differences.model_rounds import ModelRounds
+from tritoncheck.differences.pairing import Model, ModelVersion, Pair, Pairing, version_changes
+from tritoncheck.differences.resources import resource_differences
 from tritoncheck.differences.separate_runs import SeparateRuns
-from tritoncheck.differences.server_memory import server_memory_differences
+from tritoncheck.differences.speed import noted_speed
 from tritoncheck.judges.outputs import GivenTolerances
 from tritoncheck.record.rounds import Round
 from tritoncheck.record.schema import Run
@@ -54,35 +54,43 @@ class Rules:
 def differences_between(sides: Sides, rules: Rules) -> list[Difference]:
     found = [*_models_on_one_side(sides, rules)]
     found += [each for before, after in sides.pairing.matches for each in version_changes(before, after)]
-    rounds = grouped(sides.rounds, lambda each: (each.repository, each.model))
-    for pair in sides.pairing.pairs:
-        is_tested = any(map(rules.is_required, pair.candidate.results))
-        if is_tested and (pair.production.is_asked or pair.candidate.is_asked):
-            own_rounds = rounds.get((pair.candidate.checks[0].repository or "", pair.compared.label), [])
-            found += _of_a_pair(pair, sides, own_rounds, rules)
-    if not (sides.production.is_running or sides.candidate.is_running):
-        superseded = {each.aspect for each in found if each.figures}
-        separate = SeparateRuns(
-            sides.production.results, sides.candidate.results, rules.is_required, rules.limits, superseded
-        )
-        found += separate.differences()
-        default_percent = DEFAULT_LIMIT_PERCENT if sides.are_one_comparison else None
-        found += server_memory_differences(sides.pairing.pairs, rules.limits, default_percent)
-    return found
-
-
-def _of_a_pair(pair: Pair, sides: Sides, rounds: Sequence[Round], rules: Rules) -> Iterator[Difference]:
-    today = None if rules.tolerances is None else rules.tolerances.get(pair.production.name, {})
-    yield from answer_differences(pair, today)
+    pairs = [pair for pair in sides.pairing.pairs if _is_compared(pair, rules)]
+    for pair in pairs:
+        today = None if rules.tolerances is None else rules.tolerances.get(pair.production.name, {})
+        found += answer_differences(pair, today)
     if sides.production.is_running or sides.candidate.is_running:
-        yield from noted_speed(pair)
-    elif rounds or sides.are_one_comparison:
-        yield from timing_differences(pair, rounds, rules.limits)
-        yield from memory_differences(pair, rules.limits, DEFAULT_LIMIT_PERCENT)
-    else:
-        why = "separate runs are held only to the policy's own limits; `tritoncheck compare` times both sides in turns"
-        yield from (pair.difference(measure.aspect, "not_compared", why) for measure in TIMED)
-        yield from memory_differences(pair, rules.limits, None)
+        return [*found, *(each for pair in pairs for each in noted_speed(pair))]
+    found += _of_resources(sides, pairs, rules)
+    # What a comparison has not timed, the policy has left out. But the start of format 1 is known only from its runs.
+    superseded = {each.aspect for each in found if each.figures or (sides.are_one_comparison and each.of.is_a_model)}
+    separate = SeparateRuns(
+        sides.production.results, sides.candidate.results, rules.is_required, rules.limits, superseded
+    )
+    return [*found, *separate.differences()]
+
+
+def _is_compared(pair: Pair, rules: Rules) -> bool:
+    is_tested = any(map(rules.is_required, pair.candidate.results))
+    return is_tested and (pair.production.is_asked or pair.candidate.is_asked)
+
+
+def _of_resources(sides: Sides, pairs: Sequence[Pair], rules: Rules) -> Iterator[Difference]:
+    rounds = grouped(sides.rounds, lambda each: (each.repository, each.model))
+    by_server = grouped(pairs, lambda pair: _server_of(pair.candidate))
+    added = grouped((version for model in sides.pairing.only_candidate for version in model), _server_of)
+    for (repository, frontend), own in by_server.items():
+        name = "the OpenAI frontend" if frontend else "the server"
+        is_one_of_several = any(other != repository for other, _ in by_server)
+        server = Compared(name=f"{name} of {repository}" if is_one_of_several else name, is_a_model=False)
+        timed = [(pair, ModelRounds(rounds.get((repository, pair.compared.label), []))) for pair in own]
+        ran_alike = sides.are_one_comparison or any(each.rounds for _, each in timed)
+        yield from resource_differences(
+            server, timed, added.get((repository, frontend), []), rules.limits, ran_alike=ran_alike
+        )
+
+
+def _server_of(model: ModelVersion) -> tuple[str, str | None]:
+    return model.checks[0].repository or "", model.frontend
 
 
 def _models_on_one_side(sides: Sides, rules: Rules) -> Iterator[Difference]:

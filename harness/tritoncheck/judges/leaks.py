@@ -6,52 +6,77 @@ from itertools import pairwise
 from statistics import median
 from typing import Literal
 
-from tritoncheck.record.model_facts import Holdings
+from tritoncheck.record.holdings import Holdings
 
-SUSTAINED_REQUESTS = 2000
-RUNAWAY_BYTES = 2 << 30  # past this much steady growth, going on would only exhaust the machine
-_LEAK_BYTES, _NOISE_BYTES = 32 << 10, 1 << 20
+SUSTAINED_REQUESTS = 2000  # growth is no leak before so many, unless it runs away
+_LEAK_BYTES, _NOISE_BYTES, _RUNAWAY_BYTES = 4 << 10, 1 << 20, 1 << 30
 
 
 @dataclass(frozen=True)
 class Resource:
     field: str  # of `Holdings`
     name: str
-    leak: float  # growth of this much a request is a leak
-    noise: float  # growth of this much in all is none
-    runaway: float
+    leak: float = _LEAK_BYTES  # steady growth of this much a request is a leak
+    noise: float = _NOISE_BYTES  # growth of this much in all is none
+    runaway: float = _RUNAWAY_BYTES  # past this much, going on would only exhaust the machine
+
+    @property
+    def is_memory(self) -> bool:
+        return self.field.endswith("_bytes")
 
     def amount(self, count: float) -> str:
-        if self.field == "descriptors":
+        if not self.is_memory:
             return f"{count:.2g}"
         return f"{count / 2**20:,.1f} MiB" if count >= 2**20 else f"{count / 2**10:,.0f} KiB"
 
 
-HOST_MEMORY = Resource("host_bytes", "host memory", _LEAK_BYTES, _NOISE_BYTES, RUNAWAY_BYTES)
+HOST_MEMORY = Resource("host_bytes", "host memory")
 RESOURCES = (
     HOST_MEMORY,
-    Resource("shared_bytes", "shared memory", _LEAK_BYTES, _NOISE_BYTES, RUNAWAY_BYTES),
-    Resource("gpu_bytes", "GPU memory", _LEAK_BYTES, _NOISE_BYTES, RUNAWAY_BYTES),
-    Resource("descriptors", "the number of open files", 0.05, 3, 800),
+    Resource("shared_bytes", "shared memory"),
+    Resource("gpu_bytes", "GPU memory"),
+    Resource("descriptors", "the number of open files", leak=0.01, noise=8, runaway=800),
+    Resource("threads", "the number of threads", leak=0.01, noise=8, runaway=800),
 )
+
+# "slow" grows by less than a leak does. "stepped" has grown by more, but in a jump or no longer, as a cache does.
+GrowthState = Literal["level", "slow", "stepped", "undecided", "leak"]
 
 
 @dataclass(frozen=True)
 class Growth:
+    """Is about the later half of the requests. The earlier half is a warm-up."""
+
     resource: Resource
-    state: Literal["level", "slow", "undecided", "leak"]  # "slow" grows steadily, but by less than a leak does
+    state: GrowthState
     rate: float  # a request
     requests: int  # over which the rate was measured
-    resolution: float  # the smallest rate that would not have looked level
+    runs_away: bool
 
     def __str__(self) -> str:
         return f"{self.resource.name} grows by {self.resource.amount(self.rate)} a request"
+
+    @property
+    def resolution(self) -> float:
+        """The least rate that would have been taken for a leak."""
+        return max(self.resource.leak, self.resource.noise / self.requests)
+
+    @property
+    def is_a_sign(self) -> bool:
+        return self.state in ("undecided", "leak")
 
 
 def growth_of(readings: Sequence[Holdings]) -> list[Growth]:
     """Returns how each resource that could be measured has grown. It takes at least two readings."""
     measured = [each for each in RESOURCES if all(getattr(reading, each.field) is not None for reading in readings)]
     return [_growth(each, [(r.requests, getattr(r, each.field)) for r in readings]) for each in measured]
+
+
+def calls_for_more(growths: Sequence[Growth]) -> bool:
+    """Tells whether more requests could change the verdict. Even steady growth may be a cache that has yet to fill."""
+    if any(growth.runs_away for growth in growths):
+        return False
+    return any(growth.state not in ("level", "slow") for growth in growths)
 
 
 def keeps_rising(readings: Sequence[Holdings]) -> bool:
@@ -61,39 +86,29 @@ def keeps_rising(readings: Sequence[Holdings]) -> bool:
     """
     lately = [pair for pair in pairwise(readings) if pair[1].requests > readings[-1].requests / 2]
     rates = [(later.host_bytes - earlier.host_bytes) / (later.requests - earlier.requests) for earlier, later in lately]
-    return growth_of(readings)[0].state in ("undecided", "leak") and median(rates) > HOST_MEMORY.leak / 4
+    return growth_of(readings)[0].is_a_sign and median(rates) > HOST_MEMORY.leak
 
 
 def _growth(resource: Resource, points: Sequence[tuple[int, int]]) -> Growth:
-    total = points[-1][0] - points[0][0]
-    grown, requests = _over_the_last(points, total / 2)
-    allowed = max(resource.noise, resource.leak / 4 * requests)
-    state: Literal["level", "slow", "undecided", "leak"] = "undecided"
-    if grown <= allowed:
+    (first, held_at_first), (last, held_at_last) = points[0], points[-1]
+    marks = [_at(points[:-1], last - (last - first) * eighths / 8) for eighths in (4, 3, 2, 1)] + [points[-1]]
+    requests, grown = last - marks[0][0], held_at_last - marks[0][1]
+    # Where readings are few, several marks are the same one.
+    rises = [now - was > resource.leak / 2 * (end - start) for (start, was), (end, now) in pairwise(sorted(set(marks)))]
+    is_steady = all(rises) and len(rises) > 2
+    runs_away = is_steady and held_at_last - held_at_first > resource.runaway
+    state: GrowthState
+    if grown <= max(resource.noise, resource.leak / 4 * requests):
         state = "level"
-    elif points[-1][1] - points[0][1] > resource.runaway and _rises_throughout(points, total, 0):
+    elif grown < resource.leak * requests and held_at_last - marks[2][1] < resource.leak * (last - marks[2][0]):
+        state = "slow"
+    elif runs_away or (is_steady and last - first >= SUSTAINED_REQUESTS and grown >= resource.leak * requests):
         state = "leak"
-    elif total >= SUSTAINED_REQUESTS:
-        sustained, over = _over_the_last(points, SUSTAINED_REQUESTS)
-        lately, recent = _over_the_last(points, SUSTAINED_REQUESTS / 2)
-        if sustained >= resource.leak * over and _rises_throughout(points, SUSTAINED_REQUESTS, resource.leak / 2):
-            state, grown, requests = "leak", sustained, over
-        elif lately <= resource.noise:
-            state, grown, requests = "level", lately, recent
-        elif grown < resource.leak * requests and lately < resource.leak * recent:
-            state = "slow"
-    return Growth(resource, state, grown / requests, requests, allowed / requests)
-
-
-def _over_the_last(points: Sequence[tuple[int, int]], requests: float) -> tuple[int, int]:
-    """Returns the growth over at least that many of the latest requests, and their number."""
-    start = _at(points[:-1], points[-1][0] - requests)
-    return points[-1][1] - start[1], points[-1][0] - start[0]
-
-
-def _rises_throughout(points: Sequence[tuple[int, int]], requests: float, least_rate: float) -> bool:
-    marks = [_at(points, points[-1][0] - requests * quarters / 4) for quarters in (4, 3, 2, 1, 0)]
-    return all(later[1] - earlier[1] > least_rate * (later[0] - earlier[0]) for earlier, later in pairwise(marks))
+    elif all(rises) or (sum(rises) > 1 and any(rises[-2:])):
+        state = "undecided"
+    else:
+        state = "stepped"
+    return Growth(resource, state, grown / requests, requests, runs_away and state == "leak")
 
 
 def _at(points: Sequence[tuple[int, int]], requests: float) -> tuple[int, int]:

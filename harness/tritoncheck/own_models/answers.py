@@ -15,7 +15,7 @@ from tritoncheck.judges.outputs import ReferenceOutputs
 from tritoncheck.judges.questions import Answer
 from tritoncheck.judges.texts import continues_counts, judge_variety, to_keep
 from tritoncheck.models.declared_tensors import inputs_of
-from tritoncheck.own_models.holdings import held_by_model, held_by_the_server
+from tritoncheck.own_models.holdings import memory_of
 from tritoncheck.own_models.probe import Probe
 from tritoncheck.own_models.solo_replies import SoloReplies
 from tritoncheck.record.model_facts import Answers, ModelFacts
@@ -46,8 +46,7 @@ def judge_answers_of(probe: Probe, facts: ModelFacts, run_folder: Path) -> Findi
         findings.add(_judge_texts(probe, replies, record))
     record.samples = len(probe.samples)
     record.outputs = file.finish(replies.index, run_folder)
-    record.host_bytes, record.gpu_bytes = held_by_model(probe.deployment, probe.name)
-    record.server_host_bytes, record.server_gpu_bytes = held_by_the_server(probe.deployment)
+    facts.answers = record = record.model_copy(update=dict(memory_of(probe.deployment, probe.name)))
     if not findings.problems:
         solo = SoloReplies(probe)
         record.varying, record.seconds = list(solo.varying), solo.seconds
@@ -70,6 +69,7 @@ def _ask_each_sample(probe: Probe, file: RepliesFile) -> tuple[Replies, Findings
         exchange = probe.ask_once(probe.caller.prepare(sample))
         arrays = {} if exchange.error else arrays_of(exchange)
         replies.index.origins.append(sample.origin)
+        replies.index.seconds.append(0 if exchange.error else round(exchange.seconds, 6))
         if probe.served.text:  # its texts are stored instead, once they have been put together
             texts.append(arrays)
         else:

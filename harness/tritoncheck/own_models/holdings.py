@@ -15,7 +15,7 @@ import psutil
 from tritoncheck.deployment.deployment import Deployment
 from tritoncheck.deployment.process_tree import ProcessTree
 from tritoncheck.models.served import ServedModel
-from tritoncheck.record.model_facts import Holdings
+from tritoncheck.record.holdings import Holdings, Memory
 from tritoncheck.runtimes import procfs
 from tritoncheck.support.errors import NotRun
 
@@ -47,6 +47,11 @@ def held_by_model(deployment: Deployment, name: str) -> Held:
     return Held(host_bytes, deployment.require_gpu_watch().held_by(parts, others, tree))
 
 
+def memory_of(deployment: Deployment, name: str) -> Memory:
+    own, whole = held_by_model(deployment, name), held_by_the_server(deployment)
+    return Memory(**own._asdict(), server_host_bytes=whole.host_bytes, server_gpu_bytes=whole.gpu_bytes)
+
+
 def _host_beyond_idle(deployment: Deployment, tree: ProcessTree) -> int | None:
     held, idle = procfs.host_bytes(tree.pids), deployment.idle.host_bytes
     return None if held is None or idle is None else max(held - idle * len(tree.ranks), 0)
@@ -65,17 +70,20 @@ class Meter:
             raise NotRun("the server's processes cannot be seen from here, so its memory cannot be measured")
 
     def read(self, requests: int) -> Holdings:
-        tree, descriptors = self._server.tree(), 0  # a model may start more processes as it goes
+        tree, descriptors, threads = self._server.tree(), 0, 0  # a model may start more processes as it goes
         for pid in tree.pids:
             # The files of another user's process, as in a container, may not be counted.
             with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
-                descriptors += psutil.Process(pid).num_fds()
+                process = psutil.Process(pid)
+                threads += process.num_threads()
+                descriptors += process.num_fds()
         return Holdings(
             requests=requests,
             host_bytes=procfs.private_bytes(tree.pids) or 0,
             shared_bytes=procfs.shared_bytes(tree.pids) or 0,
             gpu_bytes=self._watch.held_by_the_server(tree),
             descriptors=descriptors or None,
+            threads=threads or None,
         )
 
 
@@ -94,7 +102,7 @@ class TouchMeter:
         self._folders = []
         for folder in (Path(f"/proc/{pid}") for pid in pids):
             with suppress(OSError):  # it is another user's, or the kernel does not keep track
-                (folder / "clear_refs").write_text("1")
+                (folder / "clear_refs").write_text("2")  # only the pages that are no file's
                 self._folders.append(folder)
 
     def read(self, requests: int) -> Holdings:

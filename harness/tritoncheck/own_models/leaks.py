@@ -1,89 +1,90 @@
-"""Sends a model one request after another, for as long as it takes to tell whether the server leaks."""
+"""Keeps a model under load for as long as it takes to tell whether the server leaks."""
 
 import time
-from dataclasses import replace
+from itertools import count
 
 from tritoncheck.judges.findings import Findings
-from tritoncheck.judges.leaks import HOST_MEMORY, RESOURCES, SUSTAINED_REQUESTS, Growth, growth_of, keeps_rising
-from tritoncheck.own_models.holdings import Meter, TouchMeter, may_hold_gpu_memory
-from tritoncheck.own_models.probe import Probe
-from tritoncheck.own_models.solo_replies import SoloReplies
-from tritoncheck.record.model_facts import Holdings, ModelFacts
+from tritoncheck.judges.leaks import HOST_MEMORY, RESOURCES, SUSTAINED_REQUESTS, calls_for_more, growth_of
+from tritoncheck.own_models.budgets import ON_A_SIGN, LoadBudget
+from tritoncheck.own_models.holdings import Meter, may_hold_gpu_memory
+from tritoncheck.own_models.model_load import ModelLoad
+from tritoncheck.own_models.turns_apart import plans_apart, turns_apart
+from tritoncheck.record.model_facts import ModelFacts
 from tritoncheck.support.failures import Leak
 
 # Memory that looks level is believed after one of these numbers of requests, once as many seconds have passed too.
-ENOUGH = ((1000, 0), (256, 1), (96, 3), (16, 20))
+_ENOUGH = ((1000, 0), (256, 1), (96, 3), (16, 20))
 # A framework's pool of GPU memory hides a leak until it is full, so a model on a GPU gets more requests.
-ENOUGH_ON_A_GPU = ((SUSTAINED_REQUESTS, 0), (16, 20))
-MOST_SECONDS = 120  # while it is still growing, without --soak
-_REQUESTS_A_READING, _SECONDS_A_READING = 50, 0.2
-_MOST_READINGS = 400
+_ENOUGH_ON_A_GPU = ((SUSTAINED_REQUESTS, 0), (16, 20))
+_ON_A_SUSPICION = LoadBudget(requests=2 * SUSTAINED_REQUESTS, seconds=20)
+_FEWEST_READINGS = 3
 
 
-def judge_leaks(probe: Probe, facts: ModelFacts, soak_seconds: float | None) -> Findings:
-    alone, meter = SoloReplies(probe), Meter(probe.deployment)  # which also warms the model up
-    enough = ENOUGH_ON_A_GPU if may_hold_gpu_memory(probe.deployment, probe.name) else ENOUGH
-    touch_meter = TouchMeter(probe.deployment, probe.name)
-    readings, touched = [meter.read(0)], [touch_meter.read(0)]
-    facts.holdings, started = readings, time.monotonic()
-    while True:
-        sent = _send_some(alone, readings[-1].requests)
-        _add(readings, meter.read(sent))
-        _add(touched, touch_meter.read(sent))
-        growths, seconds = growth_of(readings), time.monotonic() - started
-        if growths[0].state in ("level", "slow") and keeps_rising(touched):
-            # This is only a suspicion, which the memory that is held will bear out or not.
-            growths[0] = replace(growth_of(touched)[0], state="undecided")
-        is_enough = any(sent >= count and seconds >= least for count, least in enough)
-        is_settled = is_enough and not soak_seconds and all(each.state != "undecided" for each in growths)
-        is_spent = is_enough and seconds > (soak_seconds or MOST_SECONDS)  # too few requests could show nothing
-        if is_settled or is_spent or any(each.state == "leak" for each in growths):
-            return _findings(probe, growths, sent)
-
-
-def _send_some(alone: SoloReplies, sent: int) -> int:
-    until = time.monotonic() + _SECONDS_A_READING
-    for _ in range(_REQUESTS_A_READING):
-        number = sent % len(alone.requests)
-        if problem := alone.problem_with(number, alone.send([number])[0], f"after {sent:,} requests"):
-            raise problem
-        sent += 1
-        if time.monotonic() > until:
+def judge_leaks(load: ModelLoad, facts: ModelFacts, soak_seconds: float | None, *, is_a_side: bool) -> Findings:
+    """With `is_a_side`, a server that fills its GPU takes its turns for a comparison here, which saves a start."""
+    assert load.probe
+    probe, deployment = load.probe, load.probe.deployment
+    Meter(deployment)  # which says so if memory cannot be measured
+    load.connect()
+    facts.holdings, started = load.holdings, time.monotonic()
+    has_a_cache = any(config.response_cache.enable for config in (probe.config, *probe.steps.values()))
+    if is_a_side and not (has_a_cache or deployment.require_gpu_watch().has_room_for_as_much_again()):
+        facts.rounds = list(turns_apart(load, plans_apart(load)))
+    enough = _ENOUGH_ON_A_GPU if may_hold_gpu_memory(deployment, probe.name) else _ENOUGH
+    plan = load.plan("saturated")
+    for number in count(load.requests // plan.requests + 1):
+        if load.problem and (load.wrong_replies or load.errors > 1):
+            raise load.problem
+        seconds = time.monotonic() - started
+        is_enough = any(load.requests >= requests and seconds >= least for requests, least in enough)
+        if _is_over(load, seconds, soak_seconds, is_enough=is_enough):
             break
-    return sent
+        load.take(plan, number)
+    findings = _findings(str(probe), load, has_a_gpu=bool(deployment.require_gpu_watch().gpus))
+    if load.problem:
+        findings.notes.append(f"{load.problem} It came only once in {load.requests:,} requests.")
+    return findings
 
 
-def _add(readings: list[Holdings], reading: Holdings) -> None:
-    """Adds a reading. Past a bound it drops the one closest to its neighbours, so that a soak's memory stays flat."""
-    readings.append(reading)
-    if len(readings) > _MOST_READINGS:
-        older = range(1, len(readings) * 3 // 4)
-        del readings[min(older, key=lambda place: readings[place + 1].requests - readings[place - 1].requests)]
+def _is_over(load: ModelLoad, seconds: float, soak_seconds: float | None, *, is_enough: bool) -> bool:
+    if is_enough and soak_seconds and seconds >= soak_seconds:
+        load.read()
+    if len(load.holdings) < _FEWEST_READINGS or load.holdings[-1].requests < load.requests:
+        return False
+    growths = growth_of(load.holdings)
+    if any(growth.runs_away for growth in growths):
+        return True
+    if soak_seconds or not is_enough:
+        return is_enough and seconds >= (soak_seconds or 0)
+    if calls_for_more(growths) or load.errors:
+        return not ON_A_SIGN.has_room(load.requests, seconds)
+    return not (load.keeps_touching_new_memory and _ON_A_SUSPICION.has_room(load.requests, seconds))
 
 
-def _findings(probe: Probe, growths: list[Growth], requests: int) -> Findings:
-    findings = Findings()
+def _findings(model: str, load: ModelLoad, *, has_a_gpu: bool) -> Findings:
+    findings, growths, requests = Findings(), growth_of(load.holdings), load.requests
     for growth in growths:
-        over = f"{probe}: {growth}, over the last {growth.requests:,} of {requests:,} requests."
+        over = f"{model}: {growth}, over the last {growth.requests:,} of {requests:,} requests."
         if growth.state == "leak":
             findings.problems.append(Leak(over))
         elif growth.state == "undecided":
             findings.unknowns.append(f"{over} To see whether that stops, give it longer, as with --soak 20m.")
         elif growth.state == "slow":
             findings.notes.append(f"{over} That is less than what counts as a leak.")
+        elif growth.state == "stepped":
+            findings.notes.append(f"{over} It did not grow steadily, so it was taken for a pool or a cache.")
         elif growth.resource is HOST_MEMORY:
             least = growth.resource.amount(growth.resolution)
             findings.notes.append(
-                f"{probe}: in {requests:,} requests, {least} of host memory a request would have shown."
+                f"{model}: in {requests:,} requests, {least} of host memory a request would have shown."
             )
         elif growth.resource.field == "gpu_bytes":
             findings.notes.append(
-                f"{probe}: a leak into a framework's pool of GPU memory shows only once that is full."
+                f"{model}: a leak into a framework's pool of GPU memory shows only once that is full."
             )
     if findings.problems:
         findings.unknowns = []
     measured = [growth.resource for growth in growths]
-    has_a_gpu = bool(probe.deployment.require_gpu_watch().gpus)
     for resource in (each for each in RESOURCES if each not in measured and (has_a_gpu or each.field != "gpu_bytes")):
-        findings.notes.append(f"{probe}: {resource.name} could not be measured.")
+        findings.notes.append(f"{model}: {resource.name} could not be measured.")
     return findings

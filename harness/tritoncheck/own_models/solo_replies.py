@@ -23,9 +23,9 @@ _MOST_FOR_ADVICE = 512  # replies
 
 
 class SoloReplies:
-    """Its samples are numbered from 0, and are spread over all that the model has."""
+    """Its samples are numbered from 0, and are spread over all that the model has, unless `places` names them."""
 
-    def __init__(self, probe: Probe, caller: TensorCaller | None = None) -> None:
+    def __init__(self, probe: Probe, caller: TensorCaller | None = None, places: Sequence[int] | None = None) -> None:
         self._probe, self.caller = probe, caller or probe.caller
         self.requests: list[TensorRequest] = []
         self._exchanges: list[TensorExchange] = []
@@ -33,10 +33,11 @@ class SoloReplies:
         self._changed: list[tuple[int, dict[str, list[Any]]]] = []  # the first later replies that were not identical
         self.size = 0  # of all requests and replies together
         count = min(len(probe.samples), MOST_SAMPLES)
-        for number in range(count):
-            self._add(probe.samples[number * (len(probe.samples) - 1) // max(count - 1, 1)]())
-            if self.size > MOST_BYTES and number:
+        for place in places or [number * (len(probe.samples) - 1) // max(count - 1, 1) for number in range(count)]:
+            self._add(probe.samples[place]())
+            if self.size > MOST_BYTES and self.requests[1:]:
                 break
+        self.first_seconds = self._exchanges[0].seconds
         self.reference = ReferenceOutputs(self.arrays, probe.tolerances)
         self._is_steady = bool(probe.steady_outputs(probe.outputs))
         numbers = [*range(len(self.requests)), *[0] * probe.permissions.repeats_for_replicas]

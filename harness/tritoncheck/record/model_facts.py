@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from tritoncheck.record.holdings import Holdings, Memory
+from tritoncheck.record.rounds import Round, TimingSummary
 from tritoncheck.record.tolerances import NamedRule
 
 Tolerance = float | Literal["ignore"] | NamedRule
@@ -37,7 +39,9 @@ class TextReplies(BaseModel):
     digest: str = ""  # of the prompts
 
 
-class Answers(BaseModel):
+class Answers(Memory):
+    """Its memory is what was held once the samples had been answered."""
+
     samples: int = 0
     is_text: bool = False
     counts_right: bool = False  # a text model went on with every count as it should
@@ -46,10 +50,6 @@ class Answers(BaseModel):
     tolerances: dict[str, Tolerance] = {}  # by output, those that the user set
     outputs: StoredFile | None = None  # all that it replied
     seconds: float | None = None  # the median time of a request
-    host_bytes: int | None = None  # what the model held afterwards, where that is known
-    gpu_bytes: int | None = None
-    server_host_bytes: int | None = None  # what the whole server held then, beyond an idle one
-    server_gpu_bytes: int | None = None
     # Format 1 has these here, and not in the stored file.
     samples_digest: str = ""
     replies: list[TextReplies] = []
@@ -59,36 +59,13 @@ class Answers(BaseModel):
         return bool(self.outputs or self.replies)
 
 
-class Holdings(BaseModel):
-    """What the server held after some number of requests. None could not be measured."""
-
-    requests: int
-    host_bytes: int
-    shared_bytes: int
-    gpu_bytes: int | None = None
-    descriptors: int | None = None
-
-
-class TimingSummary(BaseModel):
-    """All that format 1 kept of a model's times on two servers."""
-
-    beside: str | None  # the digest of that server's target
-    pairs: int
-    in_turns: bool = True  # if not, the servers ran one after the other
-    seconds_before: float  # medians
-    seconds_after: float
-    ratio: float
-    least_ratio: float
-    most_ratio: float | None  # None if the pairs were too few to say
-    quickest_ratio: float | None = None  # of the times that a busy machine has disturbed least
-
-
 class ModelFacts(BaseModel):
     made_up: bool = False  # the user gave it no samples
     samples_read: str | None = None  # in which form each of the user's files was read
     caveats: list[str] = []  # what a pass leaves untested, which every report says
     answers: Answers | None = None
     holdings: list[Holdings] = []
+    rounds: list[Round] = []  # its side's first turns, if the server leaves no room for a second one
     pairing: TimingSummary | None = None
     # By output, the largest error that the check let pass or not, in a tolerance's terms. None in format 1.
     largest_errors: dict[str, float] | None = None

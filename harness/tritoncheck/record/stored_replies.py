@@ -33,6 +33,7 @@ class Index(BaseModel):
 
     digests: list[str] = []  # two sides that share one of them were sent the same samples
     origins: list[str] = []  # the name of each sample
+    seconds: list[float] = []  # that each sample took
     errors: dict[int, str] = {}  # by sample
     texts: list[TextReplies] = []
 

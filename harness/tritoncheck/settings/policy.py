@@ -9,7 +9,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
 from tritoncheck.differences.difference import ANSWERS, Compared, Difference
-from tritoncheck.differences.measures import ASPECTS, LATENCY, LIMIT_KEYS, MEASURES
+from tritoncheck.differences.measures import ASPECTS, LATENCY, LEAK, LIMIT_KEYS, MEASURES
 from tritoncheck.record.case_traits import FEATURES, IMPACTS, OPENAI, OPENAI_FEATURE, Impact
 from tritoncheck.record.labels import check_name, name_without_model
 from tritoncheck.record.schema import Check, Result, TargetRecord, Verdict
@@ -19,7 +19,11 @@ from tritoncheck.support.wording import nearest
 PLACEHOLDER = "TODO"
 OWN_MODELS = "own_models"  # the topic of cases that are only about the user's repository
 TIMING = "model_under_load.is_as_fast_as_production"  # what a policy calls the timing of a model in turns
-_ANSWERS_CHECK = "model_answers.outputs_are_as_declared"
+_CHECK_OF_AN_ASPECT = {
+    ANSWERS: "model_answers.outputs_are_as_declared",
+    LEAK.aspect: "model_leaks.memory_levels_off",
+    **{measure.aspect: TIMING for measure in MEASURES if measure.load},
+}
 CANNOT_LOAD = "engine_cannot_load"  # the case whose symptom keeps every other check of an engine from running
 # The prefixes keep these apart from cases, which may have any name.
 TRAITS = [*(f"impact:{impact}" for impact in IMPACTS), *(f"feature:{feature}" for feature in FEATURES)]
@@ -157,7 +161,8 @@ class Waiver(Section):
 
     def is_about(self, found: Difference, target: TargetRecord) -> bool:
         names = {name.lower() for name in (found.of.name, found.of.renamed_to) if name and found.of.is_a_model}
-        by_its_check = found.aspect == LATENCY.aspect and self.check in _names_of_aspect(found.of, found.aspect)
+        is_that_check = found.aspect in (LATENCY.aspect, LEAK.aspect)  # any other may hide a second fault
+        by_its_check = is_that_check and self.check in _names_of_aspect(found.of, found.aspect)
         return (
             (self.difference == found.aspect or (by_its_check and not (self.engine or self.gpu)))
             and self.model in (None, *names)
@@ -191,11 +196,10 @@ def names_of(entry: Check | Result) -> set[str]:
 
 
 def _names_of_aspect(compared: Compared, aspect: str) -> set[str]:
-    """Returns the names of the check that stands for a model's answers, or for its timing."""
-    is_timed = any(measure.load for measure in MEASURES if measure.aspect == aspect)
-    if not compared.is_a_model or not (is_timed or aspect == ANSWERS):
+    """Returns the names of the check that stands for this aspect of a model."""
+    if not (compared.is_a_model and aspect in _CHECK_OF_AN_ASPECT):
         return set()
-    case, _, check = (TIMING if is_timed else _ANSWERS_CHECK).partition(".")
+    case, _, check = _CHECK_OF_AN_ASPECT[aspect].partition(".")
     model, version, frontend = compared.renamed_to or compared.name, compared.version, compared.frontend
     return names_of(
         Check(id="", target="", case=case, check=check, model=model, model_version=version, frontend=frontend)

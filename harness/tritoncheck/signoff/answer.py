@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from tritoncheck.differences.difference import Compared, Difference, State
-from tritoncheck.record.model_facts import Holdings
+from tritoncheck.record.holdings import Holdings
 from tritoncheck.record.schema import Gpu, ServerSetup, TargetRecord, Verdict
 from tritoncheck.settings.policy import Policy, Waiver
 

@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 
 from tritoncheck.differences.difference import ANSWERS, Compared, Difference
+from tritoncheck.differences.leaks import holdings_in
 from tritoncheck.record.conditions import describe_setup
 from tritoncheck.record.reading import severity
 from tritoncheck.record.sourced import Key
 from tritoncheck.settings.policy import Policy, Waiver
 from tritoncheck.signoff.answer import Baseline, Gap, GoOrNot, ModelRow, SignOff
 from tritoncheck.signoff.failures import failures, waived
-from tritoncheck.signoff.inherited import holdings_in
 from tritoncheck.signoff.notes import notes
 from tritoncheck.signoff.required_checks import (
     RequiredChecks,

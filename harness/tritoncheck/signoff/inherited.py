@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from tritoncheck.differences.measures import DEFAULT_LIMIT_PERCENT
+from tritoncheck.differences.leaks import beyond_production, holdings_in
 from tritoncheck.judges.leaks import growth_of
-from tritoncheck.record.model_facts import Holdings
 from tritoncheck.record.sourced import SourcedResult
 from tritoncheck.signoff.target_results import TargetResults
 
@@ -31,11 +30,6 @@ def is_broken_on_both(seen: SourcedResult, baseline: TargetResults) -> bool:
     return bool(its_model) and all(other.failed for other in its_model)
 
 
-def holdings_in(results: Sequence[SourcedResult]) -> list[Holdings]:
-    facts = (seen.result.measurements.model for seen in results)
-    return next((each.holdings for each in facts if each and each.holdings[1:]), [])
-
-
 def _counterparts(seen: SourcedResult, baseline: TargetResults) -> list[SourcedResult]:
     return [other for other in baseline.observations.get(seen.key, []) if other.counts]
 
@@ -45,7 +39,5 @@ def _shares_its_growth(seen: SourcedResult, in_production: Sequence[SourcedResul
     here, there = holdings_in([seen]), holdings_in(in_production)
     if not (here and there):
         return False
-    rates = {growth.resource: growth.rate for growth in growth_of(there) if growth.state != "level"}
-    growing = [growth for growth in growth_of(here) if growth.state in ("leak", "undecided")]
-    most = 1 + DEFAULT_LIMIT_PERCENT / 100
-    return bool(growing) and all(growth.rate <= rates.get(growth.resource, 0) * most for growth in growing)
+    faster = beyond_production(there, here, {})
+    return any(growth.is_a_sign for growth in growth_of(here)) and not any(growth.is_a_sign for growth in faster)

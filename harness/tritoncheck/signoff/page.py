@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tritoncheck.differences.difference import Difference, gravest
 from tritoncheck.judges.leaks import RESOURCES, Resource
-from tritoncheck.record.model_facts import Holdings
+from tritoncheck.record.holdings import Holdings
 from tritoncheck.record.schema import Verdict
 from tritoncheck.reporting.page import environment
 from tritoncheck.signoff import render

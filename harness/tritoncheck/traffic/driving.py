@@ -27,13 +27,13 @@ class Traffic(Generic[S, R]):
 def ask_all(
     caller: Caller[S, R], requests: Sequence[Prepared[S, R]], at_once: int, seconds: float
 ) -> list[Exchange[S, R]]:
-    """Returns an exchange that has ended for each request, or raises `NoAnswer`."""
+    """Returns an exchange that has ended for each request. It raises if the server has fallen silent or died."""
     traffic = drive(caller, requests, at_once, seconds)
     with caller.endpoint.expecting_an_answer(caller.when, seconds):
         if traffic.has_stalled:
             raise TimeoutError
-        if broken := next((each for each in traffic.exchanges if each.connection_broke), None):
-            raise ConnectionError(broken.error)
+    if any(exchange.connection_broke for exchange in traffic.exchanges):
+        caller.endpoint.explain_loss(caller.when, True)
     return traffic.exchanges
 
 

@@ -1,0 +1,67 @@
+"""Holds the time from a server's launch to its models' first answers to production's."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from tritoncheck.differences.difference import Compared, Difference
+from tritoncheck.differences.estimates import Estimate, judged
+from tritoncheck.differences.measures import START
+from tritoncheck.differences.model_rounds import ModelRounds
+from tritoncheck.differences.pairing import ModelVersion, Pair
+from tritoncheck.record.rounds import CANDIDATE, PRODUCTION, SideName
+
+_USUAL_LIMIT, _FEWEST_SECONDS_MORE = 2, 10
+
+Timed = Sequence[tuple[Pair, ModelRounds]]
+
+
+class _Start(NamedTuple):
+    """The better of a side's starts. A first one may have had to compile, or to read its weights from a disk."""
+
+    ready: float
+    first_answers: dict[str, float]  # by model
+
+    @property
+    def seconds(self) -> float:
+        return self.ready + max(self.first_answers.values(), default=0)
+
+
+def start_differences(server: Compared, timed: Timed, limits: Mapping[str, float]) -> Iterator[Difference]:
+    before, after = _start_of(PRODUCTION, timed), _start_of(CANDIDATE, timed)
+    if not (before and after):
+        yield Difference(of=server, aspect=START.aspect, state="not_compared", text="it was not timed")
+        return
+    usual = max(_USUAL_LIMIT, 1 + _FEWEST_SECONDS_MORE / before.seconds)
+    estimate = Estimate.of(before.seconds, after.seconds, "each side's better start", START.unit.noise)
+    if any(rounds.was_busy("alone") for _, rounds in timed) and estimate.ratio <= usual:
+        estimate = replace(estimate, least=1)  # a limit that is tighter than the usual one needs an idle node
+    found = judged(server, START, estimate, START.highest_ratio(limits, None) or usual)
+    found.text = f"to the first answers, {found.text}"
+    if found.state == "unknown":
+        found.remedy = "The machine was too busy to tell. Compare again on an idle node."
+    if found.state != "same":
+        found.evidence = list(_parts(before, after))
+    yield found
+
+
+def _start_of(side: SideName, timed: Timed) -> _Start | None:
+    ready, first_answers = [], {}
+    for pair, rounds in timed:
+        if firsts := rounds.of(side, "first"):
+            ready += [first.ready_seconds for first in firsts]
+            ready += _starts_in_its_run(pair.production if side == PRODUCTION else pair.candidate)
+            first_answers[str(pair.compared)] = min(first.seconds for first in firsts)
+    known = list(filter(None, ready))
+    return _Start(min(known), first_answers) if known else None
+
+
+def _starts_in_its_run(model: ModelVersion) -> list[float | None]:
+    return [seen.result.measurements.start_seconds for seen in model.results]
+
+
+def _parts(before: _Start, after: _Start) -> Iterator[str]:
+    yield f"It is ready after {after.ready:,.1f} s, and production after {before.ready:,.1f} s."
+    for model, seconds in after.first_answers.items():
+        if seconds > (was := before.first_answers.get(model, 0)) + START.unit.noise:
+            yield f"The first answer of {model} takes {seconds:,.1f} s, and production's {was:,.1f} s."
