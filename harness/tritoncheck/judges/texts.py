@@ -17,7 +17,7 @@ from tritoncheck.support.redaction import clear_reply
 from tritoncheck.support.wording import quoted, visible
 
 COUNTS = [counting(number, known=False) for number in range(8)]  # not every model can continue them
-_MOST_KEPT = 32  # replies to the user's prompts
+MOST_KEPT = 32  # replies to the user's prompts
 _SAME_OPENING = 8  # visible characters; drift seldom begins so soon
 _FIRST_WORD = 4  # likewise; among many replies to one prompt, even early drift will show
 _SHORTEST_REST, _ALIKE = 20, 0.8  # visible characters after two texts part, and the share of them that match
@@ -46,9 +46,9 @@ def to_keep(way: str, asked: Sequence[Question], texts: Sequence[str], pace: Pac
         TextReplies(
             way=way,
             to_counts=to_counts,
-            texts=[clear_reply(text) for _, text in pairs[:_MOST_KEPT]],
+            texts=[clear_reply(text) for _, text in pairs[:MOST_KEPT]],
             pace=pace,
-            origins=[question.origin for question, _ in pairs[:_MOST_KEPT]],
+            origins=[question.origin for question, _ in pairs[:MOST_KEPT]],
             digest=hashlib.sha256(repr([question for question, _ in pairs]).encode()).hexdigest(),
         )
         for to_counts, pairs in replies_to.items()

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tritoncheck.judges.texts import MOST_KEPT
 from tritoncheck.models.served import ServedModel
 from tritoncheck.samples import json_forms, perf_analyzer
 from tritoncheck.samples.arrays import is_npy, is_npz, read_npy, read_npz
@@ -50,7 +51,8 @@ def how_it_is_read(given: Path | Mapping[str, Any] | None, served: ServedModel, 
 
 
 def as_prompts(model: str, given: object, prompts: Sized) -> str:
-    return f"{model}: {counted(len(prompts), 'sample')} in {given}, read as prompts."
+    limit = f" A comparison judges only the first {MOST_KEPT} replies." if len(prompts) > MOST_KEPT else ""
+    return f"{model}: {counted(len(prompts), 'sample')} in {given}, read as prompts.{limit}"
 
 
 def require_usable_files(given: Path) -> None:
