@@ -200,6 +200,12 @@ def test_a_pass_beside_an_injected_fault_says_so(signoff):
     assert "Ran only beside an injected fault" in signoff(write(Path("run"), entry("a.x"), fault="stall")).said
 
 
+@pytest.mark.parametrize("digest", ["sha256:aaa", None])
+def test_a_target_with_no_digest_is_noted(signoff, digest):
+    done = signoff(write(Path("run"), entry("a.x"), targets=[IMAGE.model_copy(update={"digest": digest})]))
+    assert ("The target has no digest" in done.said) == (not digest)
+
+
 def test_a_missing_backend_has_its_own_remedy(signoff):
     run = write(Path("run"), entry("a.x"), entry("b.x", "not_applicable", missing_backend=True))
     assert "add the case to `leave_out`" in signoff(run).said
