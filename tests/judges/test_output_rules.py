@@ -215,7 +215,7 @@ def test_a_detector_that_needs_no_rule_gets_none_in_the_line():
 def test_the_line_keeps_the_models_other_tolerances_and_quotes_its_names():
     before, after = ([{"a.b": each, "took": [n]} for each in side] for n, side in enumerate(embeddings(0)))
     advice = advice_for("org/m", reference(before, '{ took = "ignore" }'), samples(after))
-    assert advice.startswith("If a.b holds embeddings") and advice.endswith(
+    assert advice.startswith("If the output a.b holds embeddings") and advice.endswith(
         '"org/m" = { took = "ignore", "a.b" = "cosine" }'
     )
 

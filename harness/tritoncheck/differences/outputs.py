@@ -87,7 +87,7 @@ def _difference(pair: Pair, name: str, agreement: Agreement, tolerance: Toleranc
     elif agreement.share:
         text += f", to within {max(agreement.share * 100, 0.001):.2g}%"
     if agreement.also:
-        text += f", with {' and '.join(agreement.also)}"
+        text += f", with {', '.join(agreement.also)}"
     return pair.difference(ANSWERS, "same", text, name)
 
 

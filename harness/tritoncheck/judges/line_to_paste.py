@@ -57,7 +57,7 @@ def advice_for(
                 covered = {name, *found[1].also}
                 if needs_a_rule or any(agreements[each].problem for each in covered):
                     tolerances[name], settled = found[0], settled | covered
-                    conditions.append(f"{name} {offer.condition}")
+                    conditions.append(f"the output {name} {offer.condition}")
                 break
         if agreements[name].problem and name not in settled:
             return None

@@ -118,7 +118,7 @@ class Floats(OutputRule):
             return f"is off by {_percent(share)} of {SIZE} ({allowed})"
         if math.isinf(limit.share):
             return f"has other {limit.beside} in most of a row or column"
-        return f"is off by too much beside {limit.beside} (it would take {_percent(limit.share)}, and {allowed})"
+        return f"is off by too much beside {limit.beside} ({allowed})"
 
 
 def _percent(share: float) -> str:
