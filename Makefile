@@ -32,6 +32,7 @@ bench: setup base-image
 	$(BIN)/python benchmarks/containers.py $(BASE_IMAGE)
 	$(BIN)/python benchmarks/streaming.py
 	$(BIN)/python benchmarks/commands.py
+	$(BIN)/python benchmarks/outputs.py
 	$(BIN)/python benchmarks/scheduling.py
 	$(BIN)/python benchmarks/report.py
 	$(BIN)/python benchmarks/diagnose.py

@@ -97,7 +97,7 @@ def test_outputs_that_differ_are_compared_in_private(project):
     ran = project.command("compare", "2.46", "2.51", *OWN, "-k", "model_answers", "--report-dir", "out")
     out = project.folder / "out"
     assert ran.code == 1
-    assert_kept_private(ran, out, f"{CARD:.5g}")
+    assert_kept_private(ran, out, f"{CARD:.7g}")
     assert str(CARD) not in texts_in(out, private=False)
     holding_it = [file for file in out.rglob("*") if file.is_file() and np.float32(CARD).tobytes() in file.read_bytes()]
     assert holding_it and all("private" in file.parts for file in holding_it)
