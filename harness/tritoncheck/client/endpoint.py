@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from http.client import HTTPException
 
 from tritoncheck.client.flights import Flight, InFlight, LastingFlight
-from tritoncheck.client.gateway import Gateway
+from tritoncheck.client.gateway import Gateway, Header
 from tritoncheck.client.permissions import Permissions
+from tritoncheck.client.retries import Retries, Watcher
 from tritoncheck.support.failures import NoAnswer, Runaway
 from tritoncheck.support.privacy import private
 
@@ -38,6 +39,9 @@ class Endpoint:
     gateway: Gateway | None = None  # only for a server that someone else runs
     permissions: Permissions = field(default_factory=Permissions)
     in_flight: InFlight | None = None  # with it, no inference request is ever cancelled
+    watcher: Watcher = field(default_factory=Watcher)
+    seconds_to_connect: float | None = None  # if that has less time than a request
+    unversioned: frozenset[str] = frozenset()  # the models that refuse a request which names a version
     has_been_silent: bool = False  # it has let a deadline pass
     overflows: list[Runaway] = field(default_factory=list)  # on streams, which their reader may never look at
     open_clients: ExitStack = field(default_factory=ExitStack)
@@ -51,6 +55,10 @@ class Endpoint:
         return self.gateway.tls if self.gateway else None
 
     @property
+    def tls_name(self) -> str | None:
+        return self.gateway.tls_name if self.gateway and self.tls else None
+
+    @property
     def gateway_headers(self) -> Mapping[str, str]:
         """The headers that every request needs to reach the server at all."""
         return self.own_headers if self.gateway else {}
@@ -58,15 +66,26 @@ class Endpoint:
     @property
     def routing_headers(self) -> Mapping[str, str]:
         """Those headers, and the host by which a gateway chooses its route for HTTP."""
-        return {"Host": self.gateway.address.authority, **self.own_headers} if self.gateway else {}
+        return {"Host": self.gateway.authority, **self.own_headers} if self.gateway else {}
+
+    def version_to_name(self, model: str, version: str) -> str:
+        return "" if model in self.unversioned else version
 
     def flight(self, model: str, requests: int = 1) -> Flight:
         """Returns what carries one inference request, one sequence, or a load of so many at once."""
         return LastingFlight(self.in_flight, model, requests) if self.in_flight else Flight(model, requests)
 
-    def require_passage(self, status: int | str, said: str, when: str, location: str | None = None) -> None:
+    def retries(self, repeats: float) -> Retries:
+        return Retries(self.watcher, self.seconds, repeats)
+
+    def require_passage(
+        self, status: int | str, said: str, when: str, header: Header = lambda _: None, *, may_be_hidden: bool = False
+    ) -> None:
+        """Raises if a gateway has answered in the server's place. With `may_be_hidden`, it may lack the route."""
         if self.gateway:
-            self.gateway.require_passage(status, said, when, location)
+            self.gateway.require_passage(status, said, when, header)
+            if not may_be_hidden:
+                self.gateway.require_a_route(status, said, when)
 
     def unwatched(self) -> "Endpoint":
         """Returns the same address for a probe, whose failure is expected and needs no explanation."""

@@ -19,9 +19,16 @@ LOST_CONNECTION = re.compile(
 )
 
 
-def _options(endpoint: Endpoint) -> list[tuple[str, int]]:
+def _options(endpoint: Endpoint) -> list[tuple[str, int | str]]:
     # gRPC cancels a call whose reply is past this limit, so a running server's replies are measured by their reader.
-    return [*_CHANNEL, ("grpc.max_receive_message_length", -1 if endpoint.in_flight else endpoint.most_reply_bytes)]
+    most_bytes = -1 if endpoint.in_flight else endpoint.most_reply_bytes
+    options: list[tuple[str, int | str]] = [*_CHANNEL, ("grpc.max_receive_message_length", most_bytes)]
+    if endpoint.seconds_to_connect:  # despite its name, this is how long an attempt to connect may take
+        options.append(("grpc.min_reconnect_backoff_ms", int(1000 * endpoint.seconds_to_connect)))
+    if endpoint.gateway and endpoint.gateway.host:
+        options.append(("grpc.default_authority", endpoint.gateway.host))
+        options.append(("grpc.ssl_target_name_override", endpoint.gateway.tls_name))
+    return options
 
 
 def open_channel(endpoint: Endpoint, api: Any = grpc.aio) -> Any:

@@ -1,5 +1,7 @@
 """Speaks HTTP on a plain socket, so that a case decides when each byte is sent, read or abandoned."""
 
+from functools import cached_property
+from tritoncheck.client.retries import OF_A_READ
 import json
 import select
 import socket
@@ -34,10 +36,12 @@ class Connection:
         self._endpoint = endpoint
         self._when = f"on {about}"
         self._seconds = seconds = seconds or endpoint.seconds
-        with endpoint.expecting_an_answer(self._when, seconds):
-            self.socket = socket.create_connection((endpoint.host, port or endpoint.ports.http), seconds)
+        to_connect = endpoint.seconds_to_connect or seconds
+        with endpoint.expecting_an_answer(self._when, to_connect):
+            self.socket = socket.create_connection((endpoint.host, port or endpoint.ports.http), to_connect)
             if endpoint.tls:
-                self.socket = endpoint.tls.wrap_socket(self.socket, server_hostname=endpoint.host)
+                self.socket = endpoint.tls.wrap_socket(self.socket, server_hostname=endpoint.tls_name)
+        self.socket.settimeout(seconds)
         self._incoming = HTTPResponse(self.socket)
         self._whole: Response | None = None
         self._bytes = 0
@@ -105,8 +109,6 @@ class Connection:
                 self._require_within_bounds(len(whole) - len(body))
             self._whole = Response(self.status, self.headers, whole)
             self.close()  # an idle connection would hold up the server's shutdown
-            if self.status != 200:
-                self._endpoint.require_passage(self.status, self._whole.text, self._when)
         return self._whole
 
     def reply(self) -> Reply:
@@ -119,6 +121,7 @@ class Connection:
 
     def event(self) -> Reply | None:
         """Returns the next event of `generate_stream`, or None at its end."""
+        started = time.monotonic()
         with self._endpoint.expecting_an_answer(self._when, self._seconds):
             while lines := self._lines_of_an_event():
                 response = Response(self.status, self.headers, lines.removeprefix(b"data: ").strip())
@@ -128,6 +131,8 @@ class Connection:
                     raise AssertionError(f"wanted one event in JSON, and a blank line, but got {response}") from None
                 if events:
                     return _reply(events[0], response)
+                if time.monotonic() - started > self._seconds:  # a gateway's comments must not hide a stall
+                    raise TimeoutError
         self.close()
         return None
 
@@ -145,10 +150,15 @@ class Connection:
         self.socket.close()
 
     def _lines_of_an_event(self) -> bytes:
-        """Reads a line, and the next if it is data, since only a blank line ends an event."""
-        lines = self._head.readline(self._endpoint.most_reply_bytes + 1)
-        self._require_within_bounds(len(lines) + _BYTES_TO_KEEP_AN_EVENT)
-        return lines + self._head.readline(self._endpoint.most_reply_bytes + 1) if lines[:5] == b"data:" else lines
+        """Reads up to the blank line that ends an event, or to the end of the reply."""
+        lines = bytearray()
+        while line := self._head.readline(self._endpoint.most_reply_bytes + 1):
+            self._require_within_bounds(len(line) + (0 if lines else _BYTES_TO_KEEP_AN_EVENT))
+            is_a_comment_alone = line.startswith(b":") and not lines
+            lines += line
+            if line.isspace() or is_a_comment_alone:
+                break
+        return bytes(lines)
 
     def _require_within_bounds(self, more_bytes: int, started: float = 0, seconds: float = float("inf")) -> None:
         self._bytes += more_bytes
@@ -158,12 +168,16 @@ class Connection:
             endpoint = self._endpoint
             raise endpoint.reply_too_large(self._when) if too_large else endpoint.unending(self._when, seconds)
 
-    @property
+    @cached_property
     def _head(self) -> HTTPResponse:
-        with self._endpoint.expecting_an_answer(self._when, self._seconds):
-            self._incoming.begin()  # which does nothing the second time
-        self._endpoint.require_passage(self._incoming.status, "", self._when, self._incoming.getheader("Location"))
-        return self._incoming
+        endpoint, head = self._endpoint, self._incoming
+        with endpoint.expecting_an_answer(self._when, self._seconds):
+            head.begin()  # which does nothing the second time
+            if endpoint.gateway and head.status != 200:
+                said = head.peek().decode(errors="replace") if head.length != 0 else ""
+                only_reads = not self._flight.is_left_to_end
+                endpoint.require_passage(head.status, said, self._when, head.getheader, may_be_hidden=only_reads)
+        return head
 
 
 def own_request(
@@ -174,14 +188,19 @@ def own_request(
     *,
     seconds: float | None = None,
     port: int | None = None,
+    is_retried: bool = True,
 ) -> Response:
     """Makes one of the harness's own requests, on a connection that is closed at once."""
-    if not (endpoint.has_http or port):
-        from tritoncheck.client.without_http import ask_over_grpc
 
-        return ask_over_grpc(endpoint, path, seconds or endpoint.seconds)
-    with closing(Connection(endpoint, f"{method} {path}", seconds, port)) as connection:
-        return connection.request(method, path, body, endpoint.own_headers).response()
+    def send() -> Response:
+        if not (endpoint.has_http or port):
+            from tritoncheck.client.without_http import ask_over_grpc
+
+            return ask_over_grpc(endpoint, path, seconds or endpoint.seconds)
+        with closing(Connection(endpoint, f"{method} {path}", seconds, port)) as connection:
+            return connection.request(method, path, body, endpoint.own_headers).response()
+
+    return endpoint.retries(OF_A_READ).run(send) if is_retried else send()
 
 
 def _error_in(response: Response) -> str:

@@ -51,4 +51,4 @@ def infer_body(
 
 
 def model_path(model: str, version: str = "") -> str:
-    return f"/v2/models/{quote(model)}" + (f"/versions/{version}" if version else "")
+    return f"/v2/models/{quote(model, safe='')}" + (f"/versions/{version}" if version else "")

@@ -1,5 +1,6 @@
 """Makes the harness's own requests over gRPC, for a server whose HTTP service is switched off."""
 
+import time
 import json
 import re
 from email.message import Message
@@ -14,23 +15,22 @@ from tritoncheck.client.replies import Response
 from tritoncheck.support.errors import BadInput
 
 _MODEL = re.compile(r"/v2/models/(?P<name>[^/]+)(?:/versions/(?P<version>\d+))?(?P<route>|/ready|/config|/stats)")
-_GATEWAY_ALONE = re.compile(r"status: 50[234]|no healthy upstream")  # with no server behind it
 
 
 def ask_over_grpc(endpoint: Endpoint, path: str, seconds: float) -> Response:
     """Returns the response that HTTP would give for a route about health, the index, or a model's description."""
+    started = time.monotonic()
     with endpoint.expecting_an_answer(f"on the gRPC call for {path}", seconds), connect(endpoint) as client:
         try:
             answer = _call(client, path, client_timeout=seconds)
         except triton.InferenceServerException as error:
-            endpoint.require_passage(error.status().removeprefix("StatusCode."), error.message(), f"on {path}")
-            if error.status() == "StatusCode.DEADLINE_EXCEEDED":
+            code, said = error.status().removeprefix("StatusCode."), error.message()
+            if code == "DEADLINE_EXCEEDED" and time.monotonic() - started > 0.9 * seconds:  # or it is a gateway's
                 raise TimeoutError from None
-            if error.status() == "StatusCode.UNAVAILABLE" and LOST_CONNECTION.search(error.message()):
-                raise ConnectionError(error.message()) from None
-            is_from_a_gateway = _GATEWAY_ALONE.search(error.message())
-            status = 404 if error.status() == "StatusCode.UNIMPLEMENTED" else 503 if is_from_a_gateway else 400
-            return Response(status, Message(), error.message().encode())
+            endpoint.require_passage(code, said, f"on {path}", may_be_hidden=True)
+            if code == "UNAVAILABLE" and LOST_CONNECTION.search(said):
+                raise ConnectionError(said) from None
+            return Response(404 if code == "UNIMPLEMENTED" else 400, Message(), said.encode())
     return Response(400 if answer is False else 200, Message(), json.dumps(answer).encode())
 
 

@@ -1,10 +1,12 @@
 """Keeps the running servers that a process has attached to, from its first request until it leaves them."""
 
+from tritoncheck.client.gateway_failures import GatewayFailure
+from tritoncheck.client.retries import Watcher
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from tritoncheck.client.flights import InFlight
-from tritoncheck.deployment.attaching import FIRST_CONTACT_SECONDS, attach, endpoint_at
+from tritoncheck.deployment.attaching import attach, endpoint_at
 from tritoncheck.deployment.deployment import Deployment
 from tritoncheck.deployment.evidence import ServerEvidence
 from tritoncheck.deployment.running_frontend import attach_to_frontend
@@ -15,14 +17,20 @@ from tritoncheck.support import progress
 from tritoncheck.support.waiting import poll
 
 _SECONDS_FOR_A_CRASH_TO_SHOW = 2
+_SECONDS_FOR_A_LOOK = 5
 
 
 @dataclass
 class _Attached:
     in_flight: InFlight
     life: SignsOfLife
+    gateway_failures: list[GatewayFailure] = field(default_factory=list)  # that nobody has been told of yet
 
-    def look(self, seconds: float = FIRST_CONTACT_SECONDS) -> str | None:
+    @property
+    def watcher(self) -> Watcher:
+        return Watcher(self.gateway_failures.append, lambda: self.life.look(_SECONDS_FOR_A_LOOK, self.in_flight.last_model))
+
+    def look(self, seconds: float = _SECONDS_FOR_A_LOOK) -> str | None:
         last_asked, self.in_flight.last_model = self.in_flight.last_model, None
         self.life.look(seconds, last_asked)
         return self.life.problem
@@ -38,10 +46,10 @@ class AttachedServers:
         endpoint = endpoint_at(url, self._settings)
         if url not in self._servers:
             assert endpoint.in_flight
-            life = SignsOfLife(url, endpoint, models.already_served()[0].name, is_frontend=is_frontend)
+            life = SignsOfLife(url, endpoint, list(models.inventory.served), is_frontend=is_frontend)
             self._servers[url] = _Attached(endpoint.in_flight, life)
             self._servers[url].look()
-        endpoint = replace(endpoint, in_flight=self._servers[url].in_flight)
+        endpoint = replace(endpoint, in_flight=self._servers[url].in_flight, watcher=self._servers[url].watcher)
         return (attach_to_frontend if is_frontend else attach)(endpoint, models, evidence)
 
     def settle(self) -> None:
@@ -68,6 +76,6 @@ class AttachedServers:
                 progress.warn(problems[-1])
                 problem = poll(server.look, _SECONDS_FOR_A_CRASH_TO_SHOW, longest_pause=0.5)
             else:
-                problem = server.look(max(self._settings.timeouts.request, FIRST_CONTACT_SECONDS))
+                problem = server.look(max(self._settings.timeouts.request, _SECONDS_FOR_A_LOOK))
             problems += [problem] if problem else []
         return problems

@@ -1,5 +1,6 @@
 """Attaches to a running server and finds its models. It may be production, so every request here only reads."""
 
+from tritoncheck.deployment.running_status import RunningStatus
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -8,7 +9,7 @@ from string import Template
 
 from tritoncheck.client.endpoint import Endpoint, Ports
 from tritoncheck.client.flights import InFlight
-from tritoncheck.client.gateway import Gateway, NoAccess
+from tritoncheck.client.gateway import CHECK_THE_ROUTE, Gateway, NoAccess
 from tritoncheck.client.http import own_request
 from tritoncheck.client.model_status import Entry, ModelStatus
 from tritoncheck.client.permissions import Permissions
@@ -23,35 +24,9 @@ from tritoncheck.support.errors import Infrastructure
 from tritoncheck.support.failures import NotReady, Refused
 from tritoncheck.targets.inventory import FoundModel, Inventory
 
-FIRST_CONTACT_SECONDS = 5
-READINESS_QUESTIONS = 8  # each on a new connection, which a load balancer may give to another replica
+_SECONDS_TO_CONNECT = 5  # for the first time. A gateway may then hold the request while a pod starts.
+UNKNOWN = "unknown"  # as a server's version
 _NO_INDEX = "Give a token that may read it, or name the models to test in server.models."
-
-
-class RunningStatus(ModelStatus):
-    """Asks a server that may be several replicas, and whose gateway may pass on only the routes of its models."""
-
-    def index(self) -> dict[str, list[Entry]] | None:
-        with suppress(NoAccess, Refused):
-            return self._index()
-        return None
-
-    def state(self, model: str, version: int | None = None) -> str:
-        if self.index() is None:
-            return "READY" if self.is_ready(model, str(version or "")) else "not ready"
-        state = super().state(model, version)
-        return state if state == "READY" else redaction.clear_reply(state)
-
-    def is_ready(self, model: str | None = None, version: str = "") -> bool:
-        is_ready = super().is_ready
-        return all(is_ready(model, version) if model else self._is_not_unready() for _ in range(READINESS_QUESTIONS))
-
-    def _is_not_unready(self) -> bool:
-        with suppress(NoAccess):
-            if (status := own_request(self._endpoint, "GET", "/v2/health/ready").status) != 404:
-                return status == 200
-        self.hides_readiness = True
-        return True
 
 
 def endpoint_at(url: str, settings: Settings) -> Endpoint:
@@ -66,10 +41,14 @@ def endpoint_at(url: str, settings: Settings) -> Endpoint:
         headers,
         has_http=not address.is_grpc,
         has_grpc=address.is_grpc,
-        gateway=Gateway(address, settings.server.ca, bool(headers)),
+        gateway=Gateway(address, settings.server.ca, bool(headers), settings.server.host),
         permissions=Permissions(False, settings.server.made_up_inputs, most_at_once),
         in_flight=InFlight(url, settings.server.max_concurrency or 1, settings.timeouts.drain),
     )
+
+
+def for_first_contact(endpoint: Endpoint) -> Endpoint:
+    return replace(endpoint, seconds_to_connect=min(_SECONDS_TO_CONNECT, endpoint.seconds))
 
 
 def discover(url: str, settings: Settings) -> Inventory:
@@ -77,7 +56,7 @@ def discover(url: str, settings: Settings) -> Inventory:
     endpoint = endpoint_at(url, settings)
     named = settings.server.models
     try:
-        version = _version_of(replace(endpoint, seconds=FIRST_CONTACT_SECONDS), may_be_hidden=bool(named))
+        version = _version_of(for_first_contact(endpoint), may_be_hidden=bool(named))
         status = RunningStatus(endpoint)
         index = status.index()
         if index is None and not named:  # or a token that has expired would shrink the run in silence
@@ -93,15 +72,17 @@ def discover(url: str, settings: Settings) -> Inventory:
         raise endpoint.gateway.unreachable(str(failure)) from None
     if not version and index is None and not any(found.config.name for found in served.values()):
         raise Infrastructure(
-            f"{url} answers, but has neither Triton's /v2 nor a model named {names[0]}. Check the path."
+            f"{url} answers, but has neither Triton's /v2 nor a model named {names[0]}. {CHECK_THE_ROUTE}"
         )
     if not served:
         raise Infrastructure(f"{url} serves no model, so there is nothing to test.")
-    return Inventory(version or "unknown", {}, {}, frozenset(), served=served)
+    return Inventory(version or UNKNOWN, {}, {}, frozenset(), served=served)
 
 
 def attach(endpoint: Endpoint, models: RunningModels, evidence: ServerEvidence) -> Deployment:
     served = {model.name: model for model in models.already_served()}
+    unversioned = frozenset(name for name, found in models.inventory.served.items() if not found.has_versions)
+    endpoint = replace(endpoint, unversioned=unversioned)
     deployment = Deployment(endpoint, RunningStatus(endpoint), served, evidence)
     deployment.resources.push(endpoint.open_clients)
     return deployment
@@ -116,7 +97,8 @@ def _headers_for(address: Address, settings: Settings) -> dict[str, str]:
         for name, value in each.items()
     }
     redaction.hide_headers(given.values())
-    return {name: Template(value).substitute(_Variables(name)) for name, value in given.items()}
+    values = {name: Template(value).substitute(_Variables(name)) for name, value in given.items()}
+    return {"Host" if name.lower() == "host" else name: value for name, value in values.items()}  # or it goes twice
 
 
 class _Variables(dict[str, str]):
@@ -145,7 +127,9 @@ def _version_of(endpoint: Endpoint, *, may_be_hidden: bool) -> str | None:
     about = response.json() if response.status == 200 else None
     if not isinstance(about, Mapping) or "version" not in about:
         raise AssertionError(f"wanted its description at /v2, but got {response}")
-    return redaction.clear_reply(str(about["version"]))
+    # Another server's version, such as KServe's own, says nothing of Triton's. `--id` changes Triton's name.
+    is_triton = about.get("name") == "triton" or "model_configuration" in (about.get("extensions") or ())
+    return redaction.clear_reply(str(about["version"])) if is_triton else UNKNOWN
 
 
 def _meant_to_serve(entries: list[Entry]) -> list[str]:
@@ -159,7 +143,8 @@ def _found(status: ModelStatus, name: str, in_the_index: list[str]) -> FoundMode
     with suppress(NotReady):  # which model_ready then reports
         config = config_from_json(status.about(name, "/config"))
         versions = [
-            *(in_the_index or status.about(name)["versions"]),
+            *(in_the_index or status.about(name).get("versions") or []),
             *map(str, config.version_policy.specific.versions),
         ]
-    return FoundModel(sorted(set(versions), key=int) or ["1"], config, is_there=bool(config.name))
+    numbered = sorted({version for version in versions if version.isdecimal()}, key=int)
+    return FoundModel(numbered or ["1"], config, is_there=bool(config.name), has_versions=bool(numbered))

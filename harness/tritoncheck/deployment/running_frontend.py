@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from tritoncheck.client.endpoint import Endpoint
 from tritoncheck.client.openai_api import FrontendStatus
-from tritoncheck.deployment.attaching import FIRST_CONTACT_SECONDS, READINESS_QUESTIONS, attach, endpoint_at
+from tritoncheck.deployment.attaching import UNKNOWN, attach, endpoint_at, for_first_contact
+from tritoncheck.deployment.running_status import READINESS_QUESTIONS
 from tritoncheck.deployment.deployment import Deployment
 from tritoncheck.deployment.evidence import ServerEvidence
 from tritoncheck.models.config import vllm_config
@@ -22,7 +23,7 @@ class _ReplicatedStatus(FrontendStatus):
 
 
 def discover_frontend(url: str, settings: Settings) -> Inventory:
-    endpoint = replace(endpoint_at(url, settings), seconds=FIRST_CONTACT_SECONDS)
+    endpoint = for_first_contact(endpoint_at(url, settings))
     assert endpoint.gateway
     try:
         listed = list(FrontendStatus(endpoint).states())
@@ -34,7 +35,7 @@ def discover_frontend(url: str, settings: Settings) -> Inventory:
             f"{url} lists these models: {', '.join(listed) or 'none'}. Name those that take a prompt in server.models."
         )
     served = {name: FoundModel(["latest"], vllm_config(), name in listed) for name in settings.server.models or listed}
-    return Inventory("unknown", {}, {}, frozenset(), served=served)
+    return Inventory(UNKNOWN, {}, {}, frozenset(), served=served)
 
 
 def attach_to_frontend(endpoint: Endpoint, models: RunningModels, evidence: ServerEvidence) -> Deployment:

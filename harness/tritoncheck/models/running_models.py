@@ -1,5 +1,6 @@
 """Describes the models of a running server as if they were the user's repository."""
 
+from tritoncheck.settings.samples_folder import entry_name
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +17,12 @@ from tritoncheck.support.errors import Infrastructure
 
 @dataclass(frozen=True)
 class RunningModel(UserModel):
+    served_as: str = ""  # which is no folder's name if it has a slash, as `vllm serve` gives it
     expected_versions: Sequence[str] = ()
+
+    @property
+    def name(self) -> str:
+        return self.served_as
 
     @property
     def versions(self) -> list[str]:
@@ -27,7 +33,7 @@ class RunningModels(UsersRepository):
     @cached_property
     def models(self) -> list[UserModel]:
         return [
-            RunningModel(Path(RUNNING_SERVER, name), found.config, {}, expected_versions=found.versions)
+            RunningModel(Path(RUNNING_SERVER, entry_name(name)), found.config, {}, served_as=name, expected_versions=found.versions)
             for name, found in self.inventory.served.items()
         ]
 
