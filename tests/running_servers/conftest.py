@@ -51,6 +51,13 @@ http {{
     if ($http_authorization != "Bearer {token}") {{ return 401; }}
     location / {{ grpc_pass 127.0.0.1:{one.grpc}; }}
   }}
+  map $uri:$connection $is_limited {{ ~(nfer|generate_stream):.*0$ 1; }}
+  server {{
+    listen 127.0.0.1:{https} ssl; listen 127.0.0.1:{grpcs} ssl http2; server_name limited.example.com;
+    if ($is_limited) {{ return 429; }}
+    location /v2 {{ proxy_pass http://127.0.0.1:{one.http}; }}
+    location / {{ grpc_pass 127.0.0.1:{one.grpc}; }}
+  }}
   server {{ listen 127.0.0.1:{elsewhere}; location / {{ proxy_pass http://127.0.0.1:{one.http}; }} }}
 }}
 """
@@ -105,7 +112,9 @@ def running(tmp_path_factory, slow):
     with ExitStack() as resources:
         one, other = (start_replica(tmp_path_factory.mktemp("replica"), resources, factor) for factor in (1, 1.1))
         ports = {name: resources.enter_context(reserved_port()) for name in ("https", "grpcs", "elsewhere")}
-        names = "-subj /CN=private -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out ca.pem"
+        names = (
+            "-subj /CN=private -addext subjectAltName=IP:127.0.0.1,DNS:limited.example.com -keyout key.pem -out ca.pem"
+        )
         command = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes {names}"
         subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
         (folder / "nginx.conf").write_text(NGINX.format(one=one, other=other, token=TOKEN, **ports))

@@ -89,6 +89,7 @@ class Triton:
         self._seen.measurements.node_idle = self._seen.servers.node_was_idle
         for text in deployment.notes:
             observations.note(text)
+        deployment.endpoint.watcher.note = observations.note
         return Server(deployment, self._seen, self._testbed.settings)
 
     def own_model(self) -> "OwnModel":

@@ -1,7 +1,5 @@
 """Speaks HTTP on a plain socket, so that a case decides when each byte is sent, read or abandoned."""
 
-from functools import cached_property
-from tritoncheck.client.retries import OF_A_READ
 import json
 import select
 import socket
@@ -9,6 +7,7 @@ import time
 from collections.abc import Mapping
 from contextlib import closing
 from email.message import Message
+from functools import cached_property
 from http.client import HTTPResponse, IncompleteRead
 from typing import Any
 
@@ -18,6 +17,7 @@ from tritoncheck.client.flights import Flight, LastingFlight
 from tritoncheck.client.http_relay import relayed
 from tritoncheck.client.http_requests import JSON_LENGTH, http_request
 from tritoncheck.client.replies import Reply, Response
+from tritoncheck.client.retries import OF_A_READ
 from tritoncheck.client.server_sent_events import parse_events
 from tritoncheck.client.tensors import from_raw_bytes, plain
 from tritoncheck.support.errors import BadInput

@@ -16,11 +16,11 @@ OF_A_READ, OF_AN_INFERENCE, OF_A_STEP = math.inf, 2, 0
 _FIRST_PAUSE_SECONDS = 0.25  # each is twice the last
 
 
-@dataclass(frozen=True)
+@dataclass
 class Watcher:
     """Whoever watches the server, so that a retry hides neither a gateway's failure nor the server's death."""
 
-    note: Callable[[GatewayFailure], None] = lambda _: None
+    note: Callable[[str], None] = lambda _: None
     finds_it_up: Callable[[], bool] = lambda: True
 
 
@@ -45,12 +45,13 @@ class Retries:
         """Returns when the request may be sent again, or raises."""
         self._tries += 1
         self._arrivals += failure.may_have_arrived
-        self._watcher.note(failure)
         is_limited = failure.trouble is Trouble.RATE_LIMIT
         if not (is_limited or failure.retry_after):
             self._watcher.finds_it_up()  # at once, since a server that has crashed may soon be back
         if self._arrivals > self._repeats:
-            self._give_up(failure, "and may have reached the model" if self._repeats else "as it is a sequence's step")
+            self._give_up(
+                failure, f"and {'it' if self._repeats else 'this step of a sequence'} may have reached the model"
+            )
         while True:
             pause, self._pause = max(self._pause, failure.retry_after), 2 * self._pause
             if pause > self._seconds_left:
@@ -59,6 +60,7 @@ class Retries:
             if poll(is_given_up, pause):
                 raise failure
             if is_limited or self._watcher.finds_it_up():
+                self._watcher.note(f"{failure} The request was sent again.")
                 return
 
     def _give_up(self, failure: GatewayFailure, why: str) -> NoReturn:

@@ -18,7 +18,10 @@ def parse_events(lines: bytes) -> list[dict[str, Any]]:
     if documents:
         documents[-1] = _DONE_AS_JSON.get(documents[-1].strip(), documents[-1])
     # One call for all of them is several times faster than one for each.
-    events = json.loads(f"[{b','.join(documents).decode(errors='replace')}]")
+    try:
+        events = json.loads(f"[{b','.join(documents).decode(errors='replace')}]")
+    except ValueError as error:
+        raise ValueError("an event is not JSON, or no blank line ends it") from error
     if not all(isinstance(event, dict) for event in events):
         raise ValueError("an event is not a JSON object")
     return list(events)

@@ -1,8 +1,8 @@
 """Makes the harness's own requests over gRPC, for a server whose HTTP service is switched off."""
 
-import time
 import json
 import re
+import time
 from email.message import Message
 from typing import Any
 from urllib.parse import unquote

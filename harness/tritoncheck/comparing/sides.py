@@ -47,7 +47,10 @@ def read_sides(targets: Mapping[SideName, str], given: Mapping[str, Any]) -> tup
     names = {side: _target_of(side, targets.get(side), stored) for side in SIDES}
     is_mixed = len(set(map(is_address, names.values()))) > 1
     production, candidate = (_side(side, names[side], _options_of(side, given, stored), is_mixed) for side in SIDES)
-    if production.settings.attaches and production.target == candidate.target and not stored.candidate.names:
+    is_one_route = (
+        production.target == candidate.target and production.settings.server.host == candidate.settings.server.host
+    )
+    if production.settings.attaches and is_one_route and not stored.candidate.names:
         raise BadInput(f"Both targets are {candidate.target.name}, so it would be compared with itself.")
     if production.has_own_models != candidate.has_own_models:
         lacking = candidate if production.has_own_models else production

@@ -1,11 +1,10 @@
 """Keeps the running servers that a process has attached to, from its first request until it leaves them."""
 
-from tritoncheck.client.gateway_failures import GatewayFailure
-from tritoncheck.client.retries import Watcher
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from tritoncheck.client.flights import InFlight
+from tritoncheck.client.retries import Watcher
 from tritoncheck.deployment.attaching import attach, endpoint_at
 from tritoncheck.deployment.deployment import Deployment
 from tritoncheck.deployment.evidence import ServerEvidence
@@ -24,11 +23,9 @@ _SECONDS_FOR_A_LOOK = 5
 class _Attached:
     in_flight: InFlight
     life: SignsOfLife
-    gateway_failures: list[GatewayFailure] = field(default_factory=list)  # that nobody has been told of yet
 
-    @property
-    def watcher(self) -> Watcher:
-        return Watcher(self.gateway_failures.append, lambda: self.life.look(_SECONDS_FOR_A_LOOK, self.in_flight.last_model))
+    def is_up(self) -> bool:
+        return self.life.look(_SECONDS_FOR_A_LOOK, self.in_flight.last_model)
 
     def look(self, seconds: float = _SECONDS_FOR_A_LOOK) -> str | None:
         last_asked, self.in_flight.last_model = self.in_flight.last_model, None
@@ -49,7 +46,8 @@ class AttachedServers:
             life = SignsOfLife(url, endpoint, list(models.inventory.served), is_frontend=is_frontend)
             self._servers[url] = _Attached(endpoint.in_flight, life)
             self._servers[url].look()
-        endpoint = replace(endpoint, in_flight=self._servers[url].in_flight, watcher=self._servers[url].watcher)
+        server = self._servers[url]
+        endpoint = replace(endpoint, in_flight=server.in_flight, watcher=Watcher(finds_it_up=server.is_up))
         return (attach_to_frontend if is_frontend else attach)(endpoint, models, evidence)
 
     def settle(self) -> None:

@@ -1,6 +1,5 @@
 """Attaches to a running server and finds its models. It may be production, so every request here only reads."""
 
-from tritoncheck.deployment.running_status import RunningStatus
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,13 +14,14 @@ from tritoncheck.client.model_status import Entry, ModelStatus
 from tritoncheck.client.permissions import Permissions
 from tritoncheck.deployment.deployment import Deployment
 from tritoncheck.deployment.evidence import ServerEvidence
+from tritoncheck.deployment.running_status import RunningStatus
 from tritoncheck.models.config import config_from_json
 from tritoncheck.models.running_models import RunningModels
 from tritoncheck.settings.file import DEFAULT_CONCURRENCY, Settings
 from tritoncheck.support import redaction
 from tritoncheck.support.addresses import Address, parse_address
 from tritoncheck.support.errors import Infrastructure
-from tritoncheck.support.failures import NotReady, Refused
+from tritoncheck.support.failures import NotReady
 from tritoncheck.targets.inventory import FoundModel, Inventory
 
 _SECONDS_TO_CONNECT = 5  # for the first time. A gateway may then hold the request while a pod starts.

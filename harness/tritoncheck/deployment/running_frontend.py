@@ -5,9 +5,9 @@ from dataclasses import replace
 from tritoncheck.client.endpoint import Endpoint
 from tritoncheck.client.openai_api import FrontendStatus
 from tritoncheck.deployment.attaching import UNKNOWN, attach, endpoint_at, for_first_contact
-from tritoncheck.deployment.running_status import READINESS_QUESTIONS
 from tritoncheck.deployment.deployment import Deployment
 from tritoncheck.deployment.evidence import ServerEvidence
+from tritoncheck.deployment.running_status import READINESS_QUESTIONS
 from tritoncheck.models.config import vllm_config
 from tritoncheck.models.running_models import RunningModels
 from tritoncheck.settings.file import Settings

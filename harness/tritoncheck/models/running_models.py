@@ -1,6 +1,5 @@
 """Describes the models of a running server as if they were the user's repository."""
 
-from tritoncheck.settings.samples_folder import entry_name
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +11,7 @@ from tritoncheck.models.trtllm_engine import BuiltEngine
 from tritoncheck.models.users_configs import UserModel
 from tritoncheck.models.users_repository import UsersRepository
 from tritoncheck.record.schema import RUNNING_SERVER
+from tritoncheck.settings.samples_folder import entry_name
 from tritoncheck.support.errors import Infrastructure
 
 
@@ -33,7 +33,13 @@ class RunningModels(UsersRepository):
     @cached_property
     def models(self) -> list[UserModel]:
         return [
-            RunningModel(Path(RUNNING_SERVER, entry_name(name)), found.config, {}, served_as=name, expected_versions=found.versions)
+            RunningModel(
+                Path(RUNNING_SERVER, entry_name(name)),
+                found.config,
+                {},
+                served_as=name,
+                expected_versions=found.versions,
+            )
             for name, found in self.inventory.served.items()
         ]
 

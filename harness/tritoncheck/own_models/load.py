@@ -18,6 +18,7 @@ from tritoncheck.samples.sample import Sample
 from tritoncheck.support.errors import NotRun
 from tritoncheck.support.failures import WrongAnswer
 from tritoncheck.support.grouping import grouped
+from tritoncheck.traffic.exchange import seconds_lost_in
 from tritoncheck.traffic.tensor_caller import arrays_of
 
 FEWEST_AT_ONCE, MOST_AT_ONCE = 8, 256
@@ -30,9 +31,7 @@ def judge_under_load(probe: Probe, facts: ModelFacts, steps: list[LoadStep]) -> 
         raise NotRun(f"{probe}: its load needs a server.max_concurrency of {at_once}")
     solo, findings = SoloReplies(probe), Findings()
     solo.require_steady()
-    started = time.monotonic()
-    seconds, wrong, shed = _put_under_load(solo, at_once)
-    facts.requests_per_second = len(seconds) / (time.monotonic() - started)
+    seconds, wrong, shed = _put_under_load(solo, at_once, facts)
     steps += [_step(1, [solo.seconds] * len(solo.requests), 0), _step(at_once, seconds, len(wrong))]
 
     for first, *others in grouped(wrong, type).values():
@@ -50,20 +49,25 @@ def judge_under_load(probe: Probe, facts: ModelFacts, steps: list[LoadStep]) -> 
     return findings
 
 
-def _put_under_load(solo: SoloReplies, at_once: int) -> tuple[list[float], list[AssertionError], int]:
+def _put_under_load(
+    solo: SoloReplies, at_once: int, facts: ModelFacts
+) -> tuple[list[float], list[AssertionError], int]:
     """Returns the time of each request that was not turned away, what was wrong with those, and the others' count."""
-    order, until = cycle(solo.in_runs_of_one_shape(at_once)), time.monotonic() + _SECONDS
+    order, started = cycle(solo.in_runs_of_one_shape(at_once)), time.monotonic()
     seconds, problems, shed = [], [], 0
     for _ in range(_MOST_TURNS):
         numbers = list(islice(order, _WAVES_IN_A_TURN * at_once))
-        for number, exchange in zip(numbers, solo.send(numbers, at_once), strict=True):
+        exchanges = solo.send(numbers, at_once)
+        started += seconds_lost_in(exchanges)
+        for number, exchange in zip(numbers, exchanges, strict=True):
             if SHED.search(exchange.error or ""):
                 shed += 1
             else:
                 seconds.append(exchange.seconds)
                 problems.append(solo.problem_with(number, exchange, f"at {at_once} at once"))
-        if time.monotonic() > until:
+        if time.monotonic() > started + _SECONDS:
             break
+    facts.requests_per_second = len(seconds) / (time.monotonic() - started)
     return seconds, list(filter(None, problems)), shed
 
 

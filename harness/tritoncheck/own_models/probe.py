@@ -25,6 +25,8 @@ from tritoncheck.traffic.driving import ask_all
 from tritoncheck.traffic.tensor_caller import TensorCaller, TensorExchange, TensorRequest
 from tritoncheck.traffic.ways_in import usual_caller
 
+_DECLARE_TENSORS = "Give a KServe transformer `get_input_types` and `get_output_types`, or test its predictor."
+
 
 class Probe:
     def __init__(self, deployment: Deployment, name: str, version: str, settings: Settings) -> None:
@@ -62,6 +64,9 @@ class Probe:
             return [partial(self._prompt, route, number) for number in range(len(self.questions))]
         if self.config.model_transaction_policy.decoupled and not self.deployment.endpoint.has_grpc:
             raise NotRun(f"{self}: it is decoupled, so it can be asked only at a grpc:// or grpcs:// address")
+        is_asked = self.name in self.settings.requests or self.permissions.made_up_inputs
+        if is_asked and not (self.permissions.is_ours or self.config.input or self.config.output):
+            raise CouldNotAsk(f"{self}: it has no config, and its metadata names no tensor. {_DECLARE_TENSORS}")
         if given := self.settings.requests.get(self.name):
             return given_samples(given, self.config)
         if not self.permissions.made_up_inputs:

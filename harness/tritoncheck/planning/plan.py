@@ -108,7 +108,7 @@ class Planned:
     @property
     def _words(self) -> tuple[str, ...]:
         model = self.variant.model
-        if model and re.fullmatch(r"[\w.+-]+", model):  # -k takes no other characters
+        if model and re.fullmatch(r"[\w.+/-]+", model):  # -k takes no other characters
             return self.case.name, self.check.name, f"{model}:{self.variant.model_version}"
         return self.case.name, self.check.name
 

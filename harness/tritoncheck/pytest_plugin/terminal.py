@@ -17,9 +17,10 @@ _MOST_NAMED = 3
 def summarise(recorded: RecordedRun, folder: Path) -> list[str]:
     """Returns the summary's lines. They name what was skipped, excused or never started, which pytest omits."""
     run, lines = recorded.run, []
-    if len(run.targets) == 1 and (target := run.targets[0]).server_version:
+    if len(run.targets) == 1 and (version := (target := run.targets[0]).server_version):
         engines = "".join(f", {name} {version}" for name, version in target.engines.items())
-        lines.append(f"Triton Inference Server {target.server_version} ({target.kind}, {target.runtime}{engines})")
+        server = "A server of unknown version" if version == "unknown" else f"Triton Inference Server {version}"
+        lines.append(f"{server} ({target.kind}, {target.runtime}{engines})")
     lines += _findings(recorded)
     by_reason = defaultdict(list)
     for result in recorded.results:

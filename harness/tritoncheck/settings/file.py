@@ -80,9 +80,22 @@ def _origin(text: str) -> str:
 def _from_a_variable(value: str) -> str:
     if not re.fullmatch(r"[ -#%-~]*(\$([A-Za-z_]\w*|\{[A-Za-z_]\w*\})[ -#%-~]*)+", value, re.ASCII):
         raise ValueError(
-            'name an environment variable, as in "Bearer $TRITON_TOKEN", so that no secret is in this file'
+            'name an environment variable, as in "Bearer $TRITON_TOKEN", so that no secret is in this file. '
+            "A Host goes in server.host"
         )
     return value
+
+
+def _host(text: str) -> str:
+    if not re.fullmatch(r"[\w.-]+(:\d{1,5})?", text, re.ASCII):
+        raise ValueError('give a host\'s name with no scheme or path, as in "ranker.default.example.com"')
+    return text
+
+
+def _model_name(name: str) -> str:
+    if not name.strip(". ") or not name.isprintable():
+        raise ValueError("give a model's name as the server lists it")
+    return name
 
 
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]+$")]
@@ -98,7 +111,8 @@ class ServerSettings(Section):
     # The rest are for a running server.
     headers: dict[Annotated[str, AfterValidator(_origin)], dict[HeaderName, HeaderValue]] = {}  # by host
     ca: UserPath | None = None
-    models: Annotated[list[Annotated[str, Field(pattern=r"^[^/]+$")]], OneOrMany, Field(min_length=1)] = []
+    host: Annotated[str, AfterValidator(_host)] | None = None
+    models: Annotated[list[Annotated[str, AfterValidator(_model_name)]], OneOrMany, Field(min_length=1)] = []
     made_up_inputs: StrictBool = False
     max_concurrency: Annotated[int, Field(strict=True, gt=0, le=4096)] | None = None
     _folder: Path = PrivateAttr(default_factory=Path.cwd)

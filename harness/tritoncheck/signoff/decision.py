@@ -101,7 +101,10 @@ def _gaps_beside(
     yield from (*baseline.gaps, *unapplied_limits(limits, differences))
     if baseline.is_running or not candidate.is_running:  # a running server is spared most checks
         yield from no_longer_tested(baseline, required, checks)
-    has_no_answers = all(each.state == "not_compared" for each in differences if each.aspect == ANSWERS)
+    # An output that the user has set to "ignore" is no gap. The headline names a model that has no other.
+    has_no_answers = not any(
+        each.state != "not_compared" or each.part for each in differences if each.aspect == ANSWERS
+    )
     if has_no_answers and (baseline.is_running or candidate.is_running):
         why = "No model's answers were compared, and running servers are held to nothing else."
         yield Gap(why=why, remedy="Give samples under [requests], and keep model_answers out of `leave_out`.")

@@ -12,6 +12,7 @@ class FoundModel:
     versions: Sequence[str]  # those that it is meant to serve
     config: Any  # an empty ModelConfig if the model is not ready
     is_there: bool = True
+    has_versions: bool = True  # KServe's own server has none, and its model is then called version 1
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar
 
 from tritoncheck.client.endpoint import Endpoint
@@ -12,6 +13,7 @@ from tritoncheck.client.grpc import Grpc, Stream, is_final
 from tritoncheck.client.http import Connection
 from tritoncheck.client.metrics import scrape
 from tritoncheck.client.replies import Reply
+from tritoncheck.client.retries import OF_AN_INFERENCE
 from tritoncheck.judges import questions
 from tritoncheck.judges.completion import Completion
 from tritoncheck.judges.questions import Answer, Question
@@ -56,6 +58,12 @@ class LlmClient:
 
     def complete(
         self, prompt: str, tokens: int, *, stream: bool = False, via: str | None = None, **sampling: float
+    ) -> Completion:
+        send = partial(self._complete, prompt, tokens, stream, via, sampling)
+        return self.endpoint.retries(OF_AN_INFERENCE).run(send)
+
+    def _complete(
+        self, prompt: str, tokens: int, stream: bool, via: str | None, sampling: dict[str, float]
     ) -> Completion:
         if via not in (None, *self.protocols):
             raise BadInput(f"This server is asked over {' or '.join(self.protocols)}, not '{via}'.")

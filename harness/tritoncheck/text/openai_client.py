@@ -42,8 +42,8 @@ class FrontendClient(LlmClient):
         """Tells whether another replica behind the address has a tokenizer. It asks only once, as errors do harm."""
         return self._has_chatted or _NO_TOKENIZER not in (self.complete(question.prompt, 1, via="chat").error or "")
 
-    def complete(
-        self, prompt: str, tokens: int, *, stream: bool = False, via: str | None = None, **sampling: float
+    def _complete(
+        self, prompt: str, tokens: int, stream: bool, via: str | None, sampling: dict[str, float]
     ) -> Completion:
         return _FrontendGeneration(self, prompt, self._call(via or APIS[0], prompt, tokens, stream, sampling)).finish()
 

@@ -1,12 +1,19 @@
 """Defines a caller, which is one way in to one model."""
 
+import asyncio
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Generic
 
 from tritoncheck.client.endpoint import Endpoint
 from tritoncheck.client.flights import Flight
+from tritoncheck.client.gateway_failures import GatewayFailure
+from tritoncheck.client.retries import Retries
+from tritoncheck.support.background_thread import on_a_thread
 from tritoncheck.traffic.event_loop import on_the_loop
 from tritoncheck.traffic.exchange import Exchange, Prepared, R, S
+
+_SECONDS_BETWEEN_MOVES = 0.05
 
 
 class Caller(ABC, Generic[S, R]):
@@ -34,3 +41,15 @@ class Caller(ABC, Generic[S, R]):
 
     def conclude(self, exchange: Exchange[S, R]) -> None:
         """Is called once all requests have ended, for work that would have slowed them."""
+
+
+async def wait_to_retry(
+    retries: Retries, failure: GatewayFailure, flight: Flight, is_given_up: Callable[[], bool]
+) -> None:
+    """Returns when the request may be sent again, or raises. The wait is not the server's silence."""
+    waiting = asyncio.wrap_future(on_a_thread(lambda: retries.wait_after(failure, is_given_up)))
+    while not waiting.done():
+        flight.moved()
+        await asyncio.wait([waiting], timeout=_SECONDS_BETWEEN_MOVES)
+    flight.moved()
+    waiting.result()

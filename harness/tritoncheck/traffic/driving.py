@@ -10,7 +10,7 @@ from tritoncheck.client.flights import Flight
 from tritoncheck.support.open_files import require_open_files
 from tritoncheck.traffic.caller import Caller
 from tritoncheck.traffic.event_loop import on_the_loop
-from tritoncheck.traffic.exchange import Exchange, Prepared, R, S
+from tritoncheck.traffic.exchange import Exchange, Prepared, R, S, seconds_lost_in
 
 _OTHER_DESCRIPTORS = 64  # that this process or the server may have open besides the load's
 _SECONDS_BETWEEN_LOOKS = 2  # at what a caller holds back, since a slow stream must not pass for a stalled one
@@ -38,7 +38,7 @@ def ask_all(
 
 
 def drive(caller: Caller[S, R], requests: Sequence[Prepared[S, R]], at_once: int, seconds: float) -> Traffic[S, R]:
-    """Sends each request once. It gives up when none at all has moved for `seconds`."""
+    """Sends each request once, unless a gateway fails it. It gives up when none at all has moved for `seconds`."""
     if at_once > 1:
         require_open_files(at_once + _OTHER_DESCRIPTORS, f"A load of {at_once} at once")
     flight = caller.endpoint.flight(caller.model, at_once)
@@ -68,7 +68,8 @@ async def _send_all(
         if has_stalled := await _stalls(caller, clients, flight, seconds):
             # Requests that are left to end must not change what their sender has been told.
             exchanges = [replace(each, received=list(each.received)) for each in exchanges]
-        traffic = Traffic(exchanges, time.monotonic() - started, time.thread_time() - cpu, has_stalled)
+        took = time.monotonic() - started - seconds_lost_in(exchanges)
+        traffic = Traffic(exchanges, took, time.thread_time() - cpu, has_stalled)
         flight.give_up()
         flight.answer(traffic)
         return traffic

@@ -1,5 +1,6 @@
 """Defines a request that is ready to send, and an exchange, which is that request with all that came back."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
@@ -28,6 +29,7 @@ class Exchange(Generic[S, R]):
     status: int | str | None = None  # HTTP's number, or the name of gRPC's code
     error: str | None = None
     connection_broke: bool = False
+    lost: Sequence[tuple[float, float]] = ()  # the start and end of each try that a gateway failed, with its wait
     received: list[Any] = field(default_factory=list)  # as it came, since decoding it would slow a load down
 
     @property
@@ -35,9 +37,32 @@ class Exchange(Generic[S, R]):
         assert self.sent is not None and self.ended is not None
         return self.ended - self.sent
 
+    def lose(self, since: float) -> None:
+        """Takes a failed try, and the wait after it, out of this exchange's times."""
+        self.lost = [*self.lost, (since, now := time.monotonic())]
+        seconds = now - since
+        self.sent = self.sent and self.sent + seconds
+        self.first_response = self.first_response and self.first_response + seconds
+
     def responses(self) -> list[R]:
         return self.request.decode(self.received)
 
     def is_identical_to(self, other: "Exchange[S, R]") -> bool:
         """Tells whether the very same bytes came back. Otherwise the responses may still be the same."""
         return self.received == other.received
+
+
+def seconds_lost_in(exchanges: Sequence[Exchange[S, R]]) -> float:
+    """Returns for how long nothing was under way but tries that a gateway failed, and the waits after them."""
+    if not (lost := [span for each in exchanges for span in each.lost]):
+        return 0
+    answered = [(each.sent, each.ended) for each in exchanges if each.sent and each.ended]
+    return _covered_by([*lost, *answered]) - _covered_by(answered)
+
+
+def _covered_by(spans: Sequence[tuple[float, float]]) -> float:
+    seconds = reached = 0.0
+    for start, end in sorted(spans):
+        seconds += max(end - max(start, reached), 0)
+        reached = max(reached, end)
+    return seconds

@@ -36,8 +36,13 @@ class HttpConnection(asyncio.Protocol):
             self._transport.write(request)
         return self._reply
 
-    def header(self, name: bytes) -> str | None:
-        return self.headers[name].decode(errors="replace") if name in self.headers else None
+    @property
+    def is_spent(self) -> bool:
+        return self._reply is not None and not self.can_be_reused
+
+    def header(self, name: str) -> str | None:
+        value = self.headers.get(name.encode())
+        return None if value is None else value.decode(errors="replace")
 
     def wake_for(self, size: int) -> None:
         """Asks the kernel to wake us only for so many bytes, or for the end of the connection."""
@@ -105,7 +110,7 @@ class HttpConnections:
         endpoint = self._endpoint
         try:
             _, connection = await asyncio.get_running_loop().create_connection(
-                HttpConnection, endpoint.host, endpoint.ports.http, ssl=endpoint.tls
+                HttpConnection, endpoint.host, endpoint.ports.http, ssl=endpoint.tls, server_hostname=endpoint.tls_name
             )
         except OSError as error:
             if error.errno in (errno.EMFILE, errno.ENFILE):

@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 
 from tritoncheck.client.endpoint import Endpoint
 from tritoncheck.client.flights import Flight
+from tritoncheck.client.gateway_failures import GatewayFailure
 from tritoncheck.client.openai_api import JSON_BODY
-from tritoncheck.client.server_sent_events import parse_events
+from tritoncheck.client.retries import OF_AN_INFERENCE
+from tritoncheck.client.server_sent_events import has_data, parse_events, whole_events
 from tritoncheck.support.failures import Runaway
 from tritoncheck.support.redaction import clear_reply, shorten
 from tritoncheck.support.wording import quoted
-from tritoncheck.traffic.caller import Caller
+from tritoncheck.traffic.caller import Caller, wait_to_retry
 from tritoncheck.traffic.exchange import Exchange, Prepared
 from tritoncheck.traffic.http_connections import HttpConnection, HttpConnections
 
@@ -63,8 +65,7 @@ class JsonCaller(Caller[JsonBody, Event]):
 
     async def send(self, exchange: JsonExchange, flight: Flight) -> None:
         try:
-            with closing(await self._connections.take()) as connection:
-                await self._post(connection, exchange, flight)
+            await self._post_through_a_gateway(exchange, flight)
         except ConnectionError as error:
             exchange.error, exchange.connection_broke = f"the connection broke ({clear_reply(str(error))})", True
         except _Unending:
@@ -78,6 +79,17 @@ class JsonCaller(Caller[JsonBody, Event]):
         while self._holding_back:
             self._holding_back.pop().wake_for(1)
 
+    async def _post_through_a_gateway(self, exchange: JsonExchange, flight: Flight) -> None:
+        retries = self.endpoint.retries(OF_AN_INFERENCE)
+        while True:
+            began = time.monotonic()
+            try:
+                with closing(await self._connections.take()) as connection:
+                    return await self._post(connection, exchange, flight)
+            except GatewayFailure as failure:
+                await wait_to_retry(retries, failure, flight, lambda: flight.is_given_up)
+            exchange.lose(since=began)
+
     async def _post(self, connection: HttpConnection, exchange: JsonExchange, flight: Flight) -> None:
         size, began = 0, 0.0
 
@@ -85,11 +97,13 @@ class JsonCaller(Caller[JsonBody, Event]):
             nonlocal size, began
             if flight.is_given_up:
                 return
-            flight.moved()
+            is_from_the_model = connection.status == 200 and (not self.endpoint.gateway or has_data(piece))
+            if is_from_the_model:
+                flight.moved()
             now = time.monotonic()
             size, began = size + len(piece), began or now
             exchange.received.append(piece)
-            if exchange.first_response is None and self._has_a_token(exchange.received):
+            if exchange.first_response is None and is_from_the_model and self._has_a_token(exchange.received):
                 exchange.first_response = now
             if exchange.first_response and connection not in self._holding_back:  # also again after a look
                 self._holding_back.add(connection)
@@ -108,8 +122,8 @@ class JsonCaller(Caller[JsonBody, Event]):
         exchange.status = connection.status
         if connection.status != 200:
             said, exchange.received = b"".join(exchange.received).decode(errors="replace"), []
-            self.endpoint.require_passage(connection.status, said, self.when, connection.header(b"location"))
-            exchange.error, exchange.first_response = f"{connection.status} {shorten(clear_reply(said), 300)}", None
+            self.endpoint.require_passage(connection.status, said, self.when, connection.header)
+            exchange.error = f"{connection.status} {shorten(clear_reply(said), 300)}"
 
 
 def events_of(exchange: JsonExchange) -> list[Event]:
@@ -129,4 +143,4 @@ def events_of(exchange: JsonExchange) -> list[Event]:
 def _events_in(received: Sequence[bytes], *, is_streamed: bool) -> list[Event]:
     """Raises ValueError if they are not JSON. A stream that has stalled may end in the middle of an event."""
     body = b"".join(received)
-    return parse_events(body.rpartition(b"\n\n")[0] if is_streamed else body)
+    return parse_events(whole_events(body) if is_streamed else body)

@@ -4,6 +4,7 @@ import json
 import time
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from tritonclient.utils import triton_to_np_dtype
 from tritoncheck.client.endpoint import Endpoint
 from tritoncheck.client.flights import Flight
 from tritoncheck.client.http_requests import JSON_LENGTH, infer_body, model_path
-from tritoncheck.client.server_sent_events import parse_events
+from tritoncheck.client.server_sent_events import has_data, parse_events
 from tritoncheck.client.tensors import Tensor, plain
 from tritoncheck.models.declared_tensors import outputs_of
 from tritoncheck.samples.sample import Parameters
@@ -61,6 +62,13 @@ class _HttpCaller(TensorCaller):
     async def release(self, connection: HttpConnection) -> None:
         self._connections.give_back(connection)
 
+    async def renewed(self, connection: HttpConnection) -> HttpConnection:
+        """A gateway may close a connection after any reply."""
+        if connection.is_spent:
+            connection.close()
+            return await self.connect()
+        return connection
+
     async def disconnect(self) -> None:
         self._connections.close()
 
@@ -72,8 +80,11 @@ class _HttpCaller(TensorCaller):
 
         def take(piece: bytes) -> None:
             nonlocal room
-            if self.is_decoupled:
+            is_from_the_model = not self.is_decoupled or has_data(piece)
+            if self.is_decoupled and is_from_the_model:
                 exchange.first_response = exchange.first_response or time.monotonic()
+            if flight.is_left_to_end and is_from_the_model:  # over a real network, a large reply takes its time
+                flight.moved()
             if (room := room - len(piece)) >= 0:
                 pieces.append(piece)
             else:
@@ -90,10 +101,7 @@ class _HttpCaller(TensorCaller):
 
     def _note_refusal(self, connection: HttpConnection, said: str, exchange: TensorExchange) -> None:
         status = connection.status
-        self.endpoint.require_passage(status, said, self.when, connection.header(b"location"))
-        if status in (404, 405) and not said.startswith("{") and not self.endpoint.permissions.is_ours:
-            where = self.endpoint.prefix + self.path
-            raise CouldNotAsk(f"The server's gateway does not pass on POST {where}: it answered {status}.")
+        self.endpoint.require_passage(status, said, self.when, connection.header)
         if not exchange.error:
             exchange.status, exchange.error = status, f"{status} {' '.join(clear_reply(said).split())[:1000]}"
 
@@ -145,8 +153,9 @@ class GenerateCaller(_HttpCaller):
         """Triton reports some errors inside a reply whose status is 200."""
         for body in exchange.received:
             if b'"error"' in body.content and not exchange.error:
-                errors = (event["error"] for event in parse_events(body.content) if "error" in event)
-                exchange.error = next((clear_reply(str(error)) for error in errors), None)
+                with suppress(ValueError):  # which `decode` reports
+                    errors = (event["error"] for event in parse_events(body.content) if "error" in event)
+                    exchange.error = next((clear_reply(str(error)) for error in errors), None)
 
     def responses_in(self, body: _Body) -> list[list[Tensor]]:
         return [self._tensors_in(event) for event in parse_events(body.content)]

@@ -13,11 +13,13 @@ from tritonclient.grpc.model_config_pb2 import TYPE_STRING
 
 from tritoncheck.client.endpoint import Endpoint
 from tritoncheck.client.flights import Flight
+from tritoncheck.client.gateway_failures import GatewayFailure
+from tritoncheck.client.retries import OF_A_STEP, OF_AN_INFERENCE
 from tritoncheck.client.tensors import Tensor, from_raw_bytes
 from tritoncheck.samples.sample import Parameters, Sample
 from tritoncheck.support.errors import CouldNotAsk
 from tritoncheck.support.failures import WrongAnswer
-from tritoncheck.traffic.caller import Caller
+from tritoncheck.traffic.caller import Caller, wait_to_retry
 from tritoncheck.traffic.exchange import Exchange, Prepared
 
 TensorRequest = Prepared[Sample, list[Tensor]]
@@ -31,7 +33,7 @@ class TensorCaller(Caller[Sample, list[Tensor]]):
 
     def __init__(self, endpoint: Endpoint, config: Any, version: str) -> None:
         super().__init__(endpoint, config.name)
-        self.config, self.version = config, version
+        self.config, self.version = config, endpoint.version_to_name(config.name, version)
         self.is_decoupled: bool = config.model_transaction_policy.decoupled
         # Clients use an id again once its sequence has ended, and a model must then start afresh.
         self._free_ids: deque[int] = deque()
@@ -49,6 +51,10 @@ class TensorCaller(Caller[Sample, list[Tensor]]):
     @abstractmethod
     async def release(self, connection: Any) -> None: ...
 
+    async def renewed(self, connection: Any) -> Any:
+        """Returns the connection, or a new one if it cannot carry a further request."""
+        return connection
+
     @abstractmethod
     async def send_step(self, connection: Any, step: bytes, exchange: TensorExchange, flight: Flight) -> float:
         """Adds what comes back to the exchange, and returns when that was whole."""
@@ -60,34 +66,24 @@ class TensorCaller(Caller[Sample, list[Tensor]]):
 
     async def send(self, exchange: TensorExchange, flight: Flight) -> None:
         if (encoded := exchange.request.encoded) is not None:
-            await self._send_steps([encoded], exchange, flight)
+            await _Steps(self, [encoded], flight).send(exchange)
             return
         identity = self._take_an_id()
-        steps = self._sequence(exchange.request.sample, identity)
+        steps = _Steps(self, self._sequence(exchange.request.sample, identity), flight)
         try:
-            await self._send_steps(steps, exchange, flight)
+            await steps.send(exchange)
         except Exception as failure:
             flight.fail(failure)
-            with suppress(Exception):  # or the sequence would keep a running server's slot
-                await self._send_steps(steps[1:][-1:], Exchange(exchange.request), flight)
+            if steps.has_begun and steps.unsent:
+                with suppress(Exception):  # or the sequence would keep a running server's slot
+                    await steps.send(Exchange(exchange.request))
             raise
         if self.endpoint.permissions.may_be_replicas and "must specify the START flag" in (exchange.error or ""):
             why = "the steps of a sequence reached different replicas. Give the address of one replica."
+            if exchange.lost:
+                why = "the server had dropped a sequence by the time that its gateway let the next step through."
             raise CouldNotAsk(f"{self.model}: {why}")
         self._free_ids.append(identity)
-
-    async def _send_steps(self, steps: Sequence[bytes], exchange: TensorExchange, flight: Flight) -> None:
-        connection = await self.connect()
-        try:
-            exchange.sent = ended = time.monotonic()
-            for place, step in enumerate(steps, 1):
-                # Only the last step frees the sequence's slot, so it goes out even if nobody waits, or after an error.
-                if not (flight.is_given_up and 1 < place < len(steps)):
-                    ended = await self.send_step(connection, step, exchange, flight)
-                    flight.moved()
-            exchange.ended = ended
-        finally:
-            await self.release(connection)
 
     def _take_an_id(self) -> int:
         if self._free_ids:
@@ -107,6 +103,52 @@ class TensorCaller(Caller[Sample, list[Tensor]]):
             }
             steps.append(self.encode(inputs, {**sample.parameters_of(place), **marks}, sample.outputs))
         return steps
+
+
+class _Steps:
+    """Those of one sample, which share a connection. A step that may have reached the model counts as sent."""
+
+    def __init__(self, caller: TensorCaller, steps: Sequence[bytes], flight: Flight) -> None:
+        self._caller, self._flight = caller, flight
+        self._count = len(steps)
+        self.unsent = deque(steps)
+        self._connection: Any = None
+
+    @property
+    def has_begun(self) -> bool:
+        return len(self.unsent) < self._count
+
+    async def send(self, exchange: TensorExchange) -> None:
+        self._connection = await self._caller.connect()
+        try:
+            exchange.sent = ended = time.monotonic()
+            while self.unsent:
+                # Only the last step frees the sequence's slot, so it goes out even if nobody waits, or after an error.
+                while self._flight.is_given_up and self.has_begun and len(self.unsent) > 1:
+                    self.unsent.popleft()
+                ended = await self._send_next(exchange)
+                self._flight.moved()
+            exchange.ended = ended
+        finally:
+            await self._caller.release(self._connection)
+
+    async def _send_next(self, exchange: TensorExchange) -> float:
+        caller, flight, retries = self._caller, self._flight, None
+        before = exchange.first_response, len(exchange.received)
+        ends_a_sequence = self.has_begun and len(self.unsent) == 1
+        while True:
+            self._connection = await caller.renewed(self._connection)
+            step, began = self.unsent.popleft(), time.monotonic()
+            try:
+                return await caller.send_step(self._connection, step, exchange, flight)
+            except GatewayFailure as failure:
+                repeats = OF_A_STEP if exchange.request.encoded is None else OF_AN_INFERENCE
+                if repeats or not failure.may_have_arrived:
+                    self.unsent.appendleft(step)
+                retries = retries or caller.endpoint.retries(repeats)
+                await wait_to_retry(retries, failure, flight, lambda: flight.is_given_up and not ends_a_sequence)
+            exchange.first_response, exchange.received = before[0], exchange.received[: before[1]]
+            exchange.lose(since=began)
 
 
 def arrays_of(exchange: TensorExchange) -> dict[str, list[Any]]:
