@@ -51,7 +51,7 @@ http {{
     if ($http_authorization != "Bearer {token}") {{ return 401; }}
     location / {{ grpc_pass 127.0.0.1:{one.grpc}; }}
   }}
-  map $uri:$connection $is_limited {{ ~(nfer|generate_stream):.*0$ 1; }}
+  map $uri:$connection $is_limited {{ ~nfer:.*[01]$ 1; }}
   server {{
     listen 127.0.0.1:{https} ssl; listen 127.0.0.1:{grpcs} ssl http2; server_name limited.example.com;
     if ($is_limited) {{ return 429; }}

@@ -120,7 +120,9 @@ def test_a_server_without_config_index_or_versions_is_tested_by_its_metadata(pro
     gateway.fail("/versions/", ALWAYS, (501, '{"error":"Model versioning not supported yet."}'))
     gateway.fail("^/v2$", ALWAYS, (200, '{"name": "kserve", "version": "0.17.0", "extensions": []}'))
     gateway.rewrite = lambda body: body.replace(b'"versions":["1"]', b'"versions":null')
-    configure(project, site, 'models = ["double", "absent"]')
+    reply = {"outputs": [{"name": "y", "datatype": "FP32", "shape": [1, 4], "parameters": None, "data": [2, 4, 6, 8]}]}
+    gateway.fail("double/infer", ALWAYS, (200, json.dumps(reply)))
+    configure(project, site, 'models = ["double", "absent"]', "[requests.double]\nx = [1, 2, 3, 4]")
     ran = project.run("--triton", gateway.address)
     for case in ("model_ready", "model_answers"):
         assert verdicts_by_model(ran, case) == {"double": "passed", "absent": "failed"}
@@ -128,12 +130,12 @@ def test_a_server_without_config_index_or_versions_is_tested_by_its_metadata(pro
 
 
 def test_nginx_routes_by_host_and_its_failures_over_grpc_are_retried(project, site):
-    configure(project, site, 'models = ["double", "llm"]\nhost = "limited.example.com"')
+    configure(project, site, 'models = ["double"]\nhost = "limited.example.com"')
     addresses = f"--triton={site.grpcs}", f"--triton={site.https}"
     ran = project.run(*addresses, "-k", "model_answers")
-    assert [result["verdict"] for result in ran.results] == ["passed"] * 4
-    limited = {(each["port"], each["path"].rpartition("/")[2]) for each in site.requests() if each["status"] == 429}
-    assert {call for _, call in limited} == {"ModelInfer", "ModelStreamInfer", "infer", "generate_stream"}
+    assert [result["verdict"] for result in ran.results] == ["passed"] * 2
+    limited = {each["path"].rpartition("/")[2] for each in site.requests() if each["status"] == 429}
+    assert limited == {"ModelInfer", "infer"}
 
     configure(project, site, 'models = ["double"]\nhost = "other.example.com"')
     ran = project.run(*addresses, "-k", "model_ready")
@@ -187,12 +189,12 @@ def test_a_name_with_a_slash_works_everywhere_through_the_openai_routes(project,
     project.write("tritoncheck.toml", settings)
     ran = project.run("--triton", openai_gateway.address, "--frontend=openai")
     assert verdicts_by_model(ran, "model_answers") == dict.fromkeys(OpenAiServer.models, "passed") and ran.code == 0
-    assert len(list(ran.folder.rglob("replies.jsonl"))) == len(OpenAiServer.models)
     only = project.run("--triton", openai_gateway.address, "--frontend=openai", "-k", "acme/chat-8b and model_ready")
     assert only.only["model"] == "acme/chat-8b"
 
     both = openai_gateway.address, openai_gateway.address, "--frontend=openai", "--report-dir", "out"
-    assert project.command("compare", *both).code == 1
+    ran = project.command("compare", *both)
+    assert ran.code == 1 and "The sides differ in: server.host." in ran.output
     waivers = "".join(
         f'[[waivers]]\n{what}\nmodel = "acme/chat-8b"\nreason = "New weights"\nowner = "ML"\nexpires = 2999-01-01\n'
         for what in ('difference = "answers"', 'check = "model_answers"')

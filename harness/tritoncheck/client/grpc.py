@@ -96,7 +96,8 @@ class Call:
 
     def reply(self, seconds: float | None = None) -> Reply:
         if self._reply is None:
-            self._reply = _await(self._arrived, self._endpoint, self._when, seconds or self._seconds)
+            reply = _await(self._arrived, self._endpoint, self._when, seconds or self._seconds)
+            self._reply = _from_the_server(reply, self._endpoint, self._when)
         return self._reply
 
     def _receive(self, result: Any, error: Any) -> None:
@@ -193,7 +194,7 @@ class Stream:
         reply = _await(self._unread, self._endpoint, when, seconds)
         if self._overflow:
             raise self._given_up(self._overflow)
-        return reply
+        return _from_the_server(reply, self._endpoint, when)
 
     def _given_up(self, failure: Runaway) -> Runaway:
         on_a_thread(self.cancel)
@@ -331,9 +332,13 @@ def _reply(result: Any, error: Any) -> Reply:
 def _await(arrived: "queue.SimpleQueue[Reply]", endpoint: Endpoint, when: str, seconds: float) -> Reply:
     with endpoint.expecting_an_answer(when, seconds):
         try:
-            reply = arrived.get(timeout=seconds)
+            return arrived.get(timeout=seconds)
         except queue.Empty:
             raise TimeoutError from None
+
+
+def _from_the_server(reply: Reply, endpoint: Endpoint, when: str) -> Reply:
+    """Returns the reply, unless a gateway or gRPC itself has made it."""
     endpoint.require_passage(reply.status, reply.error or "", when)
     if reply.status == "RESOURCE_EXHAUSTED" and "Received message larger than max" in (reply.error or ""):
         raise endpoint.reply_too_large(when)

@@ -1,6 +1,5 @@
 """Writes a server's evidence into the run's folder: its log, command, configs, GPU samples and failing requests."""
 
-import hashlib
 import json
 import re
 import shlex
@@ -181,11 +180,7 @@ def _blank_but_for(kept: Container[int], lines: Iterable[bytes]) -> BytesIO:
 
 
 def folder_name(check_id: str) -> str:
-    """Ends in a digest if it could be another check's too, as for the models `acme/chat` and `acme-chat`."""
-    name = re.sub(r"[^\w.-]+", "-", check_id, flags=re.ASCII).strip("-")
-    if len(name) <= 150 and check_id.isascii() and "/" not in check_id:
-        return name
-    return f"{name[:141]}-{hashlib.sha256(check_id.encode()).hexdigest()[:8]}"
+    return re.sub(r"[^\w.-]+", "-", check_id, flags=re.ASCII).strip("-")[:150]
 
 
 def excerpt(log: ServerLog, around: int | None) -> str:

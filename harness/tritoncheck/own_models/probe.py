@@ -136,7 +136,7 @@ class Probe:
         return Refused(f"{self}: wanted an answer to {origin}, but got the error: {private(error)}")
 
     def _another_version_takes(self, sample: Sample) -> bool:
-        for version in self.deployment.status.about(self.name).get("versions", []):
+        for version in self.deployment.status.about(self.name).get("versions") or []:
             if version != self.version:
                 other = self.keep(usual_caller(self.deployment.endpoint, self.config, version))
                 if not self.send([other.prepare(sample)], caller=other)[0].error:

@@ -31,6 +31,7 @@ def conditions_of(run: Run, setup: ServerSetup | None = None) -> dict[str, str]:
         "server.flags": setup.flags_hash,
         "the file of --chat-template": setup.template_hash,
         "server.models": run.is_attached and ", ".join(setup.models or []),
+        "server.host": run.is_attached and setup.host,
         "server.mounts": ", ".join(setup.mounts),
         "server.ranks": own_models and setup.ranks,
         "[requests]": own_models and setup.requests_hash,

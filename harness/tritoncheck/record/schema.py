@@ -104,6 +104,7 @@ class ServerSetup(BaseModel):
     flags_hash: str | None = None  # a slow hash of all that were given
     template_hash: str | None = None  # of the file that --chat-template names, if it is on this machine
     models: list[str] | None = None  # `server.models`, or None if the run did not record it
+    host: str | None = None  # `server.host`
     mounts: list[str] = []  # where the server sees each
     mounted_hash: str | None = None  # of where each comes from, which tells two sides of one comparison apart
     ranks: int | None = None

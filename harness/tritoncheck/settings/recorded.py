@@ -31,6 +31,7 @@ def setup_of(settings: Settings, flags_used: Sequence[str] = ()) -> ServerSetup:
         flags_hash=slow_hash("flags", server.flags) if server.flags else None,
         template_hash=_template_hash(settings),
         models=sorted(server.models),
+        host=server.host,
         mounts=sorted(redaction.clear(str(mount.inside)) for mount in server.mounts),
         mounted_hash=_short(sorted(str(mount.source) for mount in server.mounts)) if server.mounts else None,
         ranks=server.ranks,

@@ -117,7 +117,7 @@ class HttpBinaryCaller(_HttpCaller):
         start, tensors = int(body.json_length or len(body.content)), []
         for output in json.loads(body.content[:start]).get("outputs", []):
             name, datatype, shape = output["name"], output["datatype"], output["shape"]
-            if (size := output.get("parameters", {}).get("binary_data_size")) is None:
+            if (size := (output.get("parameters") or {}).get("binary_data_size")) is None:
                 tensors.append(Tensor(name, datatype, _array_of(output.get("data", []), datatype).reshape(shape)))
             else:
                 tensors.append(tensor_in(body.content[start : start + size], name, datatype, shape))
