@@ -147,6 +147,9 @@ class _Steps:
                     self.unsent.appendleft(step)
                 retries = retries or caller.endpoint.retries(repeats)
                 await wait_to_retry(retries, failure, flight, lambda: flight.is_given_up and not ends_a_sequence)
+            if not self.has_begun:  # so that a load balancer may choose another way
+                await caller.release(self._connection)
+                self._connection = await caller.connect()
             exchange.first_response, exchange.received = before[0], exchange.received[: before[1]]
             exchange.lose(since=began)
 
