@@ -37,6 +37,7 @@ bench: setup base-image
 	$(BIN)/python benchmarks/report.py
 	$(BIN)/python benchmarks/diagnose.py
 	$(BIN)/python benchmarks/own_models.py
+	$(BIN)/python benchmarks/under_load.py
 	$(BIN)/python benchmarks/upgrades.py
 	$(BIN)/python benchmarks/reading_samples.py
 	$(BIN)/python benchmarks/recording.py

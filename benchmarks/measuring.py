@@ -55,6 +55,24 @@ def run_tritoncheck(folder: Path, *arguments: str) -> list[dict[str, Any]]:
     return [json.loads(line) for line in (folder / "reports/latest/results.jsonl").read_text().splitlines()]
 
 
+def answers_by_model(folder: Path, models: Sequence[str], *arguments: str) -> dict[str, str]:
+    """Compares 2.46 with 2.51, and returns the answer that each model would have got in a repository of its own."""
+    command = [TRITONCHECK, "compare", "2.46", "2.51", "--gpus=none", "--report-dir=out", *arguments]
+    started, done = time.monotonic(), subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    if not (folder / "out/signoff.json").exists():
+        raise SystemExit(done.stdout + done.stderr)
+    signoff = json.loads((folder / "out/signoff.json").read_text())
+    answers = {}
+    for model in models:
+        own = [each for each in signoff["differences"] if each["of"]["name"] == model or each["aspect"] == "start"]
+        states = {each["state"] for each in own}
+        [checks] = [set(row["checks"].values()) for row in signoff["models"] if row["of"]["name"] == model]
+        is_open = "unknown" in states or checks != {"passed"}
+        answers[model] = "NO-GO" if "worse" in states or "failed" in checks else "INCOMPLETE" if is_open else "GO"
+    print(f"{done.stdout}{answers} in {time.monotonic() - started:.0f} s.", flush=True)
+    return answers
+
+
 def bare_flags(models: Path | str, port: int, address: str = "127.0.0.1") -> list[str]:
     """The least that serves a request."""
     return [

@@ -3,101 +3,117 @@
 import argparse
 import json
 import os
+import re
 import resource
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
+from statistics import median
 
 import psutil
 from measuring import embedded, interleaved, project, show, timed
 from streaming import perf_analyzer
 
+from tritoncheck.comparing.model_timing import ModelTiming
+from tritoncheck.comparing.servers import SideServer, servers_of
+from tritoncheck.comparing.sides import read_sides
 from tritoncheck.deployment.deployment import Deployment
-from tritoncheck.deployment.evidence import ServerEvidence
-from tritoncheck.deployment.starting import ServerRequest, start_server
+from tritoncheck.differences.pairing import ModelVersion, Pair
 from tritoncheck.models.config import write_config
-from tritoncheck.models.users_repository import UsersRepository
+from tritoncheck.own_models.model_load import ModelLoad, Plan
 from tritoncheck.own_models.probe import Probe
-from tritoncheck.own_models.speed import judge_in_turns
-from tritoncheck.own_models.stopwatch import Stopwatch
-from tritoncheck.record.model_facts import ModelFacts
+from tritoncheck.record.rounds import SIDES
+from tritoncheck.record.schema import Check
 from tritoncheck.settings.file import Settings
 
-REQUESTS = 300
 MODEL = """import time, triton_python_backend_utils as pb
 class TritonPythonModel:
     def execute(self, requests):
         time.sleep(%g)
-        return [pb.InferenceResponse([pb.Tensor("y", r.inputs()[0].as_numpy()[:4] * 2)]) for r in requests]
+        return [pb.InferenceResponse([pb.Tensor("y", r.inputs()[0].as_numpy()[..., :4] * 2)]) for r in requests]
 """
 
 
-def write_model(repository: Path, name: str, values: int = 4, seconds: float = 0.001) -> None:
+def write_model(repository: Path, name: str, values: int = 4, seconds: float = 0.001, batch: int = 0) -> None:
     x, y = ({"name": name, "data_type": "TYPE_FP32", "dims": [size]} for name, size in (("x", values), ("y", 4)))
     config = {"backend": "python", "input": [x], "output": [y], "instance_group": [{"kind": "KIND_CPU"}]}
-    write_config(repository / name, config)
+    write_config(repository / name, config | ({"max_batch_size": batch, "dynamic_batching": {}} if batch else {}))
     (repository / name / "1").mkdir()
     (repository / name / "1/model.py").write_text(MODEL % seconds)
 
 
-def analyze(program: Path, server: Deployment, model: str, *options: str) -> float:
-    """Runs perf_analyzer, and returns the CPU seconds that it took."""
-    command = [str(program), "-m", model, "-i", "grpc", "-u", f"127.0.0.1:{server.endpoint.ports.grpc}", *options]
+def analyze(program: Path, server: Deployment, model: str, *options: str) -> tuple[str, float]:
+    """Runs perf_analyzer over HTTP, and returns what it said and the CPU seconds that it took."""
+    command = [str(program), "-m", model, "-u", f"127.0.0.1:{server.endpoint.ports.http}", *options]
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    env = os.environ | {"LD_LIBRARY_PATH": str(program.parent)}
-    subprocess.run(command, env=env, check=True, stdout=subprocess.DEVNULL)
+    said = subprocess.check_output(command, env=os.environ | {"LD_LIBRARY_PATH": str(program.parent)}, text=True)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return said, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def client_cpu(program: Path, server: Deployment, probe: Probe) -> None:
-    stopwatch = Stopwatch(probe)
+def ours_under_load(load: ModelLoad, plan: Plan, seconds: float) -> tuple[float, float]:
+    """Returns the requests a second, and the microseconds of CPU for each, with every reply judged."""
+    before, started, cpu = load.requests, time.perf_counter(), time.process_time()
+    while time.perf_counter() - started < seconds:
+        load.take(plan, 1)
+    sent = load.requests - before
+    return sent / (time.perf_counter() - started), (time.process_time() - cpu) / sent * 1e6
 
-    def ours(send: Callable[[int], float]) -> Callable[[], float]:
-        def microseconds() -> float:
-            before = time.process_time()
-            for sent in range(REQUESTS):
-                send(sent)
-            return (time.process_time() - before) / REQUESTS * 1e6
 
-        return microseconds
+def theirs_under_load(program: Path, server: Deployment, model: str, at_once: int, count: int) -> tuple[float, float]:
+    """The difference between two counts leaves out what it spends on starting."""
+    options = [f"--concurrency-range={at_once}", "--async"]
+    (_, few), (said, more) = (
+        analyze(program, server, model, *options, f"--request-count={n}") for n in (count, 3 * count)
+    )
+    return float(re.findall(r"throughput: ([\d.]+)", said)[-1]), (more - few) / (2 * count) * 1e6
 
-    def theirs() -> float:
-        # The difference between two counts leaves out what it spends on starting.
-        few, more = (analyze(program, server, probe.name, f"--request-count={n}") for n in (REQUESTS, 3 * REQUESTS))
-        return (more - few) / (2 * REQUESTS) * 1e6
 
-    ways = {"perf_analyzer": theirs, "timing": ours(stopwatch.time), "the leak check": ours(stopwatch.alone.ask_again)}
-    show(f"Client CPU for each request, {probe.name}", interleaved(ways, 3), "µs", ["perf_analyzer"])
+def client_cost(program: Path, server: Deployment, settings: Settings, model: str, count: int) -> None:
+    with closing(Probe(server, model, "1", settings)) as probe:
+        (load := ModelLoad(server, model, settings, probe)).connect()
+        plan = load.plan("saturated")
+        ours, theirs = zip(
+            *(
+                (ours_under_load(load, plan, 3), theirs_under_load(program, server, model, plan.at_once, count))
+                for _ in range(3)
+            ),
+            strict=True,
+        )
+    for place, (title, unit) in enumerate([("Requests a second", "/s"), ("Client CPU for each request", "µs")]):
+        figures = {
+            "perf_analyzer": median(each[place] for each in theirs),
+            "the load": median(each[place] for each in ours),
+        }
+        show(f"{title}, {model}, {plan.at_once} at once", figures, unit, ["perf_analyzer"])
+
+
+def time_to_a_verdict(program: Path, servers: Sequence[SideServer]) -> None:
+    model = ModelVersion("own", [Check(id="", case="", check="", target="", model="10ms", model_version="1")], [])
+    ways = {
+        "perf_analyzer on both": timed(
+            lambda: [analyze(program, each.deployment(), "10ms", "--concurrency-range=16") for each in servers]
+        ),
+        "tritoncheck": timed(lambda: ModelTiming(Pair(model, model), {}).in_turns(*servers)),
+    }
+    show("Time to a verdict on latency, throughput, stalls and leaks", interleaved(ways, 1), "s", list(ways)[:1])
 
 
 def beside_perf_analyzer() -> None:
     with project() as folder, embedded() as prepared:
         program = perf_analyzer(Path(prepared.home).resolve().parents[1] / "nvidia_pytriton.libs")
-        write_model(folder / "own", "small", seconds=0.005)
+        write_model(folder / "own", "echo", seconds=0, batch=16)
         write_model(folder / "own", "4MB", values=1 << 20)
-        settings = Settings.model_validate({"model_repository": str(folder / "own")})
-        request = ServerRequest(prepared, UsersRepository(prepared.inventory, settings))
-        evidence = [ServerEvidence(folder / name, settings) for name in "ab"]
-        servers = [start_server(request, settings, each, None, None) for each in evidence]
-        try:
-            for name in ("small", "4MB"):
-                with closing(Probe(servers[0], name, "1", settings)) as probe:
-                    client_cpu(program, servers[0], probe)
-            one, other = (Probe(server, "small", "1", settings) for server in servers)
-            ways = {
-                "perf_analyzer on both": timed(lambda: [analyze(program, server, "small") for server in servers]),
-                "tritoncheck": timed(
-                    lambda: judge_in_turns(Stopwatch(one), Stopwatch(other), None, None, ModelFacts())
-                ),
-            }
-            show("Time to a verdict on speed", interleaved(ways, 1), "s", ["perf_analyzer on both"])
-        finally:
-            for server in servers:
-                server.destroy()
+        write_model(folder / "own", "10ms", seconds=0.01, batch=8)
+        sides = read_sides(dict.fromkeys(SIDES, "2.51"), {"model_repository": [str(folder / "own")], "gpus": "none"})
+        with servers_of(sides, folder / "servers") as servers:
+            server, _ = (each.deployment() for each in servers)
+            for model, count in (("echo", 20_000), ("4MB", 200)):
+                client_cost(program, server, servers[0].settings, model, count)
+            time_to_a_verdict(program, servers)
 
 
 def measure(title: str, models: int, samples: int, *arguments: str) -> None:

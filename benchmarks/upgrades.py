@@ -4,15 +4,11 @@ Each model is judged by itself, so each is one trial.
 """
 
 import argparse
-import json
-import subprocess
-import sys
 import tempfile
-import time
 from collections import Counter, defaultdict
 from pathlib import Path
-from typing import Any
 
+from measuring import answers_by_model
 from real_models import PACKAGES, write_model
 
 HEALTHY = ["same", "other_runtime", "fp16", "cache"]
@@ -20,35 +16,13 @@ BROKEN = ["nan", "scaled", "swapped_rows", "mixed_sequences", "slower", "leak"]
 MODELS = ["minilm", "resnet", "ensemble"]
 
 
-def answers_by_model(kinds: list[str], changes: list[str]) -> dict[str, str]:
+def trial(kinds: list[str], changes: list[str]) -> dict[str, str]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         names = [write_model(folder / "models", kind, change) for kind in kinds for change in changes]
         (folder / "requirements.txt").write_text(PACKAGES)
         (folder / "tritoncheck.toml").write_text('[server]\npackages = "requirements.txt"')
-        command = [sys.executable, "-m", "tritoncheck", "compare", "2.46", "2.51", "--gpus", "none"]
-        started = time.monotonic()
-        done = subprocess.run(
-            [*command, "--model-repository=models", "--report-dir=out"], cwd=folder, capture_output=True, text=True
-        )
-        if not (folder / "out/signoff.json").exists():
-            raise SystemExit(done.stdout + done.stderr)
-        answers = {name: answer_for(name, json.loads((folder / "out/signoff.json").read_text())) for name in names}
-        print(f"{done.stdout}{answers} in {time.monotonic() - started:.0f} s.", flush=True)
-        return answers
-
-
-def answer_for(model: str, signoff: dict[str, Any]) -> str:
-    states = {
-        row[aspect]["state"]
-        for row in signoff["models"]
-        if row["name"] == model
-        for aspect in ("answers", "speed", "memory")
-    }
-    if "blocks" in states or any(f"[{model}:" in failure["check"] for failure in signoff["failures"]):
-        return "NO-GO"
-    is_open = any(f"[{model}:" in check for gap in signoff["gaps"] for check in gap["checks"])
-    return "GO" if states == {"fine"} and not is_open else "INCOMPLETE"
+        return answers_by_model(folder, names, "--model-repository=models")
 
 
 def main() -> None:
@@ -59,7 +33,7 @@ def main() -> None:
     arguments = parser.parse_args()
     tallies: dict[str, Counter[str]] = defaultdict(Counter)
     for kind in arguments.models * arguments.rounds:
-        for name, answer in answers_by_model([kind], arguments.changes).items():
+        for name, answer in trial([kind], arguments.changes).items():
             tallies[name.partition("_")[2]][answer] += 1
     for change, tally in tallies.items():
         print(f"{change:<17}{'healthy' if change in HEALTHY else 'broken':<9}{dict(tally)}")
