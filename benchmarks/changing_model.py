@@ -7,6 +7,7 @@ import random
 import threading
 import time
 from collections import deque
+from pathlib import Path
 
 import numpy as np
 import triton_python_backend_utils as pb
@@ -44,7 +45,7 @@ class TritonPythonModel:
         return seconds
 
     def take(self, seconds):
-        with open(__file__) as shared_by_the_instances:
+        with Path(__file__).open() as shared_by_the_instances:
             if self.change == "serialised":
                 fcntl.flock(shared_by_the_instances, fcntl.LOCK_EX)
             until = time.thread_time() + seconds

@@ -276,4 +276,4 @@ def test_the_page_puts_what_is_worse_first_and_draws_it(compared):
     compared([Model("a"), Model("z")], [Model("a"), Model("z", holdings=holdings)], policy, rounds=rounds)
     page = Path("out/index.html").read_text()
     assert page.index("<h2>z (version 1)") < page.index("<h2>a (version 1)")
-    assert "Latency: 2.50 times as long" in page and "Growth of the number of open files" in page
+    assert "Latency: 2.50 times as long" in page and "The server: the number of open files" in page

@@ -6,7 +6,7 @@ from tritoncheck.differences.difference import Curves, Difference, Figures, Stat
 from tritoncheck.differences.measures import DEFAULT_LIMIT_PERCENT, LEAK
 from tritoncheck.differences.model_rounds import ModelRounds
 from tritoncheck.differences.pairing import Pair
-from tritoncheck.judges.leaks import Growth, Resource, calls_for_more, growth_of
+from tritoncheck.judges.leaks import Growth, calls_for_more, growth_of
 from tritoncheck.record.holdings import Holdings
 from tritoncheck.record.rounds import CANDIDATE, SIDES, SideName
 from tritoncheck.record.sourced import SourcedResult
@@ -52,14 +52,18 @@ def leak_differences(pair: Pair, rounds: ModelRounds, limits: Mapping[str, float
         yield pair.difference(LEAK.aspect, "not_compared", why)
         return
     worse = beyond_production(there, here, limits)
-    growth = min(worse or growth_of(here), key=lambda each: _GRAVEST_FIRST.index(each.state))
+    growth = _gravest(worse or growth_of(here))
     state = _STATES.get(growth.state, "same") if worse else "same"
     before = next((each.rate for each in growth_of(there) if each.resource == growth.resource), 0)
     found = pair.difference(LEAK.aspect, state, _described(growth, max(before, 0), here[-1].requests))
     found.remedy = "To see whether that stops, give it longer, as with --soak 20m." if state == "unknown" else None
     found.figures = _figures(there, here, limits)
-    found.curves = _curves(growth.resource, there, here)
+    found.curves = curves_of(there, here)
     yield found
+
+
+def _gravest(growths: Sequence[Growth]) -> Growth:
+    return min(growths, key=lambda growth: _GRAVEST_FIRST.index(growth.state))
 
 
 def _limit(limits: Mapping[str, float]) -> float:
@@ -84,11 +88,13 @@ def _figures(there: Sequence[Holdings], here: Sequence[Holdings], limits: Mappin
     )
 
 
-def _curves(resource: Resource, there: Sequence[Holdings], here: Sequence[Holdings]) -> Curves:
+def curves_of(there: Sequence[Holdings], here: Sequence[Holdings]) -> Curves:
+    """Draws whichever resource has come nearest to a leak on the candidate."""
+    resource = _gravest(growth_of(here)).resource
     unit, scale = ("MiB", 2**20) if resource.is_memory else ("in all", 1)
     before, after = (
         [(float(reading.requests), round((getattr(reading, resource.field) or 0) / scale, 2)) for reading in side]
         for side in (there, here)
     )
-    title = f"{resource.name[0].upper()}{resource.name[1:]} of the server"
+    title = f"The server: {resource.name}"
     return Curves(title=title, along="requests", unit=unit, before=before, after=after)
