@@ -1,9 +1,11 @@
 """Speed and memory, as far as the manual promises them."""
 
 import pytest
-from differences.stored import MIB, Model, turns
+from differences.stored import MIB, REPOSITORY, Model, turns
 from reporting.records import H100, entry
 
+from tritoncheck.record.model_facts import TimingSummary
+from tritoncheck.record.rounds import Round
 from tritoncheck.record.schema import LoadStep, Measurements
 
 ON_A_GPU = {"answers": {"gpu_bytes": 1000 * MIB}}
@@ -97,3 +99,15 @@ def test_an_untimed_start_has_no_default_limit_and_one_that_checks_share_counts_
     for _, result in after[1:]:
         result.evidence = ["servers/0"]
     assert compared(before, after, "[signoff.limits]\nstart_percent = 50").answer == "INCOMPLETE"
+
+
+def test_memory_that_only_production_measured_is_named_as_not_compared(compared):
+    assert compared([Model()], [Model(answers={"host_bytes": None})]).states("memory") == ["not_compared"]
+
+
+def test_a_summary_of_format_1_settles_latency_and_says_nothing_of_throughput(compared):
+    ratios = {"ratio": 2, "least_ratio": 1.9, "most_ratio": 2.1}
+    summary = TimingSummary(beside=None, pairs=30, seconds_before=0.1, seconds_after=0.2, **ratios)
+    rounds = [Round(repository=REPOSITORY, model="m:1", side="candidate", summary=summary)]
+    done = compared([Model()], [Model()], rounds=rounds)
+    assert done.states("latency") == ["worse"] and done.states("throughput") == ["not_compared"]
