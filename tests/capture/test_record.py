@@ -25,6 +25,7 @@ from tritoncheck.models.config import parse_config
 from tritoncheck.planning.request import RunRequest
 from tritoncheck.samples.given import given_samples
 from tritoncheck.samples.openai_bodies import openai_bodies
+from tritoncheck.settings.policy import TIMING
 from tritoncheck.support.waiting import poll
 
 TOKEN = "t0ken-of-the-client"
@@ -243,7 +244,7 @@ sys.exit(7)
 
 def test_a_recorded_request_finds_the_fault_that_made_up_ones_miss(project):
     write_model(project, "double", "return x * (3 if NEW and x.flat[0] == 4 else 2)")
-    project.write("tritoncheck.toml", "[tolerances]\ndouble = 0.01")
+    project.write("tritoncheck.toml", f'tolerances.double = 0.01\nsignoff.leave_out = ["{TIMING}"]')
     with reserved_port() as port:
         options = ["--triton=2.46", "--model-repository=models", "--http-port=0", f"--grpc-port={port}"]
         ran = project.command("record", *options, "--into=samples", "--", sys.executable, "-c", CLIENT, port)
@@ -254,6 +255,7 @@ def test_a_recorded_request_finds_the_fault_that_made_up_ones_miss(project):
     assert "[requests]" not in ran.output  # the sign-off does not miss them in tritoncheck.toml
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # of the completions API
 def test_openais_client_is_recorded_through_the_frontend(project):
     import openai
 
