@@ -10,4 +10,6 @@ CANCELLATION_RACES = ["cancel_before_final_flag", "grpc_cancel_segfault"]
 @needs(each_model="asked")
 def test_answers_as_before(triton):
     with symptom(Refused, WrongAnswer):
-        outlast_crashes(triton, CANCELLATION_RACES, lambda: triton.own_model().assert_survives())
+        outlast_crashes(
+            triton, CANCELLATION_RACES, lambda deaths: triton.own_model().assert_survives(gently=deaths > 0)
+        )

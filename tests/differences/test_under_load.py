@@ -10,7 +10,7 @@ from tritoncheck.comparing import enough
 from tritoncheck.differences.model_rounds import ModelRounds
 from tritoncheck.differences.stalls import weigh_stalls
 from tritoncheck.record.holdings import Memory
-from tritoncheck.record.rounds import SIDES, Round, Statistics
+from tritoncheck.record.rounds import SIDES, Round, Statistics, TimingSummary
 
 STEADY = [0.04] * 40
 
@@ -249,6 +249,18 @@ def weighing(before, after):
 )
 def test_memory_after_full_load_blocks_once_for_a_model_or_for_the_server(judged, before, after, states):
     assert sorted(judged(weighing(before, after)).states("memory"), reverse=True) == sorted(states, reverse=True)
+
+
+def test_memory_that_only_production_has_a_figure_for_is_left_to_the_servers(judged):
+    done = judged(weighing((100, 110), (None, 110)))
+    assert done.answer == "GO" and "it was not measured on both" in done.said
+
+
+def test_format_1_timed_only_latency(judged):
+    figures = {"seconds_before": 1, "seconds_after": 1, "ratio": 1, "least_ratio": 0.9, "most_ratio": 1.1}
+    summary = TimingSummary(beside=None, pairs=20, **figures)
+    done = judged([Round(repository="/models", model="m:1", side="candidate", summary=summary)])
+    assert done.answer == "GO" and done.states("throughput") == ["not_compared"]
 
 
 def test_a_new_models_memory_is_not_held_against_the_server(compared):

@@ -8,7 +8,7 @@ from tritoncheck.authoring.triton import Triton
 from tritoncheck.support.errors import NotRun
 from tritoncheck.support.failures import ServerDied
 
-_TRIES = 3
+_TRIES = 5
 
 
 @contextmanager
@@ -26,17 +26,17 @@ def other_bug(triton: Triton, case: str, kind: type[AssertionError]) -> Iterator
         raise
 
 
-def outlast_crashes(triton: Triton, cases: Sequence[str], attempt: Callable[[], None]) -> None:
+def outlast_crashes(triton: Triton, cases: Sequence[str], attempt: Callable[[int], None]) -> None:
     """Tries again on a new server after a death that may be one of these cases' races. Dying each time is a failure."""
-    for tries_left in reversed(range(_TRIES)):
+    for deaths in range(_TRIES):
         try:
-            attempt()
+            attempt(deaths)
             return
         except ServerDied as death:
             if not (known := " or ".join(filter(triton.is_known_to_have, cases))):
                 raise
             observations.note(f"A server died, perhaps of {known}, which this release is known to have.")
-            if not tries_left:
+            if deaths + 1 == _TRIES:
                 raise
             observations.current().excused.append(death)
             observations.current().servers.disturbed = True

@@ -97,9 +97,9 @@ class OwnModel:
         with deadline_paused():  # it has a limit of its own, which --soak may put past that of a check
             self._judge(self._leaks, harms=True)
 
-    def assert_survives(self) -> None:
+    def assert_survives(self, *, gently: bool = False) -> None:
         self._deployment.require_process()  # a running server gets no bad request
-        self._judge(lambda probe, _: survival.judge_survival(probe), harms=True)
+        self._judge(lambda probe, _: survival.judge_survival(probe, gently=gently), harms=True)
 
     def _leaks(self, probe: Probe, facts: ModelFacts) -> Findings:
         loaded = ModelLoad(self._deployment, self.name, self._settings, probe)

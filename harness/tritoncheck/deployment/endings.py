@@ -18,13 +18,13 @@ GRACEFUL = {signal.SIGTERM, signal.SIGINT}
 def require_a_good_end(server: ServerProcess, timeouts: Timeouts, symptoms: Sequence[str]) -> None:
     """Raises unless the server is still well, or has ended as the case asked. `symptoms` are those shown so far."""
     if not server.asked_to_end:
-        _require_well(server, timeouts.request)
+        require_well(server, timeouts.request)
     elif server.asked_to_end <= GRACEFUL:
         _require_a_clean_stop(server, timeouts.stop, symptoms)
     server.evidence.require_whole()
 
 
-def _require_well(server: ServerProcess, seconds: float) -> None:
+def require_well(server: ServerProcess, seconds: float) -> None:
     when = "during the check"
     server.require_alive(when)
     # A process that has just been killed still looks alive, but it cannot answer.

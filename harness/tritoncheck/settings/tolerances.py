@@ -2,17 +2,17 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError, ValidationInfo
 
-from tritoncheck.judges.output_rules.own_function import load_function
-from tritoncheck.judges.output_rules.rule import CannotJudge
-from tritoncheck.judges.outputs import GivenTolerances
 from tritoncheck.record.model_facts import Tolerance
 from tritoncheck.record.tolerances import NamedRule
 from tritoncheck.support.errors import BadInput
 from tritoncheck.support.wording import nearest
+
+if TYPE_CHECKING:
+    from tritoncheck.judges.outputs import GivenTolerances
 
 _SETTINGS = {
     "padded": ["share"],
@@ -25,22 +25,29 @@ _SETTINGS = {
 _FUNCTION = "FILE.py:FUNCTION"
 
 
-def read_tolerances(given: object, info: ValidationInfo) -> GivenTolerances:
+def read_tolerances(given: object, info: ValidationInfo) -> "GivenTolerances":
     folder: Path = info.context or Path.cwd()
     if isinstance(given, dict) and not _names_a_rule(given):
         return {output: _tolerance(own, folder) for output, own in given.items()}
     return _tolerance(given, folder)
 
 
-def require_functions(tolerances: Mapping[str, GivenTolerances]) -> None:
+def require_functions(tolerances: Mapping[str, "GivenTolerances"]) -> None:
     """Refuses a function that cannot be loaded, before any server is started for it."""
     for model, given in tolerances.items():
         for tolerance in given.values() if isinstance(given, Mapping) else [given]:
             if isinstance(tolerance, NamedRule) and tolerance.is_a_function:
-                try:
-                    load_function(tolerance)
-                except CannotJudge as problem:
-                    raise BadInput(f"[tolerances]: {model}: {problem}.") from None
+                _require_to_load(model, tolerance)
+
+
+def _require_to_load(model: str, function: NamedRule) -> None:
+    from tritoncheck.judges.output_rules.own_function import load_function  # which imports NumPy
+    from tritoncheck.judges.output_rules.rule import CannotJudge
+
+    try:
+        load_function(function)
+    except CannotJudge as problem:
+        raise BadInput(f"[tolerances]: {model}: {problem}.") from None
 
 
 def _names_a_rule(table: dict[str, Any]) -> bool:
