@@ -1,6 +1,7 @@
 """Placement, memory and leaks of models that run inside the server, beside Python models, under real Triton."""
 
 import pytest
+from comparing.comparisons import answer_of
 from in_server_models import LIBTORCH, ONNX, ensemble, in_server_model, install_backends, python_model
 
 MIB = 1 << 20
@@ -85,3 +86,26 @@ def test_leaks_inside_the_server_are_found(project):
     assert "GPU memory grows by 64 KiB a request" in found["gpu"]["message"]
     assert "host memory grows by 64 KiB a request" in found["host"]["message"]
     assert [found[name]["verdict"] for name in ("gpu", "host", "lazy")] == ["failed", "failed", "passed"]
+
+
+def test_compare_gives_memory_by_model_where_it_is_known_and_else_for_the_server(project):
+    install_backends(project, USUAL_FLAGS)
+    for repository, times in (("models", 1), ("new", 3)):
+        in_server_model(project, "ranker", ONNX, [], repository=repository, host_mib=100 * times)
+        in_server_model(project, "network", LIBTORCH, [0], repository=repository, lazy_gpu_mib=1000 * times)
+        python_model(project, "prepare", [], repository=repository)
+        ensemble(project, "pipeline", ["prepare", "network"], repository=repository)
+    sides = ("2.51", "2.51", "--model-repository=models", "--candidate-repository=new")
+    answer = answer_of(project, project.command("compare", *sides, "--gpus=sim:1", "--report-dir=out"))
+    worse = {
+        (each["of"]["name"], each["part"]): each["figures"]
+        for each in answer["differences"]
+        if (each["aspect"], each["state"]) == ("memory", "worse")
+    }
+    assert answer["answer"] == "NO-GO" and worse.keys() == {
+        ("pipeline", "GPU"),
+        ("the server", "GPU"),
+        ("the server", "host"),
+    }
+    assert (worse["pipeline", "GPU"]["before"], worse["pipeline", "GPU"]["after"]) == (1000, 3000)
+    assert worse["the server", "host"]["after"] - worse["the server", "host"]["before"] == pytest.approx(200, abs=30)

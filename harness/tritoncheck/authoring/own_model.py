@@ -54,8 +54,8 @@ class OwnModel:
 
     def ask(self) -> list[Answer]:
         """Makes one request. It makes none to a step of an ensemble, which answers through the ensemble."""
-        is_a_step = self.name in self._deployment.steps and self.name not in self._settings.requests
-        if is_a_step and self._deployment.models[self.name].gpus:
+        served = self._deployment.models[self.name]
+        if served.is_only_a_step and served.gpus:
             self._ask_its_ensembles()
         return self.server.ask_all(only=self.name, version=self.version)
 

@@ -5,7 +5,7 @@ GPU. So all figures here are net of that overhead, which is measured on an idle 
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from tritoncheck.deployment.gpu_readings import Readings, Turn, listed_bytes
@@ -17,7 +17,9 @@ BY_PROCESS = "NVML's memory per process"
 BY_GROWTH = "each device's growth while it loaded and answered"
 BY_TURNS = "the server's growth while it loaded and answered"
 TOGETHER = "the server's growth while several models loaded"
-_KEEP_MODELS_APART = ("onnxruntime",)  # each model has its own arena. Other backends may have one pool for all.
+# These backends keep one pool for all their models. The figure is the least that a further model still takes:
+# libtorch gives each instance a stream, and each stream a block of its own.
+_LEAST_BESIDE_A_POOL = {"pytorch": 2 << 20, "tensorflow": 0}
 
 
 def attribute(models: Sequence[ServedModel], readings: Readings) -> GpuMemory:
@@ -125,15 +127,24 @@ def _by_turns(model: ServedModel, models: Sequence[ServedModel], readings: Readi
     if all(turn.activity == "answering" for turn in own):
         return _together(model, rivals, _growth(its_turns, readings, by_process=by_process), readings)
     net = _growth(own, readings, by_process=by_process)
-    # Any model may be asked in another's turn, through business logic.
-    unclear = [turn for turn in readings.turns if turn.activity == "answering" and turn not in own]
-    unclear = [turn for turn in unclear if turn in its_turns or not _has_one_in_the_server(turn, models)]
+    taken = _growth(_unclear_turns(model, own, models, readings), readings, by_process=by_process)
     return ModelMemory(
         [OwnedMemory(model.name, net)],
         BY_TURNS if by_process else BY_GROWTH,
-        pooled_on=_pools_with_room(model, rivals, readings, by_process=by_process),
-        unclear_bytes=sum(_growth(unclear, readings, by_process=True).values()) if by_process else 0,
+        pooled_on=_pools_that_may_hold(model, {gpu: net[gpu] + taken[gpu] for gpu in net}, rivals, readings),
+        unclear_bytes=sum(taken.values()),
     )
+
+
+def _unclear_turns(
+    model: ServedModel, own: Sequence[Turn], models: Sequence[ServedModel], readings: Readings
+) -> Iterator[Turn]:
+    """Yields the turns of others in which it may have had its first request: as a step, or through business logic."""
+    for turn in (turn for turn in readings.turns if turn.activity == "answering"):
+        if turn in own and not model.is_only_a_step:
+            return
+        if turn not in own and (model.name in turn.models or not _has_one_in_the_server(turn, models)):
+            yield turn
 
 
 def _rivals_on_the_gpus(model: ServedModel, models: Iterable[ServedModel]) -> list[ServedModel]:
@@ -156,20 +167,17 @@ def _together(
     return ModelMemory([OwnedMemory(model.name, own)], TOGETHER, together_with=[rival.name for rival in rivals])
 
 
-def _pools_with_room(
-    model: ServedModel, rivals: Sequence[ServedModel], readings: Readings, *, by_process: bool
+def _pools_that_may_hold(
+    model: ServedModel, net: Mapping[str, int], rivals: Sequence[ServedModel], readings: Readings
 ) -> list[str]:
-    """Returns the GPUs on which the other models of its backend hold enough, beyond their weights, to house it."""
-    if model.backend in _KEEP_MODELS_APART:
+    """Returns the GPUs on which the model may lie in memory that its backend had taken for other models."""
+    if model.backend not in _LEAST_BESIDE_A_POOL:
         return []
-    kin = {rival.name: rival for rival in rivals if rival.backend == model.backend}
-    turns = [turn for turn in readings.turns if kin.keys() & set(turn.models)]
-    held, pools = _growth(turns, readings, by_process=by_process), []
-    for number, gpu in enumerate(readings.gpus):
-        weights = sum(other.file_bytes * list(other.gpus).count(number) for other in kin.values())
-        if held[gpu] - weights >= max(model.file_bytes, LEAST_IN_THE_SERVER):
-            pools.append(gpu)
-    return pools
+    kin = {rival.name for rival in rivals if rival.backend == model.backend}
+    turns = [turn for turn in readings.turns if kin.intersection(turn.models)]
+    pools = _growth(turns, readings, by_process=readings.lists_our_processes)
+    least = _LEAST_BESIDE_A_POOL[model.backend]
+    return [gpu for gpu in readings.gpus if pools[gpu] >= LEAST_IN_THE_SERVER and net[gpu] >= least]
 
 
 def _has_totals(readings: Readings) -> bool:

@@ -49,8 +49,8 @@ def why_absent(target: PreparedTarget) -> str | None:
 def require_frontend(target: PreparedTarget, source: ModelSource | None) -> None:
     if target.target.kind != "address" and (reason := why_absent(target)):
         raise MissingBackend(reason)
-    if source and source.unfit_for_the_frontend:
-        raise LacksFeature(source.unfit_for_the_frontend)
+    if source and (reason := source.why_unfit_for_the_frontend()):
+        raise LacksFeature(reason)
 
 
 def behind_the_frontend(

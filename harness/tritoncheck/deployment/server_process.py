@@ -61,7 +61,7 @@ class ServerProcess:
                 allows_http(options.flags),
             )
             resources.push(self.endpoint.open_clients)
-            launch = self._launch(target, ports, lease)
+            launch = replace(self._launch(target, ports, lease), shm_mib=settings.server.shm_mib)
             evidence.keep_command(launch.command, options.env)
             # The user's configs may hold secrets of any name, and their files keep the modes that they have.
             evidence.keep_configs(each for each in options.repositories if not each.is_symlink())

@@ -61,6 +61,7 @@ def site_for(
         run,
         can_overlay=lambda folder: _can_overlay(folder, target),
         own_network=runtime.has_own_network,
+        own_files=target.target.image is not None,
     )
 
 

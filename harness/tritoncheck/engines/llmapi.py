@@ -9,8 +9,8 @@ import yaml
 from tritoncheck.engines.gpu_engine import SELF_CONTAINED, GpuEngine, gpus_of, smallest_memory
 from tritoncheck.engines.trtllm_sources import copy_from_target
 from tritoncheck.models.config import parse_config
-from tritoncheck.models.served import Mpi, ServedModel, mounts_for
-from tritoncheck.models.source import Feature, Llm, ServerSite
+from tritoncheck.models.served import WITHOUT_MPIRUN, Mpi, ServedModel, mounts_for
+from tritoncheck.models.source import LLM_API_IS_UNFIT, Feature, Llm, ServerSite
 from tritoncheck.support.versions import in_range
 from tritoncheck.text.dialects import tensor_dialect
 
@@ -26,14 +26,6 @@ LACKS: dict[Feature, str] = {
 # The first TensorRT-LLM whose model has each feature.
 FEATURES_SINCE: dict[Feature, str] = {"cancellation": "1.0", "streaming": "1.3"}
 
-# The model spawns its workers through MPI. Without mpirun, these say what its flags would, to Open MPI 4 and 5.
-WITHOUT_MPIRUN = {
-    "OMPI_MCA_rmaps_base_oversubscribe": "1",
-    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
-    "PRTE_ALLOW_RUN_AS_ROOT": "1",
-    "PRTE_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-}
-
 LEAST_OPENAI = "1.108.1"  # the first with a name that TensorRT-LLM 1.2 imports
 OPENAI_CURE = (
     "Run `pip install -U openai` in an image derived from this one. Or run `pip install --target FOLDER -U openai`, "
@@ -45,7 +37,9 @@ class LlmApi(GpuEngine):
     name = "trtllm-llmapi"
     packages = ("tensorrt_llm", "openai")
     paths = (TEMPLATE,)
-    unfit_for_the_frontend = "the OpenAI frontend sends tensors that the LLM API model does not have"
+
+    def why_unfit_for_the_frontend(self) -> str | None:
+        return LLM_API_IS_UNFIT
 
     def version(self) -> str | None:
         return self.inventory.packages.get("tensorrt_llm", "unknown") if TEMPLATE in self.inventory.paths else None

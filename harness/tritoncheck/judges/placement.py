@@ -103,12 +103,16 @@ def _judge_owner(
 
 def _judge_taking_nothing(owner: str, wanted: str, model: ModelMemory, findings: Findings, *, is_pooled: bool) -> None:
     if is_pooled:
-        findings.notes.append(f"{owner}: it took no more memory, but fits into what its backend holds on {wanted}.")
+        findings.notes.append(
+            f"{owner}: it took almost no memory, so it presumably lies in its backend's pool on {wanted}."
+        )
     elif model.unclear_bytes >= model.smallest_measurable:
         findings.unknowns.append(
             f"{owner}: it took no GPU memory by itself, and {size(model.unclear_bytes)} was taken while other models "
             "answered. Give it samples of its own under [requests], so that it is asked alone."
         )
+    elif model.total:
+        findings.unknowns.append(f"{owner}: too small to place. It took only {size(model.total)} of GPU memory.")
     else:
         findings.problems.append(_on_the_cpu(owner, wanted))
 

@@ -16,6 +16,14 @@ ON_LOOPBACK = {
     "HOST_IP": "127.0.0.1",  # its name in vLLM 0.4.0
 }
 
+# The LLM API spawns its workers through MPI. Without mpirun, these say what its flags would, to Open MPI 4 and 5.
+WITHOUT_MPIRUN = {
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "PRTE_ALLOW_RUN_AS_ROOT": "1",
+    "PRTE_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+}
+
 
 @dataclass(frozen=True)
 class Mpi:
@@ -36,7 +44,6 @@ class ServedModel:
     weights_in: Literal["stub", "server"] = "stub"  # a Python stub and its children, or tritonserver itself
     may_use_a_gpu: bool = True
     backend: str | None = None
-    file_bytes: int = 0  # of its largest file, which presumably holds its weights
     least_gpu_bytes: int = 0  # with less than this it cannot be on a GPU; 0 if unknown
     repository: int = 0  # which of the server's repositories it is in
     mpi: Mpi | None = None
@@ -54,6 +61,7 @@ class ServedModel:
     cannot_be_prompted: str | None = None  # the reason, for a text model that lacks an input
     cannot_load: str | None = None  # the reason, if that is known before the server starts
     steps: Sequence[str] = ()  # the models that it passes its requests through
+    is_only_a_step: bool = False  # it gets requests only through the models that use it
 
     @property
     def is_in_the_server(self) -> bool:

@@ -24,6 +24,8 @@ Feature = Literal[
     "kv_cache_metric",
 ]
 
+LLM_API_IS_UNFIT = "the OpenAI frontend sends tensors that the LLM API model does not have"
+
 
 @dataclass(frozen=True)
 class Llm:
@@ -61,13 +63,13 @@ class ServerSite:
     confined: bool  # overwriting CUDA_VISIBLE_DEVICES with a number cannot reach a GPU outside `gpus`
     run: Tool
     own_network: bool = True  # if not, a server that opens ports can be reached only at the loopback address
+    own_files: bool = False  # it sees only those of this machine's files that are mounted
     can_overlay: Callable[[Path], bool] = lambda _: False  # whether the server can be given an overlay of a folder
 
 
 class ModelSource(ABC):
     stand_in: ClassVar[bool] = False
     replaces_llms: ClassVar[bool] = False  # it brings its own models, whichever `Llm` a check asks for
-    unfit_for_the_frontend: ClassVar[str | None] = None  # why the OpenAI frontend cannot ask its models
 
     def __init__(self, inventory: Inventory, settings: Settings) -> None:
         self.inventory = inventory
@@ -83,6 +85,10 @@ class ModelSource(ABC):
 
     def cannot_load(self) -> str | None:
         """Says why the target's packages are known to keep any model from loading, and how to cure that."""
+        return None
+
+    def why_unfit_for_the_frontend(self) -> str | None:
+        """Says why the OpenAI frontend cannot ask its models."""
         return None
 
     @property

@@ -27,6 +27,8 @@ _PLATFORMS = {
     "tensorflow_savedmodel": "tensorflow",
 }
 _PATH_PARAMETERS = ("gpt_model_path", "encoder_model_path", "tokenizer_dir", "EXECUTION_ENV_PATH")
+_WEIGHTS_ARGUMENTS = ("model", "tokenizer")
+_HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 
 
 @dataclass(frozen=True)
@@ -82,15 +84,29 @@ class UserModel:
         return "model.py" in self.backend_files and not (has_a_library or self.config.runtime)
 
     @property
-    def largest_file_bytes(self) -> int:
-        files = (self.folder / self.versions[-1]).rglob("*")
-        return max((path.stat().st_size for path in files if path.is_file()), default=0)
-
-    @property
     def paths(self) -> list[Path]:
         """The absolute paths that this model will read."""
-        named = [*map(self.parameter, _PATH_PARAMETERS), *map(self.engine_arguments.get, ("model", "tokenizer"))]
+        named = [*map(self.parameter, _PATH_PARAMETERS), *map(self.engine_arguments.get, _WEIGHTS_ARGUMENTS)]
         return [Path(text) for text in named if isinstance(text, str) and text.startswith("/")]
+
+    @property
+    def hub_ids(self) -> list[str]:
+        """The repositories on Hugging Face that this model will read."""
+        named = [self.parameter("tokenizer_dir"), *map(self.engine_arguments.get, _WEIGHTS_ARGUMENTS)]
+        return [text for text in named if isinstance(text, str) and _HUB_ID.fullmatch(text)]
+
+    @property
+    def instances(self) -> int:
+        return sum(max(group.count, 1) for group in self.config.instance_group) or 1
+
+    @property
+    def relies_on_auto_complete(self) -> bool:
+        """Tells whether its config lacks something that only auto-complete would fill in."""
+        given = self.engine_arguments.get("triton_config")
+        given = given if isinstance(given, dict) else {}  # the LLM API's, which auto-complete carries over
+        lacks_streaming = given.get("decoupled") and not self.config.model_transaction_policy.decoupled
+        lacks_batches = given.get("max_batch_size") and not self.config.max_batch_size
+        return bool(lacks_streaming or lacks_batches) or not (self.config.input and self.config.output)
 
     def _has_model_py(self) -> bool:
         return any(self.folder.glob("[0-9]*/model.py"))
@@ -116,8 +132,10 @@ class UserModel:
         """Returns the GPU of each instance or rank, or nothing for a CPU model or a config that does not say."""
         kinds = {group.kind for group in self.config.instance_group}
         listed = self.parameter("gpu_device_ids") or self.parameter("GPU_DEVICE_IDS")
+        if (self.parameter("enable_multi_device") or "").lower() in ("true", "1"):  # TensorRT's
+            listed = self.parameter("multi_device_gpus")
         # The LLM API reads the list only for several instances.
-        if listed and not (self.is_llm_api and sum(group.count for group in self.config.instance_group) < 2):
+        if listed and not (self.is_llm_api and self.instances < 2):
             try:
                 return [int(number) for number in listed.replace(";", ",").split(",")]
             except ValueError:
@@ -127,7 +145,8 @@ class UserModel:
             return self.pinned_by_instance_group(visible) if explicit else list(range(ranks))
         if pinned := self.pinned_by_instance_group(visible):
             return pinned
-        split = (self.number("tensor_parallel_size") or 1) * (self.number("pipeline_parallel_size") or 1)
+        replicas = self.number("data_parallel_size_local") or self.number("data_parallel_size") or 1
+        split = (self.number("tensor_parallel_size") or 1) * (self.number("pipeline_parallel_size") or 1) * replicas
         if self.is_llm_api:  # its config says KIND_CPU
             return list(range(split))
         return list(range(max(split, ranks))) if KIND_MODEL in kinds and max(split, ranks) > 1 else []

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from tritoncheck.models.config import vllm_config
+from tritoncheck.models.hub_cache import HubCache, hub_cache_for
 from tritoncheck.models.packages import with_packages
 from tritoncheck.models.private_copy import copy_repositories
-from tritoncheck.models.served import ON_LOOPBACK, Mpi, ServedModel, mounts_for
-from tritoncheck.models.source import Feature, Llm, ModelSource, ServerSite
+from tritoncheck.models.served import ON_LOOPBACK, WITHOUT_MPIRUN, Mpi, ServedModel, mounts_for
+from tritoncheck.models.source import LLM_API_IS_UNFIT, Feature, Llm, ModelSource, ServerSite
 from tritoncheck.models.trtllm_engine import BuiltEngine, read_engine
 from tritoncheck.models.users_configs import KIND_GPU, KIND_MODEL, UserModel, is_stray, read_models
 from tritoncheck.settings.file import Settings
@@ -85,8 +86,20 @@ class UsersRepository(ModelSource):
     def lacks(self, feature: Feature) -> str | None:
         return f"nothing is known about {feature} in your repository"
 
+    def why_unfit_for_the_frontend(self) -> str | None:
+        engines = [model for model in self.models if model.backend == "vllm" or model.is_trtllm or model.is_llm_api]
+        inputs = {tensor.name for model in engines for tensor in model.config.input}
+        is_unfit = engines and all(model.is_llm_api for model in engines) and "stream" not in inputs
+        return LLM_API_IS_UNFIT if is_unfit else None
+
     def gpus_needed(self, by_check: int) -> int:
-        return max([by_check, *(gpu + 1 for model in self.models for gpu in self._gpus(model, visible=1))])
+        return max(
+            [
+                by_check,
+                self.settings.server.gpus or 0,
+                *(gpu + 1 for model in self.models for gpu in self._gpus(model, visible=1)),
+            ]
+        )
 
     def uses_gpu(self) -> bool:
         return any(model.could_use_a_gpu for model in self.models)
@@ -105,10 +118,14 @@ class UsersRepository(ModelSource):
             venv = site.repository.with_name("python")
             packages, env = with_packages(requirements, self.settings.server.folder, venv, site.run)
             mounts.append(packages)
+        hub = hub_cache_for(loadable, self.settings.server) if site.own_files else HubCache()
         copy = copy_repositories(sources, site.repository.with_name("own"), site.can_overlay)
         at_start = self._loads_a_stray_folder
-        served = [self._served_model(model, site, [*mounts, *copy.read_only]) for model in self.models]
-        return [replace(model, copy=copy, loads_at_start=at_start, env={**env, **model.env}) for model in served]
+        served = [self._served_model(model, site, [*mounts, *hub.mounts, *copy.read_only]) for model in self.models]
+        served[0] = replace(served[0], notes=[*served[0].notes, *hub.notes])
+        return [
+            replace(model, copy=copy, loads_at_start=at_start, env={**env, **hub.env, **model.env}) for model in served
+        ]
 
     def settle(self, served: Sequence[ServedModel], read_config: Callable[[str], Any]) -> list[ServedModel]:
         """Finds the text models in the configs that the running server has completed."""
@@ -163,6 +180,7 @@ class UsersRepository(ModelSource):
         flags = self.settings.server.flags
         loads_nothing = loads_only_named_models(flags) and not values_of("--load-model", flags)
         is_an_engine = model.backend == "vllm" or model.is_llm_api
+        is_a_step = any(model.name in other.steps for other in self.models)
         gpus = self._placed_on(model, site)
         return ServedModel(
             name=model.name,
@@ -172,20 +190,21 @@ class UsersRepository(ModelSource):
             weights_in="stub" if model.runs_in_a_stub else "server",
             may_use_a_gpu=bool(gpus) or model.could_use_a_gpu,
             backend=model.backend,
-            file_bytes=model.largest_file_bytes,
             mpi=self._mpi(),
             flags=["--load-model=*"] if loads_nothing and model is self.models[0] else [],
             env=NO_USAGE_REPORTS
             | {name: os.environ[name] for name in ("HF_TOKEN",) if name in os.environ}
-            | (ON_LOOPBACK if is_an_engine and not site.own_network else {}),
+            | (ON_LOOPBACK if is_an_engine and not site.own_network else {})
+            | (WITHOUT_MPIRUN if model.is_llm_api and not self._mpi() else {}),
             mounts=mounts,
             # As upstream launches TensorRT-LLM: auto-complete starts a second stub, and a rank joins MPI only once.
-            auto_complete=not any(other.is_trtllm for other in self.models),
+            auto_complete=not self._is_launched_as_upstream_does,
             opens_ports=is_an_engine,
             compiles=is_an_engine,
             notes=_advice_on_pinning(model),
             cannot_load=self._lacked_backend(model),
             steps=model.steps,
+            is_only_a_step=is_a_step and model.name not in self.settings.requests,
         )
 
     def _placed_on(self, model: UserModel, site: ServerSite) -> list[int]:
@@ -200,7 +219,15 @@ class UsersRepository(ModelSource):
     def _mpi(self) -> Mpi | None:
         if engines := [f"--load-model={model.name}" for model in self.models if model.is_trtllm]:
             return Mpi(self.ranks, ["--model-control-mode=explicit", *engines])
-        return Mpi(self.ranks, []) if self.ranks > 1 else None
+        return Mpi(self.ranks, []) if self.ranks > 1 or self._is_launched_as_upstream_does else None
+
+    @cached_property
+    def _is_launched_as_upstream_does(self) -> bool:
+        """TensorRT-LLM's script uses mpirun and no auto-complete. That suits only a single instance of the LLM API."""
+        if any(model.is_trtllm for model in self.models):
+            return True
+        instances = sum(model.instances for model in self.models if model.is_llm_api)
+        return instances == 1 and not any(model.relies_on_auto_complete for model in self.models)
 
     def _gpus(self, model: UserModel, visible: int) -> list[int]:
         spans = max([self.ranks, *(engine.ranks for engine in self.built)]) if model.is_trtllm else self.ranks

@@ -14,7 +14,7 @@ import psutil
 
 from tritoncheck.gpus.machine import Device, Machine
 from tritoncheck.gpus.numbering import are_first
-from tritoncheck.settings.file import Mount
+from tritoncheck.settings.file import Mount, ServerSettings
 from tritoncheck.support.waiting import poll
 
 NON_ROOT_ID = 1000
@@ -56,6 +56,7 @@ class Launch:
     user: Literal["default", "current", "non-root"] = "default"
     scratch: Sequence[Path] = ()  # writable, and whatever the program makes there can be removed afterwards
     overlays: Sequence[Overlay] = ()
+    shm_mib: int = ServerSettings().shm_mib  # where it has a /dev/shm of its own
 
 
 @dataclass(frozen=True)

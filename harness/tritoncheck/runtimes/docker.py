@@ -152,7 +152,7 @@ class DockerRuntime(ImageRuntime):
                 "port_bindings": {port: ("127.0.0.1", port) for port in launch.ports} if bridged else None,
                 "mounts": mounts,
                 "device_requests": requests,
-                "shm_size": "2g",
+                "shm_size": launch.shm_mib << 20,
                 "ulimits": [_STACK, _MEMLOCK] if requests and self._may_lock_memory else [_STACK],
                 "log_config": LogConfig(type="none"),
                 # Podman would allow 2048 threads, which a few ranks exceed on a machine with many cores.

@@ -107,6 +107,8 @@ class ServerSettings(Section):
     env: dict[Annotated[str, Field(pattern=r"^[^=\x00]+$")], Word] = {}
     mounts: list[Annotated[Mount, BeforeValidator(_mount)]] = []
     ranks: PositiveInt | None = None
+    gpus: PositiveInt | None = None  # the least that the user's repository is given
+    shm_mib: PositiveInt = 2048  # of a container's /dev/shm
     packages: UserPath | None = None  # a requirements file, for an embedded release's Python models
     # The rest are for a running server.
     headers: dict[Annotated[str, AfterValidator(_origin)], dict[HeaderName, HeaderValue]] = {}  # by host

@@ -29,10 +29,10 @@ class Embedded(Target):
 
     def prepare(self, workspace: Workspace) -> PreparedTarget:
         require_linux()
-        if platform.machine() != "x86_64":
+        if platform.machine() != releases.MACHINE:
             raise Infrastructure(
-                f"Embedded Triton is built for x86-64, and this is {platform.machine()}. Test an image instead: "
-                "--triton nvcr.io/nvidia/tritonserver:25.04-py3"
+                f"Embedded Triton is built for x86-64 and 64-bit Arm, and this is {platform.machine()}. "
+                "Test an image instead: --triton nvcr.io/nvidia/tritonserver:25.04-py3"
             )
         digest = f"sha256:{releases.RELEASES[self.name]['sha256']}"
         if self.image:

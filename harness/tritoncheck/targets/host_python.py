@@ -18,7 +18,7 @@ import os, sys, sysconfig
 version = "%d.%d" % sys.version_info[:2]
 name = "libpython%s.so.1.0" % version
 folder = sysconfig.get_config_var("LIBDIR") or ""
-folders = [os.path.join(sys.base_prefix, "lib"), folder, os.path.join(folder, "x86_64-linux-gnu")]
+folders = [os.path.join(sys.base_prefix, "lib"), folder, os.path.join(folder, os.uname().machine + "-linux-gnu")]
 libraries = [os.path.join(f, name) for f in folders if os.path.exists(os.path.join(f, name))]
 print(version, os.path.realpath(getattr(sys, "_base_executable", sys.executable)), *libraries[:1], sep="\\n")
 """

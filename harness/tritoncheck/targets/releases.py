@@ -1,6 +1,7 @@
 """Lists the embedded releases, and downloads their files into the cache."""
 
 import os
+import platform
 import subprocess
 import sys
 import zipfile
@@ -13,12 +14,14 @@ from tritoncheck.support import cache, progress, redaction
 from tritoncheck.support.errors import Infrastructure
 from tritoncheck.support.versions import in_range
 
-WHEELS_FILE = Path(__file__).with_name("wheels.toml")
+MACHINE = "aarch64" if platform.machine() == "aarch64" else "x86_64"
+_SUFFIX = {"x86_64": "", "aarch64": "_aarch64"}[MACHINE]  # also in the cache, which a cluster's nodes may share
+WHEELS_FILE = Path(__file__).with_name(f"wheels{_SUFFIX}.toml")
 _WHEELS = tomli.loads(WHEELS_FILE.read_text())
 RELEASES: Mapping[str, Mapping[str, str]] = _WHEELS["triton"]
 NEWEST = list(RELEASES)[-1]
 HOME = "pytriton/tritonserver"
-_PLATFORMS = ("manylinux_2_35_x86_64", "manylinux_2_28_x86_64", "manylinux2014_x86_64")
+_PLATFORMS = [f"manylinux{version}_{MACHINE}" for version in ("_2_35", "_2_28", "2014")]
 
 
 def pythons(release: str) -> list[str]:
@@ -42,7 +45,7 @@ def server_tree(release: str, python: str) -> Path:
         requirement = {f"nvidia-pytriton=={wheel['wheel']}": wheel["sha256"]}
         _unpack(_download(f"triton-{release}", f"Triton {release}", requirement, python), folder, destination)
 
-    return cache.entry(f"embedded/{release}-python{python}", fill)
+    return cache.entry(f"embedded/{release}-python{python}{_SUFFIX}", fill)
 
 
 def python_prefix(python: str) -> Path:
@@ -56,7 +59,7 @@ def python_prefix(python: str) -> Path:
         requirements = {**_WHEELS["python"]["any"], **_WHEELS["python"][python]}
         _unpack(_download(f"python{python}", "NumPy and Open MPI", requirements, python), folder, destination)
 
-    return cache.entry(f"embedded/python{python}", fill)
+    return cache.entry(f"embedded/python{python}{_SUFFIX}", fill)
 
 
 def _unpack(wheels: Path, folder: Path, destination: Callable[[str], str | None]) -> None:
@@ -94,4 +97,4 @@ def _download(entry: str, what: str, hashes: Mapping[str, str], python: str) -> 
                 f"Could not download {what} from the package index. pip says: {redaction.clear(errors[0]).strip()}"
             )
 
-    return cache.entry(f"wheels/{entry}", fill)
+    return cache.entry(f"wheels/{entry}{_SUFFIX}", fill)
