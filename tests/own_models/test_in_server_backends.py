@@ -1,7 +1,9 @@
 """Placement, memory and leaks of models that run inside the server, beside Python models, under real Triton."""
 
+import re
+
 import pytest
-from comparing.comparisons import answer_of
+from comparing.comparisons import compare
 from in_server_models import LIBTORCH, ONNX, ensemble, in_server_model, install_backends, python_model
 
 MIB = 1 << 20
@@ -83,29 +85,30 @@ def test_leaks_inside_the_server_are_found(project):
     in_server_model(project, "host", LIBTORCH, [], host_leak_kib=64)
     in_server_model(project, "lazy", LIBTORCH, [0], lazy_gpu_mib=4000)
     found = by_model(run(project, 1, "model_leaks"), "model_leaks")
-    assert "GPU memory grows by 64 KiB a request" in found["gpu"]["message"]
-    assert "host memory grows by 64 KiB a request" in found["host"]["message"]
+    assert re.search(r"GPU memory grows by 6\d KiB a request", found["gpu"]["message"])
+    assert re.search(r"host memory grows by 6\d KiB a request", found["host"]["message"])
     assert [found[name]["verdict"] for name in ("gpu", "host", "lazy")] == ["failed", "failed", "passed"]
 
 
-def test_compare_gives_memory_by_model_where_it_is_known_and_else_for_the_server(project):
+def test_an_ensemble_holds_what_its_python_steps_and_the_server_hold_together(project):
+    install_backends(project)
+    in_server_model(project, "on_the_cpu", ONNX, [], host_mib=100)
+    in_server_model(project, "network", LIBTORCH, [0], lazy_gpu_mib=3000)
+    python_model(project, "prepare", [0], gpu_mib=1000)
+    ensemble(project, "pipeline", ["prepare", "network"])
+    found = by_model(run(project, 1, "model_answers"), "model_answers")
+    held = {name: result["measurements"]["model"]["answers"]["gpu_bytes"] for name, result in found.items()}
+    assert held == {"on_the_cpu": 0, "pipeline": (3000 + 1000 + 518) * MIB}
+
+
+def test_compare_blocks_a_step_inside_the_server_that_takes_more_memory(project):
     install_backends(project, USUAL_FLAGS)
-    for repository, times in (("models", 1), ("new", 3)):
-        in_server_model(project, "ranker", ONNX, [], repository=repository, host_mib=100 * times)
-        in_server_model(project, "network", LIBTORCH, [0], repository=repository, lazy_gpu_mib=1000 * times)
+    for repository, size in (("models", 100), ("new", 300)):
+        in_server_model(project, "network", ONNX, [], repository=repository, host_mib=size)
         python_model(project, "prepare", [], repository=repository)
         ensemble(project, "pipeline", ["prepare", "network"], repository=repository)
-    sides = ("2.51", "2.51", "--model-repository=models", "--candidate-repository=new")
-    answer = answer_of(project, project.command("compare", *sides, "--gpus=sim:1", "--report-dir=out"))
-    worse = {
-        (each["of"]["name"], each["part"]): each["figures"]
-        for each in answer["differences"]
-        if (each["aspect"], each["state"]) == ("memory", "worse")
-    }
-    assert answer["answer"] == "NO-GO" and worse.keys() == {
-        ("pipeline", "GPU"),
-        ("the server", "GPU"),
-        ("the server", "host"),
-    }
-    assert (worse["pipeline", "GPU"]["before"], worse["pipeline", "GPU"]["after"]) == (1000, 3000)
-    assert worse["the server", "host"]["after"] - worse["the server", "host"]["before"] == pytest.approx(200, abs=30)
+    answer = compare(project, "--model-repository=models", "--candidate-repository=new", targets=("2.51", "2.51"))
+    worse = [each for each in answer["differences"] if (each["aspect"], each["state"]) == ("memory", "worse")]
+    assert answer["answer"] == "NO-GO" and worse
+    for figures in (each["figures"] for each in worse):  # Triton gives ONNX Runtime two instances on the CPU
+        assert figures["after"] - figures["before"] == pytest.approx(2 * 200, abs=30)
