@@ -1,4 +1,4 @@
-# Copy to .github/workflows/tritoncheck.yml, and nightly.sh to deploy/ci/. See docs/reference/ci.md.
+# `tritoncheck init --ci github` writes this and nightly.sh. See docs/reference/ci.md.
 name: tritoncheck
 
 on:

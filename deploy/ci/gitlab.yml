@@ -1,4 +1,4 @@
-# Include this in .gitlab-ci.yml, copy nightly.sh to deploy/ci/, and add a pipeline schedule.
+# `tritoncheck init --ci gitlab` writes this and nightly.sh. Add a pipeline schedule.
 # Set TRITON as a project variable, under Settings > CI/CD > Variables. If TRITON_PRODUCTION is set there too,
 # the job is green only if the sign-off says GO. See docs/reference/ci.md.
 tritoncheck:

@@ -11,7 +11,7 @@ from tritoncheck.record.labels import check_name
 from tritoncheck.record.reading import STAND_IN_ENGINE, RecordedRun
 from tritoncheck.record.schema import Check, Run, TargetRecord, Verdict
 from tritoncheck.record.sourced import Key, SourcedResult
-from tritoncheck.settings.options import DEFAULT_FOR_FOLDERS, DEFAULT_FOR_IMAGES, run_arguments
+from tritoncheck.settings.options import DEFAULT_FOR_FOLDERS, DEFAULT_FOR_IMAGES, run_arguments, values_given
 from tritoncheck.settings.policy import names_of, traits_of
 from tritoncheck.signoff import fit
 from tritoncheck.signoff.answer import Gap, RunSummary
@@ -92,6 +92,7 @@ class TargetResults:
             "triton": self.target.name,
             "model_repository": repository,
             "model": None if repository else last.model,
+            "samples": next(reversed(values_given("--samples", last.command)), None),
             "frontend": keys[0].frontend,
         }
         runtime = next((t.runtime for t in last.targets if t.name == self.target.name), self.target.runtime)
