@@ -64,6 +64,10 @@ def test_growth_that_has_only_begun_is_not_slow():
     assert host(lambda sent: max(sent - 3000, 0) * 6 * KIB, 4000).state == "undecided"
 
 
+def test_the_end_of_a_warm_up_is_not_slow_growth():
+    assert host(lambda sent: min(sent, 2300) * 16 * KIB, 4000).state == "level"
+
+
 def test_a_load_goes_on_until_growth_has_settled_or_runs_away():
     rates = [0, 2 * KIB, 64 * KIB, MIB]
     assert [calls_for_more([host(lambda sent, r=r: sent * r, 2000)]) for r in rates] == [False, False, True, False]

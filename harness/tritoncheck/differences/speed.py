@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from tritoncheck.differences.difference import Curves, Difference
-from tritoncheck.differences.estimates import Estimate, judged, of_rounds, rate_of
+from tritoncheck.differences.estimates import NOTABLE, Estimate, judged, of_rounds, rate_of
 from tritoncheck.differences.measures import (
     DEFAULT_LIMIT_PERCENT,
     IN_TURNS,
@@ -74,7 +74,7 @@ def _judged(
 def _why_undecided(estimate: Estimate, rounds: ModelRounds) -> str:
     if ending := rounds.ending:
         return f"It could not be timed to the end, on {ending.side}: {ending.obstacle or ending.flaw}"
-    if estimate.dilution > 1:
+    if estimate.dilution > NOTABLE:
         waited = f"requests took {estimate.dilution:.1f} times as long as they need, which can hide a slowdown"
         return f"The machine was too busy to tell: {waited}. Compare again on an idle node."
     return "It is too near the limit, or varies too much, to tell. Compare again on an idle node, or set a limit."

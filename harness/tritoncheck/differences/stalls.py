@@ -10,7 +10,7 @@ from statistics import mean, median
 from typing import NamedTuple
 
 from tritoncheck.differences.difference import Curves, Difference, Figures, State
-from tritoncheck.differences.measures import DEFAULT_LIMIT_PERCENT, STALLS
+from tritoncheck.differences.measures import DEFAULT_LIMIT_PERCENT, LATENCY, STALLS
 from tritoncheck.differences.model_rounds import ModelRounds, Pairs
 from tritoncheck.differences.pairing import Pair
 from tritoncheck.record.rounds import SIDES, Round
@@ -34,7 +34,7 @@ def weigh_stalls(rounds: ModelRounds, limits: Mapping[str, float]) -> Stalls | N
     if not (worst := list(rounds.pairings("saturated", _worst_seconds))):
         return None
     # A model that is slower throughout has no stalls for that.
-    typical = [pair for pairs in rounds.pairings("saturated", _typical_seconds) for pair in pairs]
+    typical = [pair for pairs in rounds.pairings("saturated", LATENCY.in_a_round) for pair in pairs]
     limit = _limit(limits) * max(median(after / before for before, after in typical), 1)
     odds, odds_by_far = (min(_odds(pairs, each) for pairs in worst) for each in (limit, limit * _FAR_PAST_THE_LIMIT))
     if odds >= _SURE:
@@ -73,11 +73,6 @@ def _limit(limits: Mapping[str, float]) -> float:
 
 def _worst_seconds(turn: Round) -> float:
     return max(turn.microseconds, default=0) / 1e6
-
-
-def _typical_seconds(turn: Round) -> float:
-    """Returns the quickest, since a stall may have held up most of a turn."""
-    return min(turn.microseconds, default=0) / 1e6
 
 
 def _odds(pairs: Pairs, limit: float) -> float:

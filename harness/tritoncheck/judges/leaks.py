@@ -97,11 +97,12 @@ def _growth(resource: Resource, points: Sequence[tuple[int, int]]) -> Growth:
     rises = [now - was > resource.leak / 2 * (end - start) for (start, was), (end, now) in pairwise(sorted(set(marks)))]
     is_steady = all(rises) and len(rises) > 2
     runs_away = is_steady and held_at_last - held_at_first > resource.runaway
+    latest_rate = (held_at_last - marks[2][1]) / (last - marks[2][0])
     state: GrowthState
     if grown <= max(resource.noise, resource.leak / 4 * requests):
         state = "level"
-    elif grown < resource.leak * requests and held_at_last - marks[2][1] < resource.leak * (last - marks[2][0]):
-        state = "slow"
+    elif grown < resource.leak * requests and latest_rate < resource.leak:
+        state = "slow" if latest_rate > resource.leak / 4 else "level"
     elif runs_away or (is_steady and last - first >= SUSTAINED_REQUESTS and grown >= resource.leak * requests):
         state = "leak"
     elif all(rises) or (sum(rises) > 1 and any(rises[-2:])):
