@@ -19,7 +19,7 @@ from tritoncheck.own_models.probe import Probe
 from tritoncheck.own_models.turns import TensorTurns, Turns
 from tritoncheck.own_models.turns_apart import plans_apart, turns_apart
 from tritoncheck.record.rounds import CANDIDATE, PRODUCTION, Round, SideName
-from tritoncheck.support import privacy
+from tritoncheck.support import privacy, progress
 from tritoncheck.support.errors import NotRun, TritoncheckError
 
 _PAIRS_FOR_ONE_SAMPLE, _MOST_SUSPECTS_APART = 16, 3
@@ -43,6 +43,10 @@ class ModelTiming:
         self._take_over_from_the_runs()
 
     @property
+    def label(self) -> str:
+        return self._pair.compared.label
+
+    @property
     def began_in_the_runs(self) -> bool:
         return any(each.start == 1 for each in self.rounds)
 
@@ -51,7 +55,7 @@ class ModelTiming:
         return not self._seen.ending and enough.is_undecided(self._seen, self._limits)
 
     def add(self, side: SideName, turn: Round, start: int = 0) -> None:
-        turn.repository, turn.model = self._pair.candidate.checks[0].repository or "", self._pair.compared.label
+        turn.repository, turn.model = self._pair.candidate.checks[0].repository or "", self.label
         turn.side, turn.start = side, start
         self.rounds.append(turn)
 
@@ -59,9 +63,11 @@ class ModelTiming:
         """Has the sides take turns in random order, so that whatever else the machine does slows both alike."""
         with suppress(_Ended), ExitStack() as held:
             loads = {server: self._connect(server, held, start=0) for server in (production, candidate)}
-            self._until_enough(loads, loads[production].plan("alone"))
-            self._time_slow_samples(loads)
-            self._until_enough(loads, loads[production].plan("saturated"))
+            with progress.step("latency on both sides"):
+                self._until_enough(loads, loads[production].plan("alone"))
+                self._time_slow_samples(loads)
+            with progress.step("throughput and memory on both sides"):
+                self._until_enough(loads, loads[production].plan("saturated"))
             self._for_each(loads, ModelLoad.count_in)
             self._for_each(loads, ModelLoad.weigh)
 

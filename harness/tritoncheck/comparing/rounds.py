@@ -1,7 +1,7 @@
 """Starts both sides once more and times each model on them: in turns if they fit together, or else start by start."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from tritoncheck.comparing.model_timing import ModelTiming
@@ -14,6 +14,7 @@ from tritoncheck.record.comparisons import Terms
 from tritoncheck.record.reading import RecordedRun
 from tritoncheck.record.rounds import CANDIDATE, Round
 from tritoncheck.signoff.target_results import gather
+from tritoncheck.support import progress
 from tritoncheck.support.errors import NotRun, TritoncheckError
 
 _EFFORT_OF_A_SECOND_TRY = 3
@@ -37,6 +38,7 @@ def _has_answered(model: ModelVersion) -> bool:
     return any(answers.can_be_compared for _, answers in model.answers)
 
 
+@progress.step("timing")
 def time_both(sides: Sequence[Side], pairs: Sequence[Pair], folder: Path) -> list[Round]:
     timings = [ModelTiming(pair, sides[1].settings.signoff.limits) for pair in pairs]
     try:
@@ -45,13 +47,18 @@ def time_both(sides: Sequence[Side], pairs: Sequence[Pair], folder: Path) -> lis
                 _second_starts(timings, production, candidate)
             elif _start_together(production, candidate):
                 for timing in timings:
-                    timing.in_turns(production, candidate)
+                    with _step_of(timing, timings):
+                        timing.in_turns(production, candidate)
             else:
                 _four_starts(timings, production, candidate)
     except TritoncheckError as problem:
         for timing in timings:
             timing.add(CANDIDATE, Round(obstacle=for_the_record(problem)))
     return [each for timing in timings for each in timing.rounds]
+
+
+def _step_of(timing: ModelTiming, timings: Sequence[ModelTiming]) -> AbstractContextManager[progress.Step]:
+    return progress.step(f"{timing.label}, model {timings.index(timing) + 1} of {len(timings)}")
 
 
 def _start_together(production: SideServer, candidate: SideServer) -> bool:
@@ -79,7 +86,8 @@ def _four_starts(timings: Sequence[ModelTiming], production: SideServer, candida
 def _start_by_start(timings: Sequence[ModelTiming], starts: Sequence[tuple[SideServer, int]], effort: int) -> None:
     for server, start in starts:
         for timing in timings:
-            timing.apart(server, start, effort)
+            with _step_of(timing, timings), progress.step(f"{server.side.name} alone"):
+                timing.apart(server, start, effort)
         server.stop()
         if server.lease:
             server.lease.drain()

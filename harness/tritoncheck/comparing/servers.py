@@ -14,7 +14,7 @@ from tritoncheck.deployment.testbed import Testbed
 from tritoncheck.gpus.lease import Lease
 from tritoncheck.models.users_repository import UsersRepository
 from tritoncheck.settings.file import Settings
-from tritoncheck.support import privacy
+from tritoncheck.support import privacy, progress
 from tritoncheck.support.errors import Infrastructure, NotRun, TritoncheckError
 from tritoncheck.support.flags import read_flags, words_of
 
@@ -40,7 +40,8 @@ class SideServer:
             raise self._failure
         if not self._running:
             try:
-                self._running = bring_up(self.request, self.settings, Starts(self._evidence), self.lease)
+                with progress.step(self.side.name):
+                    self._running = bring_up(self.request, self.settings, Starts(self._evidence), self.lease)
             except (AssertionError, TritoncheckError) as failure:
                 self._failure = NotRun(f"its server did not start: {failure}")
                 raise self._failure from None

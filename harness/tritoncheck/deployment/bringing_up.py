@@ -12,6 +12,7 @@ from tritoncheck.deployment.load_failures import gave_up_on_its_models, named_as
 from tritoncheck.deployment.starting import ServerRequest, start_server
 from tritoncheck.gpus.lease import Lease
 from tritoncheck.settings.file import Settings
+from tritoncheck.support import progress
 from tritoncheck.support.errors import Infrastructure
 from tritoncheck.support.failures import NotReady, ServerDied
 from tritoncheck.text.prompts import own_questions
@@ -31,6 +32,7 @@ class Starts:
         return evidence
 
 
+@progress.step("starting the server")
 def bring_up(request: ServerRequest, settings: Settings, starts: Starts, lease: Lease | None = None) -> Deployment:
     """Returns a server whose `models` are those that loaded. The user's others are in its `not_loaded`.
 

@@ -13,7 +13,7 @@ from tritoncheck.gpus.pool import GpuPool
 from tritoncheck.runtimes.base import Runtime
 from tritoncheck.runtimes.workspace import Workspace
 from tritoncheck.settings.file import Settings
-from tritoncheck.support import cache
+from tritoncheck.support import cache, progress
 from tritoncheck.support.errors import Infrastructure
 from tritoncheck.targets.base import PreparedTarget, Target
 from tritoncheck.targets.inventory import Inventory
@@ -38,19 +38,23 @@ class Testbed:
         """Returns the target, which is prepared only once, or the reason why it could not be."""
         if target not in self._prepared:
             try:
-                prepared = target.prepare(self.workspace)
-                self._runtimes.append(prepared.runtime)
-                if isinstance(target, RunningServer):
-                    prepared.inventory = self._discover(target)
-                else:
-                    prepared.inventory = take_inventory(prepared, self.settings)
-                    prepared.inventory = with_offered_flags(prepared, self.settings)
-                self._prepared[target] = prepared
+                with progress.step(f"preparing {target.name}"):
+                    self._prepared[target] = self._examine(target)
             except Infrastructure as problem:
                 self._prepared[target] = problem
             except OSError as error:
                 self._prepared[target] = Infrastructure(f"Could not prepare {target.name}: {error}")
         return self._prepared[target]
+
+    def _examine(self, target: Target) -> PreparedTarget:
+        prepared = target.prepare(self.workspace)
+        self._runtimes.append(prepared.runtime)
+        if isinstance(target, RunningServer):
+            prepared.inventory = self._discover(target)
+        else:
+            prepared.inventory = take_inventory(prepared, self.settings)
+            prepared.inventory = with_offered_flags(prepared, self.settings)
+        return prepared
 
     def _discover(self, target: RunningServer) -> Inventory:
         with ExitStack() as turn:

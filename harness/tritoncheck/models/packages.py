@@ -41,7 +41,7 @@ def with_packages(
 def _installed(requirements: Path, working_folder: Path, python: str) -> Path:
     def install(folder: Path) -> None:
         options = ["--quiet", "--target", str(folder), "--python-version", python, "--only-binary", ":all:"]
-        with progress.working(f"installing {requirements.name} for Python {python} (once)"):
+        with progress.working(f"installing {requirements.name} for Python {python}"):
             command = [sys.executable, "-m", "pip", "install", *options, "-r", str(requirements), _NUMPY]
             done = subprocess.run(command, cwd=working_folder, capture_output=True, text=True, check=False)
         if done.returncode:

@@ -18,7 +18,7 @@ from tritoncheck.record.holdings import Holdings
 from tritoncheck.record.rounds import Load, Round, Statistics
 from tritoncheck.samples.batching import largest_batch
 from tritoncheck.settings.file import Settings
-from tritoncheck.support import privacy, redaction
+from tritoncheck.support import privacy, progress, redaction
 from tritoncheck.support.errors import BadInput, CouldNotAsk, NotRun
 from tritoncheck.support.failures import Refused
 from tritoncheck.support.wording import first_line
@@ -74,7 +74,8 @@ class ModelLoad:
         if is_a_load and not self.requests:
             self._begin_the_load()
         crowding = _crowding()
-        turn = turns.take(range(number * plan.requests, (number + 1) * plan.requests), plan.at_once)
+        with progress.holding_still():
+            turn = turns.take(range(number * plan.requests, (number + 1) * plan.requests), plan.at_once)
         turn.load, turn.at_once, turn.number, turn.crowding = plan.load, plan.at_once, number, crowding
         if turns.problem:
             turn.flaw, self.problem = for_the_record(turns.problem), self.problem or turns.problem

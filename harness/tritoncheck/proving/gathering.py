@@ -12,6 +12,7 @@ from tritoncheck.proving.claims import Claim
 from tritoncheck.proving.proof import Proof, Sighting
 from tritoncheck.proving.reference_repository import write_repository
 from tritoncheck.proving.trials import Trials, bare_check
+from tritoncheck.support import progress
 from tritoncheck.support.grouping import grouped
 
 RACE_TRIES = 3
@@ -41,10 +42,13 @@ def gather(
     batches = _batches(claims, max(_SMALLEST_SPLIT, len(claims) // (_BATCHES_PER_WORKER * workers)))
     pool = ThreadPoolExecutor(workers)
     try:
-        runs = [pool.submit(_examine, batch, trials, number) for number, batch in enumerate(batches, start=1)]
-        for run in as_completed(runs):
-            sightings |= grouped(run.result(), lambda seen: seen.claim)
-            conclude_complete()
+        with progress.step(f"proving: {len(batches)} runs to make") as step:
+            runs = [pool.submit(_examine, batch, trials, number) for number, batch in enumerate(batches, start=1)]
+            for ended, run in enumerate(as_completed(runs), start=1):
+                sightings |= grouped(run.result(), lambda seen: seen.claim)
+                with progress.aside():
+                    conclude_complete()
+                step.text = f"proving: {ended} of {len(runs)} runs have ended, and {len(proofs)} of {len(cases)} cases"
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     return [proofs[case.name] for case in cases]

@@ -129,14 +129,14 @@ class Trials:
         own_files.require_replaceable_output(output)
         output.parent.mkdir(parents=True, exist_ok=True)
         output.write_text(own_files.OUTPUT_HEADING)
-        with output.open("ab") as file:
+        with output.open("ab") as file, progress.lent() as (terminal, variables):
             process = subprocess.Popen(
                 [sys.executable, "-m", "tritoncheck", "run", *arguments],
-                env={**os.environ, lifeline.VARIABLE: "1"},
+                env={**os.environ, **variables, lifeline.VARIABLE: "1"},
                 stdin=subprocess.PIPE,
                 stdout=file,
                 stderr=subprocess.STDOUT,
-                pass_fds=[lock],  # the folder stays ours while it ends, even if we are killed
+                pass_fds=[lock, terminal],  # the folder stays ours while it ends, even if we are killed
                 start_new_session=True,  # or a Ctrl-C would reach it twice, and count as a second signal
             )
         self._running.add(process)

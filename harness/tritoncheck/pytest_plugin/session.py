@@ -17,6 +17,7 @@ from tritoncheck.pytest_plugin.early_end import record_early_end
 from tritoncheck.pytest_plugin.ending import RunEnding
 from tritoncheck.pytest_plugin.running import CheckRunner
 from tritoncheck.pytest_plugin.scheduling import worker_count
+from tritoncheck.pytest_plugin.steps import Steps
 from tritoncheck.pytest_plugin.workers import Workers, is_parallel
 from tritoncheck.record.run_folder import RunFolder
 from tritoncheck.settings.options import OPTIONS, REPEATABLE, values_given
@@ -36,16 +37,22 @@ class Session:
 def activate(config: pytest.Config, run_id: str, given: dict[str, Any]) -> Session:
     if _SESSION not in config.stash:
         with _uncaptured(config):
-            progress.keep_stderr()
+            progress.keep_stderr(is_shown=_has_the_terminal(config))
         folder = RunFolder(report_dir_in(given), run_id)
         with _as_usage_error():
             request, testbed = _begin(config, given, folder)
         collector, runner = Collector(request, testbed, folder), CheckRunner(request, testbed, folder)
         ending = RunEnding(config, request, testbed, folder, runner)
-        for part in (collector, runner, Workers(config, testbed, folder), ending):
+        for part in (collector, runner, Workers(config, testbed, folder), Steps(request.settings.side), ending):
             config.pluginmanager.register(part, f"tritoncheck-{type(part).__name__.lower()}")
         config.stash[_SESSION] = Session(collector, runner)
     return config.stash[_SESSION]
+
+
+def _has_the_terminal(config: pytest.Config) -> bool:
+    """A worker leaves it to its controller. Under -s or a debugger, anything may print at any time."""
+    is_debugged = any(config.getoption(name, False) for name in ("usepdb", "trace"))
+    return not (hasattr(config, "workerinput") or is_debugged or config.getoption("capture", "no") == "no")
 
 
 def _begin(config: pytest.Config, given: dict[str, Any], folder: RunFolder) -> tuple[RunRequest, Testbed]:

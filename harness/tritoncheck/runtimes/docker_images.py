@@ -1,6 +1,5 @@
 """Finds, pulls and builds images with Docker."""
 
-import time
 from typing import IO
 
 from docker.errors import NotFound
@@ -10,8 +9,6 @@ from tritoncheck.runtimes.base import ImageIdentity, ImageStore
 from tritoncheck.runtimes.docker_daemon import Daemon, asking_docker
 from tritoncheck.support import cache, progress
 from tritoncheck.support.errors import Infrastructure
-
-_SECONDS_BETWEEN_UPDATES = 5
 
 
 class DockerImages(ImageStore):
@@ -54,13 +51,10 @@ class DockerImages(ImageStore):
 def _download(reference: str) -> None:
     """Pulls the image and reports progress. Docker's client finds the user's credentials by itself."""
     downloaded: dict[str, int] = {}
-    updated = time.monotonic()
-    with asking_docker(f"get the image {reference}") as api, progress.working(f"pulling {reference}") as update:
+    with asking_docker(f"get the image {reference}") as api, progress.working(f"pulling {reference}") as step:
         for event in api.pull(reference, stream=True, decode=True):
             if "error" in event:
                 raise Infrastructure(f"Docker could not get the image {reference}: {event['error']}")
             if event.get("status") == "Downloading":
                 downloaded[event["id"]] = event["progressDetail"].get("current", 0)
-            if time.monotonic() - updated > _SECONDS_BETWEEN_UPDATES:
-                updated = time.monotonic()
-                update(f"{sum(downloaded.values()) / 1e9:.1f} GB downloaded")
+                step.text = f"pulling {reference}: {sum(downloaded.values()) / 1e9:.1f} GB downloaded"

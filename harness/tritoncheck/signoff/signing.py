@@ -19,9 +19,11 @@ from tritoncheck.signoff.fit import earlier_failures
 from tritoncheck.signoff.repositories import RequiredRepositories
 from tritoncheck.signoff.target_results import gather
 from tritoncheck.signoff.upgrade import Upgrade
+from tritoncheck.support import progress
 from tritoncheck.support.errors import BadInput
 
 
+@progress.step("judging")
 def sign_off(
     evidence: Evidence,
     settings: Settings,

@@ -29,7 +29,7 @@ def build_image(release: str, base_image: str, runtime: type[ImageRuntime], work
             "triton": releases.server_tree(release, python),
             "python": releases.python_prefix(python),
         }
-        with progress.working(f"building {tag} on {base_image} (once)"), tempfile.TemporaryFile() as context:
+        with progress.working(f"building {tag} on {base_image}"), tempfile.TemporaryFile() as context:
             with tarfile.open(fileobj=context, mode="w") as archive:
                 for name, path in parts.items():
                     archive.add(path, name)

@@ -83,14 +83,9 @@ def _download(entry: str, what: str, hashes: Mapping[str, str], python: str) -> 
         command += ["--only-binary=:all:", f"--python-version={python}", *(f"--platform={p}" for p in _PLATFORMS)]
         command += ["--require-hashes", "-r", str(requirements), "-d", str(folder)]
         uv_index = os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL")
-        progress.say(f"downloading {what} (once)")
-        pip = subprocess.run(
-            command,
-            env={**({"PIP_INDEX_URL": uv_index} if uv_index else {}), **os.environ},
-            stdout=progress.stream() if progress.stream().isatty() else subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            text=True,
-        )
+        with progress.working(f"downloading {what}"):
+            env = {**({"PIP_INDEX_URL": uv_index} if uv_index else {}), **os.environ}
+            pip = subprocess.run(command, env=env, capture_output=True, text=True)
         if pip.returncode:
             errors = [line for line in pip.stderr.splitlines() if line.startswith("ERROR")] or [pip.stderr[-300:]]
             raise Infrastructure(

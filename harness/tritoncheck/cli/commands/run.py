@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from tritoncheck.support import lifeline
+from tritoncheck.support import lifeline, progress
 
 _ONLY_LOOKING = {"--co", "--collect-only", "-V", "--version", "--fixtures", "--markers"}
 
@@ -33,6 +33,7 @@ def command(context: click.Context, arguments: tuple[str, ...]) -> None:
         click.echo(formatter.getvalue())
         return
     lifeline.follow()
+    progress.borrow()
     sys.exit(run_cases(arguments))
 
 
