@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from reporting.records import IMAGE, NEXT_IMAGE, entry, write
 
+from tritoncheck.judges.text_requests import as_stored
 from tritoncheck.record import comparisons
 from tritoncheck.record.holdings import Holdings
 from tritoncheck.record.labels import label_of
@@ -38,6 +39,8 @@ class Model:
     outputs: list | None = field(default_factory=lambda: [{"y": [1.0, 2.0]}, {"y": [3.0, 4.0]}])
     errors: dict = field(default_factory=dict)  # by sample
     texts: list = field(default_factory=list)  # of `replies`
+    replay: list | None = None  # of `Replayed`
+    context_tokens: int | None = None
     samples: str = "the usual ones"  # sides with another word here were sent other samples
     seconds: float | None = 0.01  # of a request alone; None is not timed
     seconds_under_load: float = 0.04
@@ -46,6 +49,10 @@ class Model:
     holdings: list = field(default_factory=list)
     # By case, a verdict, or a verdict and further fields for `entry`. None is a check that it does not have.
     verdicts: dict = field(default_factory=dict)
+
+    @property
+    def is_text(self):
+        return bool(self.texts or self.replay)
 
 
 def replies(texts, **fields):
@@ -93,13 +100,14 @@ def _entries(model, folder, run):
 
 
 def _answers(model, folder):
-    samples, stored = [] if model.texts else model.outputs, None
+    samples, stored = [] if model.is_text else model.outputs, None
     if samples is not None:
         origins = [f"samples.jsonl:{number + 1}" for number in range(len(samples))]
         index = Index(digests=[model.samples], origins=origins, errors=model.errors, texts=model.texts)
+        index.replay, index.context_tokens = model.replay and as_stored(model.replay), model.context_tokens
         outputs = [{name: _arrays(values) for name, values in sample.items()} for sample in samples]
         stored = store_replies(Replies(index, outputs), folder / PRIVATE, folder)
-    usual = {"samples": len(samples or []), "is_text": bool(model.texts), "seconds": model.seconds}
+    usual = {"samples": len(samples or []), "is_text": model.is_text, "seconds": model.seconds}
     return Answers(**{**usual, "outputs": stored, "host_bytes": 100 * MIB, **model.answers})
 
 

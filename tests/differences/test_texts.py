@@ -22,27 +22,27 @@ def text_model(*kinds, **fields):
     [
         ([USUAL] * 4, "same", "the same text"),
         ([DRIFTED] * 4, "changed", "4 of 4 replies have drifted"),
-        ([OTHER] * 2 + [USUAL] * 2, "changed", "reply 2: it has"),
+        ([OTHER] * 2 + [USUAL] * 2, "changed", "reply 2: it begins"),
         ([OTHER] * 3 + [USUAL] * 2, "worse", "3 of 5 replies are worse"),
         ([OTHER] * 2 + [USUAL], "worse", "2 of 3 replies are worse"),
-        ([OTHER] * 2, "unknown", "give more [[prompts]]"),
+        ([OTHER] * 2, "unknown", "give more requests"),
         ([LOOPING] + [USUAL] * 3, "changed", "1 of 4 replies have drifted"),
-        ([LOOPING] * 2 + [USUAL] * 5, "unknown", "2 of 7 replies degenerate"),
-        ([LOOPING] * 3, "worse", "3 of 3 replies are worse; 3 of 3 replies degenerate"),
-        ([GARBLED] + [USUAL] * 7, "worse", "1 of 8 replies are garbled"),
+        ([LOOPING] * 2 + [USUAL] * 5, "unknown", "2 of 7 replies are worse, and the first repeats"),
+        ([LOOPING] * 3, "worse", "3 of 3 replies are worse"),
+        ([GARBLED] + [USUAL] * 7, "worse", "1 of 8 replies are worse, and the first is garbled"),
     ],
 )
 def test_what_becomes_of_the_replies(compared, texts, state, said):
     done = compared(text_model(replies([USUAL] * len(texts))), text_model(replies(texts)))
     assert done.states("answers") == [state] and said in done.said
-    assert ("give more [[prompts]]" in done.said) == (state == "unknown")
+    assert ("give more requests" in done.said) == (state == "unknown")
 
 
 def test_counts_and_prompts_are_judged_apart_and_a_reply_is_named_by_its_prompt(compared):
     counts, origins = replies([USUAL] * 8, to_counts=True), ["first", "second", "third"]
     done = compared(*(text_model(counts, replies([text] * 3, origins=origins)) for text in (USUAL, OTHER)))
     assert {each["part"]: each["state"] for each in done.found("answers")} == {"counts": "same", "prompts": "worse"}
-    assert "third: it has" in done.said
+    assert "third: it begins" in done.said
 
 
 @pytest.mark.parametrize(

@@ -271,3 +271,14 @@ def test_an_error_is_a_refusal_and_a_reply_with_no_known_answer_is_only_noted():
     findings = judge_answers([Answer("a", None, "", "no such input"), Answer("b", Question("Who?"), "Ann")])
     assert list(map(str, findings.problems)) == ["a: wanted an answer, but got the error: no such input"]
     assert findings.notes == ["b: it answered, but no right answer is known for this model."]
+
+
+@pytest.mark.parametrize(("prompts", "damaged", "verdict"), [(16, 9, "problems"), (16, 8, "notes"), (2, 2, "unasked")])
+def test_a_lost_word_is_as_much_a_flaw_under_load_as_between_releases(prompts, damaged, verdict):
+    alone = [f"Reply {number} is about the weather today, and it goes on for quite a while." for number in range(16)]
+    loaded = [text.replace(" the", "") if number < damaged else text for number, text in enumerate(alone)]
+    levels = [step(alone), step(loaded, 16), step(alone)]
+    for level in levels:
+        del level.replies[prompts:]
+    findings = judge_load(LoadRun("m", UNKNOWN[:prompts], 1, levels[0], [levels[1]], levels[2]))[0]
+    assert (bool(findings.problems), bool(findings.unasked)) == (verdict == "problems", verdict == "unasked")

@@ -1,20 +1,18 @@
 import pytest
-from differences.stored import replies
 
+from tritoncheck.judges.completion import Completion
+from tritoncheck.judges.flaws import flaw_in
 from tritoncheck.judges.questions import Question, counting
-from tritoncheck.judges.texts import (
-    COUNTS,
-    continues_counts,
-    flaw_among,
-    flaw_beside,
-    flaws_beside,
-    judge_variety,
-    to_keep,
-)
+from tritoncheck.judges.texts import COUNTS, continues_counts, judge_variety, to_keep
+from tritoncheck.own_models.frontend_answers import flaw_among
 
 USUAL = "The capital of France is Paris, which lies on the river Seine."
 DRIFTED = "The capital of France was chosen long ago by one of its many kings."
 RIGHT_COUNTS = [counting(number).answer[:30] for number in range(8)]
+
+
+def flaw_beside(was, now, *more):
+    return flaw_in(Completion("", now), Completion("", was), *more)
 
 
 @pytest.mark.parametrize(
@@ -41,19 +39,14 @@ def test_damage_is_told_from_drift(now, is_flawed):
 
 def test_a_count_that_goes_wrong_is_flawed_only_if_production_got_it_right():
     right, spoilt = RIGHT_COUNTS[0], RIGHT_COUNTS[0][:15] + " 7, 99, 3, 1, 25,"
-
-    def flawed(was, now, to_counts=True):
-        return list(flaws_beside(*(replies([text], to_counts=to_counts) for text in (was, now))))
-
-    assert flawed(right, spoilt) == [0]
-    assert flawed(right, right) == flawed(spoilt, spoilt) == flawed(right, spoilt, to_counts=False) == []
+    assert flaw_beside(right, spoilt, counting(0)) and not flaw_beside(right, right, counting(0))
+    assert not flaw_beside(spoilt, right, counting(0)) and not flaw_beside(right, spoilt)
 
 
 def test_a_reply_that_turns_into_another_prompts_is_flawed():
     other = "Bananas are yellow, and they grow in large bunches on tall plants."
     mixed = USUAL[:22] + other
-    assert list(flaws_beside(replies([USUAL, other]), replies([mixed, other]))) == [0]
-    assert not flaws_beside(replies([USUAL]), replies([mixed]))
+    assert flaw_beside(USUAL, mixed, Question(""), [USUAL, other]) and not flaw_beside(USUAL, mixed)
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ from urllib.request import ProxyHandler, build_opener
 HOME = Path(__file__).parents[3]
 RELEASE = os.environ["RELEASE"]
 FIELDS = {"model", "prompt", "messages", "stream", "max_tokens", "temperature", "top_p", "ignore_eos"}
+FIELDS |= {"stop", "seed", "logprobs", "top_logprobs", "response_format"}  # the last of which it ignores
 FIELDS |= {"stream_options"} if RELEASE >= "25.11" else set()
 holds_a_request, has_lost_a_stub = threading.Event(), threading.Event()
 
@@ -33,10 +34,14 @@ def responses(request):
     """Yields each of the model's responses. Up to 25.05, the bindings drop an error in silence."""
     prompt = request["prompt"] if "prompt" in request else request["messages"][-1]["content"]
     if "messages" in request and getattr(options, "chat_template", None):
-        prompt = Path(options.chat_template).read_text().format(prompt)
+        everything = " ".join(message["content"] for message in request["messages"])
+        prompt = Path(options.chat_template).read_text().format(prompt, everything=everything)
     sampling = {"max_tokens": request.get("max_tokens", 16), "temperature": request.get("temperature", 1)}
     sampling["ignore_eos"] = request.get("ignore_eos", False)
     inputs = {"text_input": prompt, "stream": request.get("stream", False), "exclude_input_in_output": True}
+    sampling |= {name: request[name] for name in ("stop", "seed") if name in request}
+    inputs |= {"return_num_input_tokens": True, "return_num_output_tokens": True}
+    inputs |= {"return_logprobs": bool(request.get("logprobs"))}
     path = f"models/{request['model']}/generate_stream"
     try:
         lines = ask_triton(path, {**inputs, "sampling_parameters": json.dumps(sampling)})
@@ -56,6 +61,15 @@ def usage_of(made):
     return {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": prompt + completion}
 
 
+def logprobs_of(output, is_chat):
+    steps = [[(each["decoded_token"], each["logprob"]) for each in step.values()] for step in json.loads(output)]
+    if is_chat:
+        entries = [[{"token": token, "logprob": logprob} for token, logprob in step] for step in steps]
+        return {"content": [{**step[0], "top_logprobs": step} for step in entries]}
+    tokens, logprobs = zip(*(step[0] for step in steps), strict=True)
+    return {"tokens": tokens, "token_logprobs": logprobs, "top_logprobs": list(map(dict, steps))}
+
+
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
@@ -71,6 +85,10 @@ class Handler(BaseHTTPRequestHandler):
         self.is_chat = self.path == "/v1/chat/completions"
         if self.headers["Content-Type"] != "application/json" or request.keys() - FIELDS:
             return self.answer(422, {"detail": "Extra inputs are not permitted"})
+        if "messages" not in request and "prompt" not in request:
+            return self.answer(404, {"detail": "Not Found"})
+        if request.get("logprobs") and RELEASE < "25.12":
+            return self.answer(400, {"detail": "logit bias and log probs not currently supported"})
         try:
             if self.is_chat and not options.tokenizer:
                 raise OSError("Unknown tokenizer")
@@ -82,7 +100,7 @@ class Handler(BaseHTTPRequestHandler):
             if not any("python_backend_stub" in Path(f"/proc/{pid}/cmdline").read_text() for pid in siblings()):
                 has_lost_a_stub.set()
             return self.answer(500 if RELEASE >= "25.11" else 400, {"detail": str(error)})
-        return self.answer(200, self.document(made[0].get("text_output", ""), "stop", "message", usage=usage_of(made)))
+        return self.answer(200, self.document(made[0], "stop", "message", usage=usage_of(made)))
 
     def stream(self, request):
         self.send_response(200)
@@ -91,21 +109,23 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         was_to_close, self.close_connection, made = self.close_connection, True, []
         if self.is_chat:
-            self.event(self.document("", None))
+            self.event(self.document({}, None))
         with suppress(OSError):  # a failure in mid-stream cuts the connection
             for response in responses(request):
                 made.append(response)
-                self.event(self.document(response.get("text_output", ""), None))
-            self.event(self.document("", "stop"))
+                self.event(self.document(response, None))
+            self.event(self.document({}, "stop"))
             if request.get("stream_options"):
                 self.event({"choices": [], "usage": usage_of(made)})
             self.event("[DONE]")
             self.wfile.write(b"0\r\n\r\n")
             self.close_connection = was_to_close
 
-    def document(self, text, finish_reason, part="delta", **more):
+    def document(self, response, finish_reason, part="delta", **more):
+        text = response.get("text_output", "")
+        logprobs = logprobs_of(response["logprobs"], self.is_chat) if "logprobs" in response else None
         content = {part: {"role": "assistant", "content": text}} if self.is_chat else {"text": text}
-        choice = {"index": 0, "finish_reason": finish_reason, "logprobs": None, **content}
+        choice = {"index": 0, "finish_reason": finish_reason, "logprobs": logprobs, **content}
         about = {"id": f"cmpl-{uuid.uuid4()}", "created": int(time.time()), "model": "m", "system_fingerprint": None}
         return {
             **about,

@@ -114,7 +114,7 @@ HELD_BACK = (
         (WHOLE, WHOLE + BUSY, "replies_stay_right", "llm (over completions): at 64 at once, a reply got the error"),
         (STREAMED, HELD_BACK, "reply_comes_in_pieces", "wanted an early first piece"),
         ('json.dumps(document)}\\n\\n"', 'json.dumps(document)}\\n"', "chunks_add_up", "and a blank line"),
-        ('self.document("", "stop")', 'self.document("", None)', "chunks_add_up", "no finish_reason"),
+        ('self.document({}, "stop")', "self.document({}, None)", "chunks_add_up", "no finish_reason"),
     ],
     ids=["whole_under_load", "held_back", "framing", "no_finish_reason"],
 )

@@ -219,19 +219,15 @@ def test_a_file_past_a_limit_or_without_an_end_is_refused(tmp_path):
             given_samples(tmp_path / name, STRING)
 
 
-def test_openai_bodies_are_read_with_their_origins_and_refused_before_any_config_is_known(tmp_path):
+def test_openai_bodies_are_read_with_their_origins_and_anything_among_them_is_refused_at_once(tmp_path):
     completion, embedding = {"model": "m", "prompt": "a"}, {"model": "m", "input": ["a"]}
     batch = {"custom_id": "1", "url": "/v1/embeddings", "body": embedding}
     write(tmp_path, {"log.jsonl": lines(CHAT) + "\n" + lines(completion, batch)})
-    assert [(each.origin[-6:], each.route, each.body) for each in openai_bodies(tmp_path)] == [
-        ("line 1", "/v1/chat/completions", CHAT),
-        ("line 3", "/v1/completions", completion),
-        ("line 4", "/v1/embeddings", embedding),
-    ]
-    with pytest.raises(BadInput, match=r"log\.jsonl: it holds OpenAI request bodies"):
-        require_usable_files(tmp_path)
+    read = [(each.origin[-6:], each.body) for each in openai_bodies(tmp_path)]
+    assert read == [("line 1", CHAT), ("line 3", completion), ("line 4", embedding)]
+    require_usable_files(tmp_path)
     with pytest.raises(BadInput, match=r"more\.txt: it is not an OpenAI request body"):
-        list(openai_bodies(write(tmp_path, {"more.txt": "hi"})))
+        require_usable_files(write(tmp_path, {"more.txt": "hi"}))
 
 
 def test_files_are_prompts_only_if_they_say_nothing_else(tmp_path):

@@ -14,7 +14,7 @@ from tritoncheck.judges.findings import Findings
 from tritoncheck.judges.placement_evidence import GpuMemory
 from tritoncheck.judges.questions import Answer
 from tritoncheck.own_models import answers, leaks, load, survival
-from tritoncheck.own_models.frontend_answers import FrontendAnswers
+from tritoncheck.own_models.frontend_answers import judge_through_the_frontend
 from tritoncheck.own_models.model_load import ModelLoad
 from tritoncheck.own_models.probe import Probe
 from tritoncheck.record.model_facts import ModelFacts
@@ -24,6 +24,7 @@ from tritoncheck.support.deadline import deadline_paused
 from tritoncheck.support.errors import CouldNotAsk, LacksFeature, NotRun
 from tritoncheck.support.failures import NotReady
 from tritoncheck.text.openai_client import FrontendClient
+from tritoncheck.text.prompts import require_prompts
 
 
 class OwnModel:
@@ -143,21 +144,22 @@ class ModelBehindFrontend(OwnModel):
         observations.judgement_held()
 
     def assert_answers(self) -> None:
-        if reason := self._deployment.models[self.name].cannot_be_prompted:
-            raise CouldNotAsk(reason)
-        client = self.server.llm(self.name)
-        assert isinstance(client, FrontendClient)
+        deployment, served = self._deployment, self._deployment.models[self.name]
+        if served.cannot_be_prompted:
+            raise CouldNotAsk(served.cannot_be_prompted)
         observations.current().measurements.model = facts = ModelFacts()
-        if prompts := client.model.given_prompts:
+        if served.text and (prompts := served.text.given_prompts):
             facts.samples_read = as_prompts(self.name, self._settings.requests[self.name], prompts)
-        asking = FrontendAnswers(client, self.name, self._settings, facts)
+        require_prompts(self.name, self._settings, deployment.endpoint.permissions)
         if self.server.state(self.name) != "READY":  # a running server gets no request that it must refuse
             raise NotRun(f"{self.name}: it was not asked, since the frontend does not list it")
+        client = self.server.llm(self.name) if served.text else None
+        assert client is None or isinstance(client, FrontendClient)
         with plain_asserts.not_watching():
-            findings = asking.judge()
+            replies, findings = judge_through_the_frontend(deployment, client, self.name, self._settings, facts)
         assert facts.answers
-        folder = self._deployment.evidence.log.private_folder()
-        facts.answers.outputs = store_replies(asking.replies, folder, self._use.evidence.parents[1])
+        folder = deployment.evidence.log.private_folder()
+        facts.answers.outputs = store_replies(replies, folder, self._use.evidence.parents[1])
         conclude(findings)
 
 

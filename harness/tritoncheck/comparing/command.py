@@ -28,6 +28,7 @@ from tritoncheck.signoff.signing import sign_off
 from tritoncheck.support import redaction
 from tritoncheck.support.errors import BadInput
 from tritoncheck.support.wording import counted
+from tritoncheck.text.prompt_files import are_openai_bodies
 
 Say = Callable[[str], None]
 
@@ -105,11 +106,18 @@ def _terms(sides: tuple[Side, Side], given: Mapping[str, Any]) -> Terms:
         terms.repositories = [RUNNING_SERVER] if settings.attaches else list(map(str, settings.model_repository))
     if "frontend" in given:
         terms.frontends = [candidate.with_options({"frontend": given["frontend"]}).request.frontend or OPENAI]
+    elif any(map(are_openai_bodies, settings.requests.values())) and not any(map(_is_embedded, sides)):
+        terms.frontends = [OPENAI]
     elif any(side.settings.attaches for side in sides) or (
         terms.repositories and not text_models(candidate.request.own_models, settings)
     ):
         terms.frontends = []
     return terms
+
+
+def _is_embedded(side: Side) -> bool:
+    """Such a release has no frontend."""
+    return side.target.kind == "embedded"
 
 
 def _tasks(sides: tuple[Side, Side], terms: Terms) -> list[Task]:

@@ -7,6 +7,7 @@ from tritoncheck.client.flights import InFlight
 from tritoncheck.client.retries import Watcher
 from tritoncheck.deployment.attaching import attach, endpoint_at
 from tritoncheck.deployment.deployment import Deployment
+from tritoncheck.deployment.embedding_models import recognise_embedding_models
 from tritoncheck.deployment.evidence import ServerEvidence
 from tritoncheck.deployment.running_frontend import attach_to_frontend
 from tritoncheck.deployment.signs_of_life import SignsOfLife
@@ -48,7 +49,9 @@ class AttachedServers:
             self._servers[url].look()
         server = self._servers[url]
         endpoint = replace(endpoint, in_flight=server.in_flight, watcher=Watcher(finds_it_up=server.is_up))
-        return (attach_to_frontend if is_frontend else attach)(endpoint, models, evidence)
+        deployment = (attach_to_frontend if is_frontend else attach)(endpoint, models, evidence)
+        recognise_embedding_models(deployment, self._settings)
+        return deployment
 
     def settle(self) -> None:
         """Lets the requests of earlier checks end, and looks at each server that those checks have asked."""

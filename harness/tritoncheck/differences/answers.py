@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from tritoncheck.differences.difference import ANSWERS, Difference, gravest
+from tritoncheck.differences.difference import ANSWERS, LOGPROBS, Difference, gravest
 from tritoncheck.differences.outputs import kinds_of_output, output_differences, refusals, served_by_both
 from tritoncheck.differences.pairing import ANSWERS_CASE, ModelVersion, Pair
+from tritoncheck.differences.replay import replay_differences
 from tritoncheck.differences.texts import text_differences
 from tritoncheck.judges.outputs import GivenTolerances, default_tolerance, tolerances_by_output
 from tritoncheck.record.model_facts import Answers, Tolerance
@@ -69,10 +70,13 @@ def _against(oracle: Asked, asked: Asked, pair: Pair, today: GivenTolerances | N
     has_the_same_samples = not set(there.index.digests).isdisjoint(here.index.digests)
     if has_the_same_samples:
         yield from refusals(pair, there, here)
-    if before.is_text and after.is_text and there.index.texts:
+    if before.is_text and after.is_text and (there.index.texts or there.index.replay):
         if has_the_same_samples and before.counts_right and not after.counts_right:
             yield pair.difference(ANSWERS, "worse", "it no longer goes on with a count, as it does on production")
-        yield from text_differences(pair, there.index, here.index, is_whole=not seen.failed)
+        replayed = list(replay_differences(pair, there.index, here.index, after.tolerances if today is None else today))
+        is_measured = any(each.part == LOGPROBS and each.state in ("same", "changed") for each in replayed)
+        yield from text_differences(pair, there.index, here.index, is_whole=not seen.failed, is_measured=is_measured)
+        yield from replayed
     elif has_the_same_samples and not after.is_text:
         yield from _of_tensors(pair, (before, there), (after, here), today)
     else:

@@ -10,6 +10,7 @@ from tritoncheck.record.labels import label_of
 State = Literal["worse", "unknown", "changed", "same", "not_compared"]
 GRAVEST_FIRST: tuple[State, ...] = ("worse", "unknown", "changed", "same", "not_compared")
 ANSWERS, INTERFACE = "answers", "interface"  # the aspects that are no measure
+LOGPROBS = "log-probabilities"  # a part of a text model's answers
 
 
 class Compared(BaseModel):
@@ -42,6 +43,16 @@ class Excerpt(BaseModel):
 
     before: list[float | None]
     after: list[float | None]
+
+
+class SideBySide(BaseModel):
+    """A reply beside production's. Only a page shows it."""
+
+    origin: str
+    shared: str  # how both begin
+    before: str
+    after: str
+    parting: str | None = None  # the two tokens, if they are known
 
 
 class Figures(BaseModel):
@@ -78,6 +89,7 @@ class Difference(BaseModel):
     figures: Figures | None = None
     excerpt: Excerpt | None = None
     curves: Curves | None = None
+    replies: list[SideBySide] = []
     waived: str | None = None  # the waiver's terms
 
     @property

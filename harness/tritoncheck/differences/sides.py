@@ -8,6 +8,7 @@ from tritoncheck.differences.answers import answer_differences
 from tritoncheck.differences.difference import ANSWERS, INTERFACE, Compared, Difference, State
 from tritoncheck.differences.model_rounds import ModelRounds
 from tritoncheck.differences.pairing import Model, ModelVersion, Pair, Pairing, version_changes
+from tritoncheck.differences.replay import unsent_requests
 from tritoncheck.differences.resources import resource_differences
 from tritoncheck.differences.separate_runs import SeparateRuns
 from tritoncheck.differences.speed import noted_speed
@@ -58,6 +59,7 @@ def differences_between(sides: Sides, rules: Rules) -> list[Difference]:
     for pair in pairs:
         today = None if rules.tolerances is None else rules.tolerances.get(pair.production.name, {})
         found += answer_differences(pair, today)
+    found += unsent_requests(pairs)
     if sides.production.is_running or sides.candidate.is_running:
         return [*found, *(each for pair in pairs for each in noted_speed(pair))]
     found += _of_resources(sides, pairs, rules)

@@ -1,24 +1,44 @@
-"""Holds a text model's replies to those that it gave on production."""
+"""Holds a text model's replies to those that it gave on production, one kind of request at a time."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from tritoncheck.differences.difference import ANSWERS, Difference, State
+from tritoncheck.differences.difference import ANSWERS, Difference, SideBySide, State
 from tritoncheck.differences.pairing import Pair
-from tritoncheck.judges.degeneration import degeneration
-from tritoncheck.judges.garbling import garbling
-from tritoncheck.judges.texts import FEWEST_TO_BE_SURE, flaws_beside, where_they_part
+from tritoncheck.judges.completion import Completion
+from tritoncheck.judges.flaws import FEWEST_TO_BE_SURE, Flaw, flaw_in, weigh, where_they_part
+from tritoncheck.judges.logprobs import Parting
+from tritoncheck.judges.questions import Question, counting
+from tritoncheck.judges.string_search import common_prefix
 from tritoncheck.record.model_facts import TextReplies
 from tritoncheck.record.stored_replies import Index
+from tritoncheck.support.privacy import private
+from tritoncheck.support.redaction import shorten
 from tritoncheck.support.wording import some_of
 
 _HELD_BACK = 5  # a stream that arrives this many times faster than production's was not sent as it was made
-_MORE_PROMPTS = f"To tell that from drift, give more [[prompts]], and at least {FEWEST_TO_BE_SURE}."
+_MORE_PROMPTS = f"To tell that from drift, give more requests of this kind, and at least {FEWEST_TO_BE_SURE}."
+_MOST_SHOWN, _CHARACTERS_SHOWN = 20, 400
 
-Concern = tuple[State, str, Mapping[int, object]]  # with what is wrong with each reply
+
+class Judged(NamedTuple):
+    """A reply beside production's."""
+
+    origin: str
+    before: Completion
+    after: Completion
+    flaw: Flaw | None
+    parted: Parting | None = None
 
 
-def text_differences(pair: Pair, before: Index, after: Index, *, is_whole: bool) -> Iterator[Difference]:
-    """`is_whole` is false if the candidate's check failed, which may have ended it before it asked in every way."""
+def text_differences(
+    pair: Pair, before: Index, after: Index, *, is_whole: bool, is_measured: bool = False
+) -> Iterator[Difference]:
+    """Judges the replies to counts and prompts, of which only the text is kept.
+
+    `is_whole` is false if the candidate's check failed, which may have ended it before it asked in every way.
+    `is_measured` says that log-probabilities tell drift from damage, so that the text need not.
+    """
     here = {(replies.way, replies.to_counts): replies for replies in after.texts}
     has_the_same_prompts = not set(before.digests).isdisjoint(after.digests)
     for way in dict.fromkeys(replies.way for replies in before.texts):
@@ -30,39 +50,68 @@ def text_differences(pair: Pair, before: Index, after: Index, *, is_whole: bool)
         elif both and (has_the_same_prompts or all(was.digest and was.digest == now.digest for was, now in both)):
             for was, now in both:
                 part = ", ".join(filter(None, [way, "counts" if was.to_counts else "prompts"]))
-                yield from _of_replies(pair, part, was, now)
+                found = difference_of(pair, part, list(_judged(was, now, is_measured)))
+                if found.state != "worse" and _is_held_back(was, now):
+                    found.state, found.text = (
+                        "worse",
+                        "a reply comes all at once at its end, and production's in pieces",
+                    )
+                yield found
         else:
             yield pair.difference(ANSWERS, "unknown", "production was sent other prompts", way)
 
 
-def _of_replies(pair: Pair, part: str, before: TextReplies, after: TextReplies) -> Iterator[Difference]:
-    def found(state: State, text: str, flaws: Mapping[int, object]) -> Difference:
-        origins = after.origins or [f"reply {number + 1}" for number in range(len(after.texts))]
-        difference = pair.difference(ANSWERS, state, text, part, _MORE_PROMPTS if state == "unknown" else None)
-        difference.evidence = some_of([f"{origins[number]}: it {flaw}" for number, flaw in flaws.items()])
-        return difference
-
-    if concerns := list(_concerns(before, after)):
-        state: State = "worse" if any(state == "worse" for state, _, _ in concerns) else "unknown"
-        flaws = {number: flaw for _, _, each in concerns for number, flaw in each.items()}
-        yield found(state, "; ".join(text for _, text, _ in concerns), flaws)
-        return
-    texts = enumerate(zip(before.texts, after.texts, strict=True))
-    drifted = {n: "has {1} in place of {0}".format(*where_they_part(was, now)) for n, (was, now) in texts if was != now}
-    if drifted:
-        yield found("changed", f"{len(drifted)} of {len(after.texts)} replies have drifted", drifted)
+def difference_of(pair: Pair, part: str, replies: Sequence[Judged], among: int = 0) -> Difference:
+    flawed = [(each, each.flaw) for each in replies if each.flaw]
+    flawed.sort(key=lambda found: not found[1].is_certain)
+    drifted = [each for each in replies if each.before.wording != each.after.wording]
+    state: State
+    if weight := weigh([flaw for _, flaw in flawed], len(replies), among=among):
+        state, shown = weight, [each for each, _ in flawed]
+        text = f"{len(flawed)} of {len(replies)} replies are worse, and the first {flawed[0][1].problem}"
+    elif drifted or flawed:
+        state, shown = "changed", drifted or [each for each, _ in flawed]
+        text = f"{len(shown)} of {len(replies)} replies have drifted"
     else:
-        yield found("same", "the same text", {})
+        return pair.difference(ANSWERS, "same", "the same text", part)
+    found = pair.difference(ANSWERS, state, text, part, _MORE_PROMPTS if state == "unknown" else None)
+    found.evidence = some_of([f"{each.origin}: it {_problem_of(each)}" for each in shown])
+    found.replies = [_side_by_side(each) for each in shown[:_MOST_SHOWN] if not each.after.error]
+    return found
 
 
-def _concerns(before: TextReplies, after: TextReplies) -> Iterator[Concern]:
-    count, texts = len(before.texts), list(enumerate(zip(after.texts, before.texts, strict=True)))
-    if len(flaws := flaws_beside(before, after)) > count / 2:
-        yield "worse" if count >= FEWEST_TO_BE_SURE else "unknown", f"{len(flaws)} of {count} replies are worse", flaws
-    if garbled := {number: flaw for number, pair in texts if (flaw := garbling(*pair))}:
-        yield "worse", f"{len(garbled)} of {count} replies are garbled", garbled
-    if len(broken := {number: sign for number, pair in texts if (sign := degeneration(*pair))}) > count / 4:
-        yield "unknown", f"{len(broken)} of {count} replies degenerate", broken
+def _judged(before: TextReplies, after: TextReplies, is_measured: bool) -> Iterator[Judged]:
+    origins = after.origins or [f"reply {number + 1}" for number in range(len(after.texts))]
+    for number, (was, now) in enumerate(zip(before.texts, after.texts, strict=True)):
+        question = counting(number) if before.to_counts and counting(number).is_right(was) else Question("")
+        reference, reply = Completion("", was), Completion("", now)
+        flaw = flaw_in(reply, reference, question, before.texts)
+        is_left_to_logprobs = is_measured and flaw and not (flaw.is_certain or question.endless)
+        yield Judged(origins[number], reference, reply, None if is_left_to_logprobs else flaw)
+
+
+def _is_held_back(before: TextReplies, after: TextReplies) -> bool:
     was, now = before.pace, after.pace
-    if was and now and now.comes_at_once and not was.comes_at_once and now.streaming < was.streaming / _HELD_BACK:
-        yield "worse", "a reply comes all at once at its end, and production's in pieces", {}
+    if not (was and now):
+        return False
+    return now.comes_at_once and not was.comes_at_once and now.streaming < was.streaming / _HELD_BACK
+
+
+def _problem_of(judged: Judged) -> str:
+    return judged.flaw.problem if judged.flaw else where_they_part(judged.before.wording, judged.after.wording)
+
+
+def _side_by_side(judged: Judged) -> SideBySide:
+    was, now = judged.before.wording, judged.after.wording
+    fork, tokens = common_prefix(was, now), None
+    if judged.parted and (place := judged.parted.place) is not None:
+        one, other = (
+            repr(reply.logprobs[place][0][0]) if reply.logprobs[place:] else "its end"
+            for reply in (judged.before, judged.after)
+        )
+        tokens = (
+            f"token {place + 1} is {private(other)} in place of {private(one)}, by a gap of {judged.parted.gap:.2f}"
+        )
+    before, after = (private(shorten(text[fork:], _CHARACTERS_SHOWN)) for text in (was, now))
+    shared = private(was[:fork][-_CHARACTERS_SHOWN:])
+    return SideBySide(origin=judged.origin, shared=shared, before=before, after=after, parting=tokens)

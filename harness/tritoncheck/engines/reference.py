@@ -93,8 +93,9 @@ class Reference(Engine):
             group: dict[str, Any] = {"kind": "KIND_GPU", "gpus": [llm.gpu]}
         else:
             group = {"kind": "KIND_MODEL" if site.gpus else "KIND_CPU"}
-        # The OpenAI frontend always sends these. The engine ignores those that ask for more outputs.
-        asked = ("exclude_input_in_output", "return_num_input_tokens", "return_num_output_tokens", "return_logprobs")
+        further = {"finish_reason": "STRING", "logprobs": "STRING"}
+        further |= {"num_input_tokens": "UINT32", "num_output_tokens": "UINT32"}
+        asked = ["exclude_input_in_output", *(f"return_{name}" for name in further)]
         optional = {"stream": "TYPE_BOOL", "sampling_parameters": "TYPE_STRING", **dict.fromkeys(asked, "TYPE_BOOL")}
         return {
             "backend": "python",
@@ -103,7 +104,10 @@ class Reference(Engine):
                 {"name": "text_input", "data_type": "TYPE_STRING", "dims": [1]},
                 *({"name": name, "data_type": kind, "dims": [1], "optional": True} for name, kind in optional.items()),
             ],
-            "output": [{"name": "text_output", "data_type": "TYPE_STRING", "dims": [-1]}],
+            "output": [
+                {"name": name, "data_type": f"TYPE_{kind}", "dims": [-1]}
+                for name, kind in {"text_output": "STRING", **further}.items()
+            ],
             "instance_group": [{"count": 1, **group}],
             "parameters": {"slots": llm.batch_size, "ranks": llm.ranks, "fault": self.fault or ""},
         }

@@ -6,22 +6,18 @@ from itertools import accumulate
 from statistics import median
 
 from tritoncheck.judges.completion import Completion
-from tritoncheck.judges.degeneration import degeneration
 from tritoncheck.judges.findings import Findings
-from tritoncheck.judges.garbling import garbling
+from tritoncheck.judges.flaws import FEWEST_TO_BE_SURE, Flaw, flaw_in, weigh, wrong_answer
 from tritoncheck.judges.questions import Question
 from tritoncheck.judges.unseen_prompts import UnseenPrompts, is_readable
 from tritoncheck.record.schema import BadReply, LoadStep
-from tritoncheck.support.failures import CrossTalk, CutShort, Looping, NoAnswer, Refused, WrongAnswer
-from tritoncheck.support.privacy import private
+from tritoncheck.support.failures import CutShort, NoAnswer, WrongAnswer
+from tritoncheck.support.grouping import grouped
 from tritoncheck.support.redaction import clear_reply
 from tritoncheck.support.wording import quoted
 
-RECURS = 3  # a flaw that could be mere drift counts once it shows on this many different prompts
 _PROMPTS_THAT_CANNOT_AGREE = 8  # one reply to this many is an error message or the like
 CLIENT_BOUND = 0.85  # of one core
-_SAME_OPENING = 8
-_KINDS = {"empty": WrongAnswer, "loop": Looping, "cut_short": CutShort, "cross_talk": CrossTalk}
 
 
 @dataclass(frozen=True)
@@ -51,14 +47,11 @@ class LoadRun:
 
 
 @dataclass(frozen=True)
-class _Flaw:
+class _Bad:
     reply: Completion
     when: str
-    kind: type[AssertionError]
-    hard: bool
-    problem: str
-    span: tuple[int, int]
-    original: str = ""  # the prompt without its tag
+    flaw: Flaw
+    question: Question | None = None  # that of the prompt without its tag
 
 
 def usable_baselines(questions: Sequence[Question], alone: LoadLevel) -> dict[str, str]:
@@ -70,17 +63,9 @@ def usable_baselines(questions: Sequence[Question], alone: LoadLevel) -> dict[st
 def judge_baseline(run: LoadRun) -> tuple[Findings, list[BadReply]]:
     """Judges the replies that were sent alone. Otherwise a server that is always wrong would agree with itself."""
     questions = {question.prompt: question for question in run.questions}
-    flaws = []
-    for reply in run.alone.replies:
-        question = questions[reply.prompt]
-        if reply.error:
-            flaws.append(_refusal(reply, "alone"))
-        elif reply.ended and question.answer is not None and not question.is_right(reply.text):
-            flaws.append(_wrong(reply, question, "alone", hard=True))  # with no batch, nothing can have drifted
-        elif reply.ended and question.is_cut_short(reply.text):
-            problem = f"is cut short: wanted {question.reply_tokens} tokens, but got only {quoted(reply.text)}"
-            flaws.append(_Flaw(reply, "alone", CutShort, True, problem, (0, len(reply.text))))
-    findings = _weigh(run, [("alone", run.alone)], flaws, RECURS)
+    alone = ((reply, _flaw_alone(reply, questions[reply.prompt])) for reply in run.alone.replies)
+    flaws = [_Bad(reply, "alone", flaw) for reply, flaw in alone if flaw]
+    findings = _weigh(run, [("alone", run.alone)], flaws, len(questions))
     if not flaws and len(questions) >= _PROMPTS_THAT_CANNOT_AGREE and all(q.answer is None for q in run.questions):
         text, *others = {reply.text for reply in run.alone.replies} or {""}
         if not others and text.strip() and usable_baselines(run.questions, run.alone):
@@ -101,40 +86,58 @@ def judge_load(run: LoadRun) -> tuple[Findings, list[BadReply], list[LoadStep]]:
     held_to = baselines | run.unseen.baselines(baselines)
     flaws_by_level = [list(_flaws_in(level, when, run, baselines, held_to)) for when, level in levels]
     flaws = [flaw for found in flaws_by_level for flaw in found]
-    flaws += [_refusal(reply, "after the load") for reply in run.unseen.repeats.values() if reply.error]
-    if not any(flaw.hard for flaw in flaws):
+    flaws += [_Bad(each, "after the load", bad) for each in run.unseen.repeats.values() if (bad := flaw_in(each, each))]
+    if not any(bad.flaw.is_certain for bad in flaws):
         flaws += _spoiled_prefills(run)
     known = all(question.answer is not None for question in run.questions)
-    findings = _weigh(run, levels, flaws, RECURS if known else max(RECURS, len(baselines) // 2), enough=len(baselines))
+    findings = _weigh(run, levels, flaws, len(baselines))
     measured = [_measure(run.alone, 0)]
     measured += [_measure(level, len(found)) for level, found in zip(run.steps, flaws_by_level, strict=False)]
     _qualify(run, findings, measured, known, len(baselines))
     return findings, _examples(flaws, held_to) if findings.problems else [], measured
 
 
+def _flaw_alone(reply: Completion, question: Question) -> Flaw | None:
+    """With no batch, nothing can have drifted."""
+    if reply.error or not reply.ended:
+        return flaw_in(reply, reply)
+    if question.answer is not None and not question.is_right(reply.text):
+        return Flaw(wrong_answer(question, reply.text), is_certain=True)
+    problem = f"is cut short: wanted {question.reply_tokens} tokens, but got only {quoted(reply.text)}"
+    return Flaw(problem, CutShort, is_certain=True) if question.is_cut_short(reply.text) else None
+
+
 def _flaws_in(
     level: LoadLevel, when: str, run: LoadRun, usual: Mapping[str, str], held_to: Mapping[str, str]
-) -> Iterator[_Flaw]:
+) -> Iterator[_Bad]:
     questions = {question.prompt: question for question in run.questions}
     alone = {reply.prompt: reply for reply in run.alone.replies}
-    for reply in level.replies:
+    for reply in (reply for reply in level.replies if reply.ended is not None or reply.error):
         original = run.unseen.originals.get(reply.prompt)
         question = original or questions[reply.prompt]
-        place = f"{when}, with a prompt that no cache had seen" if original else when
-        others = [text for prompt, text in usual.items() if prompt != question.prompt]
         if original and not run.unseen.keep_their_answers:
-            flaw = _flaw(reply, place, Question(reply.prompt), held_to.get(reply.prompt), [])
+            flaw = flaw_under_load(reply, Completion("", held_to.get(reply.prompt, reply.text)), Question(""), [])
         else:
-            flaw = _cut(reply, alone[question.prompt], place)
-            flaw = flaw or _flaw(reply, place, question, held_to[reply.prompt], others)
+            flaw = flaw_under_load(reply, alone[question.prompt], question, list(usual.values()))
         if flaw:
-            yield replace(flaw, original=question.prompt)
+            yield _Bad(reply, f"{when}, with a prompt that no cache had seen" if original else when, flaw, question)
 
 
-def _spoiled_prefills(run: LoadRun) -> list[_Flaw]:
+def flaw_under_load(reply: Completion, alone: Completion, question: Question, others: Sequence[str]) -> Flaw | None:
+    """A batch changes far less than another build does, so more of a reply's flaws are certain."""
+    if not (flaw := flaw_in(reply, alone, question, others)):
+        return None
+    if flaw.kind is CutShort:  # without a fixed length, drift may reach an end of text sooner
+        is_certain = question.endless and not reply.ended_by_itself
+    else:  # a batch may change a late number, but not how a known answer begins
+        is_certain = flaw.is_degenerate or not question.starts_right(reply.text)
+    return replace(flaw, is_certain=flaw.is_certain or is_certain, is_degenerate=False)
+
+
+def _spoiled_prefills(run: LoadRun) -> list[_Bad]:
     when, problem = "under load, with a prompt that no cache had seen", "is not as sound as such replies are alone"
     return [
-        _Flaw(reply, when, WrongAnswer, True, f"{problem}: {quoted(reply.text)}", (0, len(reply.text)))
+        _Bad(reply, when, Flaw(f"{problem}: {quoted(reply.text)}", is_certain=True))
         for reply in run.unseen.spoiled(reply for level in run.steps for reply in level.replies)
     ]
 
@@ -159,94 +162,44 @@ def _qualify(run: LoadRun, findings: Findings, measured: Sequence[LoadStep], kno
         findings.notes.append(f"The load generator, not the server, was the limit at {', '.join(limited)} at once.")
 
 
-def _cut(reply: Completion, alone: Completion, when: str) -> _Flaw | None:
-    """Finds a reply that the engine's own figures show to be cut, however its text reads."""
-    if reply.error or reply.ended is None or reply.ended_by_itself or not alone.finish_reason:
-        return None
-    has_fewer = reply.counted_tokens is not None and reply.counted_tokens < (alone.counted_tokens or 0)
-    if reply.finish_reason in ("length", alone.finish_reason) and not has_fewer:
-        return None
-    tokens = f"{reply.counted_tokens} of {alone.counted_tokens} tokens and " if has_fewer else ""
-    problem = f"is cut short, with {tokens}the finish reason {reply.finish_reason or 'missing'}"
-    return _Flaw(reply, when, CutShort, True, problem, (0, len(reply.text)))
-
-
-def _flaw(
-    reply: Completion, when: str, question: Question, baseline: str | None, others: Sequence[str]
-) -> _Flaw | None:
-    text = reply.text
-    if reply.error:
-        return _refusal(reply, when)
-    if reply.ended is None or baseline is None or text == baseline:
-        return None
-    if found := degeneration(text, baseline, [other for other in others if other != baseline]):
-        # Without a fixed length, drift may reach an end of text sooner.
-        hard = found.kind != "cut_short" or (question.endless and not reply.ended_by_itself)
-        return _Flaw(reply, when, _KINDS[found.kind], hard, str(found), (found.start, found.end))
-    if question.endless and baseline.startswith(text):
-        problem = f"is cut short after {len(text)} of {len(baseline)} characters"
-        return _Flaw(reply, when, CutShort, not reply.ended_by_itself, problem, (0, len(text)))
-    if question.answer is not None and not question.is_right(text):
-        # A batch may change a late number, but not how a known answer begins.
-        return _wrong(reply, question, when, not question.starts_right(text))
-    if garbled := garbling(text, baseline):
-        return _Flaw(reply, when, WrongAnswer, True, garbled, (0, len(text)))
-    # Knowing how a reply begins must not excuse what comes next.
-    rest, rest_alone = map(question.after_the_answer, (text, baseline))
-    if not question.endless and rest[:_SAME_OPENING] != rest_alone[:_SAME_OPENING]:
-        problem = f"{'goes on' if question.answer else 'begins'} {quoted(rest, 20)}, but {quoted(rest_alone, 20)} alone"
-        return _Flaw(reply, when, WrongAnswer, False, problem, (0, len(text)))
-    return None
-
-
-def _refusal(reply: Completion, when: str) -> _Flaw:
-    return _Flaw(reply, when, Refused, True, f"got the error: {private(reply.error)}", (0, 0))
-
-
-def _wrong(reply: Completion, question: Question, when: str, hard: bool) -> _Flaw:
-    problem = f"is wrong: wanted {quoted(question.answer or '', 30)}, but got {quoted(reply.text)}"
-    return _Flaw(reply, when, WrongAnswer, hard, problem, (0, len(reply.text)))
-
-
-def _weigh(
-    run: LoadRun,
-    levels: Sequence[tuple[str, LoadLevel]],
-    flaws: Sequence[_Flaw],
-    recurs: int,
-    enough: int | None = None,
-) -> Findings:
+def _weigh(run: LoadRun, levels: Sequence[tuple[str, LoadLevel]], flaws: Sequence[_Bad], prompts: int) -> Findings:
     findings = Findings()
     for when, level in levels:
         if level.stalled_for is not None:
             waiting = sum(reply.sent is not None and reply.ended is None for reply in level.replies)
             stall = f"stalled {when}: no token for {level.stalled_for:g} s, with {waiting} waiting"
             findings.problems.append(NoAnswer(f"{run.model}: the server {stall}."))
-    soft = [flaw for flaw in flaws if not flaw.hard]
-    # With fewer prompts than that, a sign that shows on all of them is as much as can recur.
-    recurring = len({flaw.original for flaw in soft}) >= max(min(recurs, enough or len(run.questions)), 1)
-    counted = [flaw for flaw in flaws if flaw.hard] + (soft if recurring else [])
+    doubtful = [bad for bad in flaws if not bad.flaw.is_certain]
+    by_prompt = {bad.question: bad.flaw for bad in doubtful}
+    # A count does not drift, so a few that go wrong are enough.
+    miscounted = {bad.question for bad in doubtful if bad.question and bad.question.endless}
+    weight = "worse" if len(miscounted) >= FEWEST_TO_BE_SURE else weigh(by_prompt.values(), prompts)
+    counted = [bad for bad in flaws if bad.flaw.is_certain] + (doubtful if weight == "worse" else [])
     total = sum(len(level.replies) for _, level in levels)
-    for kind in dict.fromkeys(flaw.kind for flaw in counted):
-        alike = [flaw for flaw in counted if flaw.kind is kind]
+    for alike in grouped(counted, lambda bad: bad.flaw.kind.__name__).values():
+        kind = alike[0].flaw.kind
         how_many = f"{len(alike)} of {total} are bad"
-        findings.problems.append(kind(f"{run.model}: {alike[0].when}, a reply {alike[0].problem} ({how_many})."))
-    if soft and not recurring:
-        findings.notes.append(f"{run.model}: {len(soft)} replies drifted, on too few prompts to be a fault.")
+        findings.problems.append(kind(f"{run.model}: {alike[0].when}, a reply {alike[0].flaw.problem} ({how_many})."))
+    if weight == "unknown":
+        seen = f"{doubtful[0].when}, a reply {doubtful[0].flaw.problem}"
+        findings.unasked.append(f"{run.model}: {seen}. To tell that from drift, give {FEWEST_TO_BE_SURE} [[prompts]].")
+    elif doubtful and not weight:
+        findings.notes.append(f"{run.model}: {len(doubtful)} replies drifted, on too few prompts to be a fault.")
     return findings
 
 
-def _examples(flaws: Sequence[_Flaw], baselines: Mapping[str, str]) -> list[BadReply]:
-    return [
-        BadReply(
-            prompt=flaw.reply.prompt,
-            baseline=clear_reply(baselines.get(flaw.reply.prompt, "")),
-            observed=clear_reply(flaw.reply.text),
-            problem=f"{flaw.when}, it {flaw.problem}",
-            start=flaw.span[0],
-            end=flaw.span[1],
+def _examples(flaws: Sequence[_Bad], baselines: Mapping[str, str]) -> list[BadReply]:
+    examples = []
+    for bad in sorted(flaws, key=lambda bad: not bad.flaw.is_certain):
+        start, end = bad.flaw.span or (0, len(bad.reply.text))
+        baseline, observed = clear_reply(baselines.get(bad.reply.prompt, "")), clear_reply(bad.reply.text)
+        problem = f"{bad.when}, it {bad.flaw.problem}"
+        examples.append(
+            BadReply(
+                prompt=bad.reply.prompt, baseline=baseline, observed=observed, problem=problem, start=start, end=end
+            )
         )
-        for flaw in sorted(flaws, key=lambda flaw: not flaw.hard)
-    ]
+    return examples
 
 
 def _measure(level: LoadLevel, bad_replies: int) -> LoadStep:

@@ -17,6 +17,8 @@ from tritoncheck.judges.texts import continues_counts, judge_variety, to_keep
 from tritoncheck.models.declared_tensors import inputs_of
 from tritoncheck.own_models.holdings import memory_of
 from tritoncheck.own_models.probe import Probe
+from tritoncheck.own_models.replay import Replay
+from tritoncheck.own_models.replay_senders import TensorSender
 from tritoncheck.own_models.solo_replies import SoloReplies
 from tritoncheck.record.model_facts import Answers, ModelFacts
 from tritoncheck.record.stored_replies import Replies, RepliesFile
@@ -44,6 +46,8 @@ def judge_answers_of(probe: Probe, facts: ModelFacts, run_folder: Path) -> Findi
         raise
     if probe.served.text and not replies.index.errors:
         findings.add(_judge_texts(probe, replies, record))
+        replay = Replay(TensorSender(probe, probe.served.text), probe.served, probe.settings, probe.permissions)
+        findings.add(replay.into(replies.index, facts))
     record.samples = len(probe.samples)
     record.outputs = file.finish(replies.index, run_folder)
     facts.answers = record = record.model_copy(update=dict(memory_of(probe.deployment, probe.name)))

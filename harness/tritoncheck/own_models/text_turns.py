@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from tritoncheck.client.endpoint import Endpoint
 from tritoncheck.judges.completion import Completion
-from tritoncheck.judges.degeneration import degeneration
-from tritoncheck.judges.garbling import garbling
+from tritoncheck.judges.flaws import flaw_in
 from tritoncheck.judges.questions import Question
 from tritoncheck.judges.texts import COUNTS
 from tritoncheck.own_models.load import MOST_AT_ONCE
@@ -81,8 +80,9 @@ class TextTurns(Turns):
     ) -> list[AssertionError | None]:
         """A tag can send a healthy model another way, so damage counts only if most of a turn has it."""
         texts = [(reply.text, self._alone[prompt]) for reply, prompt in zip(replies, prompts, strict=True)]
-        signs = {pair: degeneration(*pair) or garbling(*pair) for pair in set(texts) if pair[0] != pair[1]}
-        is_damaged = sum(bool(signs.get(pair)) for pair in texts) > max(len(texts) / 2, _MOST_PROMPTS)
+        flaws = {pair: flaw_in(Completion("", pair[0]), Completion("", pair[1])) for pair in set(texts)}
+        signs = {pair: flaw.problem for pair, flaw in flaws.items() if flaw and (flaw.is_certain or flaw.is_degenerate)}
+        is_damaged = sum(pair in signs for pair in texts) > max(len(texts) / 2, _MOST_PROMPTS)
         problems = []
         for reply, pair in zip(replies, texts, strict=True):
             sign = signs.get(pair) if is_damaged else None

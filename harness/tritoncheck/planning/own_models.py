@@ -11,7 +11,7 @@ from tritoncheck.support.flags import values_of
 from tritoncheck.support.wording import nearest
 from tritoncheck.targets.releases import NEWEST
 from tritoncheck.text.dialects import recognise
-from tritoncheck.text.prompt_files import are_prompts, says_all_to_send
+from tritoncheck.text.prompt_files import are_for_text, says_all_to_send
 
 
 def versions_for(kind: EachModel, models: Sequence[UserModel], settings: Settings) -> list[tuple[UserModel, str]]:
@@ -41,8 +41,8 @@ def text_models(models: Sequence[UserModel], settings: Settings) -> list[UserMod
 
 
 def without_tensors(settings: Settings) -> Settings:
-    """Keeps only those of the user's samples that are prompts. The OpenAI frontend has no way to send the others."""
-    prompts = {name: given for name, given in settings.requests.items() if are_prompts(given)}
+    """Keeps only those of the user's samples that are text. The OpenAI frontend has no way to send the others."""
+    prompts = {name: given for name, given in settings.requests.items() if are_for_text(given)}
     return settings.model_copy(update={"requests": prompts})
 
 

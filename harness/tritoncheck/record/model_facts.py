@@ -45,6 +45,7 @@ class Answers(Memory):
     samples: int = 0
     is_text: bool = False
     counts_right: bool = False  # a text model went on with every count as it should
+    left_to_the_frontend: int = 0  # of the user's requests, which only it can send
     refusal: str | None = None  # of its made-up samples
     varying: list[str] = []  # the outputs that differed when a sample was sent again
     tolerances: dict[str, Tolerance] = {}  # by output, those that the user set

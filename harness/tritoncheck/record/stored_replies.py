@@ -36,6 +36,8 @@ class Index(BaseModel):
     seconds: list[float] = []  # that each sample took
     errors: dict[int, str] = {}  # by sample
     texts: list[TextReplies] = []
+    replay: list[Any] | None = None  # in the form of judges/text_requests.py; None if there was none
+    context_tokens: int | None = None
 
 
 @dataclass

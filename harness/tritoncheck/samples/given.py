@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from tritoncheck.judges.texts import MOST_KEPT
 from tritoncheck.models.served import ServedModel
 from tritoncheck.samples import json_forms, perf_analyzer
 from tritoncheck.samples.arrays import is_npy, is_npz, read_npy, read_npz
+from tritoncheck.samples.embeddings import texts_to_embed
 from tritoncheck.samples.fitting import ModelInterface
 from tritoncheck.samples.kserve import binary_body_in, kserve_step
-from tritoncheck.samples.openai_bodies import NOT_SENT, holds_openai_bodies
+from tritoncheck.samples.openai_bodies import openai_bodies
 from tritoncheck.samples.sample import Samples
 from tritoncheck.samples.sequences import joined_by_id
 from tritoncheck.samples.steps import FileContents, Unread, WrittenStep
@@ -23,6 +23,7 @@ from tritoncheck.support.folders import sample_files
 from tritoncheck.support.grouping import grouped
 from tritoncheck.support.sample_files import RawFiles, head_of, json_in, lines_of, naming, opens_as_json, text_of
 from tritoncheck.support.wording import counted, some_of
+from tritoncheck.text.prompt_files import are_openai_bodies
 
 
 def given_samples(given: Path | Mapping[str, Any], config: Any) -> Samples:
@@ -30,6 +31,8 @@ def given_samples(given: Path | Mapping[str, Any], config: Any) -> Samples:
     model = ModelInterface(config)
     if not isinstance(given, Path):
         return [partial(model.fit, Unread(f"[requests] of {model.name}", lambda: [WrittenStep(given)]))]
+    if texts := texts_to_embed(given, model):
+        return [partial(model.fit, text) for text in texts]
     samples = [sample for _, contents in _contents_below(given, model) for sample in contents.samples]
     return [partial(model.fit, sample) for sample in (joined_by_id(samples) if model.takes_sequences else samples)]
 
@@ -38,10 +41,14 @@ def how_it_is_read(given: Path | Mapping[str, Any] | None, served: ServedModel, 
     """Says in which form each of a model's files is read, and quotes none of them."""
     if not isinstance(given, Path) or served.cannot_be_prompted:
         return None
+    if served.text and are_openai_bodies(given):
+        return None  # the replay says
     if served.text:
         return as_prompts(served.name, given, served.text.given_prompts)
     paths: dict[str, list[str]] = defaultdict(list)  # by form
     model, samples = ModelInterface(config), []
+    if texts := texts_to_embed(given, model):
+        return f"{model.name}: {counted(len(texts), 'sample')}, from reading {given} as texts to embed."
     for path, contents in _contents_below(given, model):
         paths[contents.form].append(path.name if path == given else str(path.relative_to(given)))
         samples += contents.samples
@@ -51,8 +58,7 @@ def how_it_is_read(given: Path | Mapping[str, Any] | None, served: ServedModel, 
 
 
 def as_prompts(model: str, given: object, prompts: Sized) -> str:
-    limit = f" A comparison judges only the first {MOST_KEPT} replies." if len(prompts) > MOST_KEPT else ""
-    return f"{model}: {counted(len(prompts), 'sample')} in {given}, read as prompts.{limit}"
+    return f"{model}: {counted(len(prompts), 'sample')}, from reading {given} as prompts."
 
 
 def require_usable_files(given: Path) -> None:
@@ -60,8 +66,9 @@ def require_usable_files(given: Path) -> None:
     for file in _files_below(given):
         with naming(file):
             head_of(file)
-        if not isinstance(given, RawFiles) and not _is_a_binary_body(file) and holds_openai_bodies(file):
-            raise BadInput(f"{file}: {NOT_SENT}")
+    if are_openai_bodies(given):
+        for _ in openai_bodies(given):
+            pass
 
 
 def _files_below(given: Path) -> list[Path]:

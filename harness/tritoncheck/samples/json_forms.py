@@ -8,13 +8,13 @@ from typing import Any, NamedTuple, cast
 from tritoncheck.samples.fitting import ModelInterface
 from tritoncheck.samples.generate import generate_step, names_an_input
 from tritoncheck.samples.kserve import is_kserve_body, kserve_step
-from tritoncheck.samples.openai_bodies import NOT_SENT, openai_body_of
 from tritoncheck.samples.perf_analyzer import is_input_data, read_input_data
 from tritoncheck.samples.recorded import recorded_in
 from tritoncheck.samples.sample import WayIn
 from tritoncheck.samples.steps import FileContents, Unread, WrittenStep
 from tritoncheck.support.errors import BadInput
 from tritoncheck.support.sample_files import Line, naming, parsed
+from tritoncheck.text.prompt_files import openai_body_of
 
 
 class JsonForm(NamedTuple):
@@ -77,7 +77,7 @@ def _request_form(value: object, model: ModelInterface) -> JsonForm | None:
     if isinstance(value, list):
         return _SEQUENCES if value and isinstance(value[0], dict) and _request_form(value[0], model) else None
     if openai_body_of(value) is not None:
-        raise BadInput(NOT_SENT)
+        raise BadInput(f"it holds OpenAI request bodies, and {model.name} lacks the tensors of a text model.")
     if recorded_in(value):
         return _RECORDED
     if is_kserve_body(value):

@@ -12,6 +12,8 @@ from tritonclient.utils import triton_to_np_dtype
 from tritoncheck.client.tensors import Tensor, from_raw_bytes
 from tritoncheck.judges.questions import request_advice
 from tritoncheck.models.declared_tensors import Declared, inputs_of
+from tritoncheck.samples.embeddings import texts_to_embed
+from tritoncheck.samples.fitting import ModelInterface
 from tritoncheck.samples.sample import Sample, Samples
 from tritoncheck.support.errors import CouldNotAsk
 
@@ -23,6 +25,8 @@ _VARIABLE_SIZES, _SIZES_FOR_IMAGES = (16, 8), (64, 32)
 
 def made_up(config: Any, folder: Path | None) -> Samples:
     """Returns the model's own warm-up data if it has any in files, and otherwise seeded samples."""
+    if texts := texts_to_embed(None, model := ModelInterface(config)):
+        return [partial(model.fit, text) for text in texts]
     declared = inputs_of(config)
     required = [tensor for tensor in declared.values() if not tensor.optional] or list(declared.values())
     warmups = [warmup for warmup in config.model_warmup if all(tensor.name in warmup.inputs for tensor in required)]

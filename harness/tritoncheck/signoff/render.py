@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from tritoncheck.differences.difference import ANSWERS, GRAVEST_FIRST, Difference
+from tritoncheck.differences.difference import ANSWERS, GRAVEST_FIRST, LOGPROBS, Difference
 from tritoncheck.judges.line_to_paste import BEFORE_THE_LINE
 from tritoncheck.record.labels import case_in, describe_gpus, describe_target
 from tritoncheck.record.schema import Verdict
@@ -46,6 +46,9 @@ def qualifications(answer: SignOff) -> Iterator[str]:
     compared = {each.of.name for each in of_answers if each.state in ("worse", "changed", "same")}
     if answer.answer == "GO" and (names := [each.of.name for each in of_answers if each.of.name not in compared]):
         yield f"; no output of {', '.join(dict.fromkeys(names))} was compared"
+    measured = {each.of.name for each in answer.differences if each.part == LOGPROBS}
+    if names := [each.of.name for each in of_answers if each.part == LOGPROBS and each.of.name not in measured]:
+        yield f"; subtle damage to {', '.join(dict.fromkeys(names))} cannot be seen without log-probabilities"
     if waived := [each for each in answer.differences if each.waived]:
         yield f"; {counted(len(waived), 'difference')} waived"
     if changes := answer.standing_as("changed"):

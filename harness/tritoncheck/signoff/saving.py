@@ -43,7 +43,7 @@ def save(answer: SignOff, folder: Path, *, is_a_comparison: bool) -> tuple[SignO
     if privacy.is_withholding():
         public = _rewritten(answer, privacy.public)
         for difference in public.differences:
-            difference.excerpt = None
+            difference.excerpt, difference.replies = None, []
     if public != answer:
         whole = signoff_html(_rewritten(answer, privacy.revealed))
         private_pages.append(write_whole(privacy.private_folder(folder / PRIVATE) / page, whole, mode=0o600))

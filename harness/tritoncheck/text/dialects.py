@@ -23,6 +23,10 @@ TENSOR_NAMES = {
     "top_k": ("top_k", "sampling_param_top_k"),
     "top_p": ("top_p", "sampling_param_top_p"),
     "temperature": ("temperature", "sampling_param_temperature"),
+    "seed": ("seed", "random_seed", "sampling_param_seed"),
+    "stop": ("stop_words", "sampling_param_stop"),
+    "guide": ("guided_decoding_guide",),
+    "guide_type": ("guided_decoding_guide_type",),
     "no_echo": ("exclude_input_in_output", "sampling_param_exclude_input_from_output"),
 }
 
@@ -43,7 +47,7 @@ class _Replies:
 class VllmDialect(_Replies):
     forces_length = True
 
-    def inputs(self, prompt: str, max_tokens: int, *, stream: bool, **sampling: float) -> dict[str, Any]:
+    def inputs(self, prompt: str, max_tokens: int, *, stream: bool, **sampling: Any) -> dict[str, Any]:
         parameters = {"temperature": 0, "max_tokens": max_tokens, "ignore_eos": True, **sampling}
         return {"text_input": prompt, "stream": stream, "sampling_parameters": json.dumps(parameters)}
 
@@ -59,7 +63,7 @@ class TensorDialect(_Replies):
     def forces_length(self) -> bool:
         return "min_tokens" in self.tensors
 
-    def inputs(self, prompt: str, max_tokens: int, *, stream: bool, **sampling: float) -> dict[str, Any]:
+    def inputs(self, prompt: str, max_tokens: int, *, stream: bool, **sampling: Any) -> dict[str, Any]:
         # Greedy is top_k 1: a temperature of 0 gives wrong text on old releases.
         options = {"max_tokens": max_tokens, "min_tokens": max_tokens, "stream": stream, "top_k": 1, "no_echo": True}
         declared = {self.tensors[name]: value for name, value in (options | sampling).items() if name in self.tensors}
@@ -77,7 +81,7 @@ class WithInputs:
     def forces_length(self) -> bool:
         return self.dialect.forces_length
 
-    def inputs(self, prompt: str, max_tokens: int, *, stream: bool, **sampling: float) -> dict[str, Any]:
+    def inputs(self, prompt: str, max_tokens: int, *, stream: bool, **sampling: Any) -> dict[str, Any]:
         return {**self.further, **self.dialect.inputs(prompt, max_tokens, stream=stream, **sampling)}
 
     def text(self, prompt: str, chunks: Sequence[str]) -> str:

@@ -31,7 +31,7 @@ class OpenAiDialect:
     def forces_length(self) -> bool:
         return self.is_vllm  # the frontend passes `ignore_eos` on to vLLM alone
 
-    def inputs(self, prompt: str, max_tokens: int, *, stream: bool, **sampling: float) -> dict[str, Any]:
+    def inputs(self, prompt: str, max_tokens: int, *, stream: bool, **sampling: Any) -> dict[str, Any]:
         # The frontend refuses top_k, so a tiny top_p keeps an engine greedy that takes no temperature of 0.
         greedy = {"temperature": 0, "top_p": 0.01}
         return {"max_tokens": max_tokens, "stream": stream, "ignore_eos": True, **greedy, **sampling}

@@ -1,4 +1,4 @@
-"""Reads the samples of a text model if they are nothing but prompts. It then stays a text model, and may drift."""
+"""Reads the samples of a text model if they are prompts or OpenAI's bodies. It then stays a text model."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -34,13 +34,33 @@ def prompts_in(given: object) -> list[Question]:
     return questions
 
 
-def are_prompts(given: object) -> bool:
-    return bool(prompts_in(given))
+def are_openai_bodies(given: object) -> bool:
+    """Goes by the first sample. The others are held to that when they are read."""
+    if not isinstance(given, Path) or isinstance(given, RawFiles):
+        return False
+    values = (value for file in sample_files(given)[:1] for _, value in json_values_in(file))
+    return openai_body_of(next(values, None)) is not None
+
+
+def are_for_text(given: object) -> bool:
+    return are_openai_bodies(given) or bool(prompts_in(given))
 
 
 def says_all_to_send(given: Path | Mapping[str, Any]) -> bool:
     """Tells whether a text model's samples are whole requests, which are then sent and judged as any model's are."""
-    return not are_prompts(given) if isinstance(given, Path) else "text_input" in given
+    return not are_for_text(given) if isinstance(given, Path) else "text_input" in given
+
+
+def openai_body_of(value: object) -> dict[str, Any] | None:
+    """Returns the body, which may be bare, recorded, or in a line of OpenAI's batch format."""
+    if isinstance(value, dict) and value.get("way_in") == "openai" and isinstance(value.get("requests"), list):
+        value = next(iter(value["requests"]), None)
+    if not isinstance(value, dict):
+        return None
+    body = value["body"] if "url" in value and isinstance(value.get("body"), dict) else value
+    messages = body.get("messages")
+    is_a_chat = isinstance(messages, list) and any(isinstance(each, dict) and "role" in each for each in messages)
+    return body if is_a_chat or ("model" in body and ("prompt" in body or "input" in body)) else None
 
 
 def _prompt_of(value: object) -> str | None:

@@ -1,6 +1,7 @@
 """Chooses the prompts for a text route."""
 
 import math
+from pathlib import Path
 
 from tritoncheck.client.permissions import Permissions
 from tritoncheck.judges.questions import Question
@@ -29,16 +30,17 @@ def questions_for_a_load(route: TextRoute, settings: Settings) -> list[Question]
     return questions[:written] + questions[written :: math.ceil(len(questions) / _MOST_UNDER_LOAD) or 1]
 
 
-def require_prompts(name: str, route: TextRoute, settings: Settings, permissions: Permissions) -> None:
-    if not (settings.prompts or route.given_prompts or permissions.made_up_inputs):
-        raise NotRun(f"{name}: it was not asked. Give [[prompts]], or set server.made_up_inputs = true")
+def require_prompts(name: str, settings: Settings, permissions: Permissions) -> None:
+    if not (settings.prompts or isinstance(settings.requests.get(name), Path) or permissions.made_up_inputs):
+        advice = "Give [[prompts]] or requests of your own, or set server.made_up_inputs = true"
+        raise NotRun(f"{name}: it was not asked. {advice}")
 
 
 def questions_for_answers(name: str, route: TextRoute, settings: Settings, permissions: Permissions) -> list[Question]:
     """Returns counts and the user's own prompts. A running server gets counts only if there is nothing else."""
-    require_prompts(name, route, settings, permissions)
+    require_prompts(name, settings, permissions)
     own = own_questions(route, settings)
-    return own if own and not permissions.is_ours else [*COUNTS, *own]
+    return own if (own or not permissions.made_up_inputs) and not permissions.is_ours else [*COUNTS, *own]
 
 
 def tokens_for(question: Question) -> int:

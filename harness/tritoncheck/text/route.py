@@ -1,11 +1,13 @@
 """Describes how to ask one model for text and read its answer. Single requests and the load both use this."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from tritoncheck.client.http_requests import model_path
-from tritoncheck.judges.completion import Completion
+from tritoncheck.judges.completion import Completion, Step
+from tritoncheck.judges.logprobs import as_step
 from tritoncheck.judges.questions import Question
 
 STALLS_IN_A_REPLY = 5  # a reply for text may take this many times `timeouts.stall` in all
@@ -18,7 +20,7 @@ class Dialect(Protocol):
     def forces_length(self) -> bool:
         """Whether a reply has exactly the tokens that were asked for."""
 
-    def inputs(self, prompt: str, max_tokens: int, *, stream: bool, **sampling: float) -> dict[str, Any]:
+    def inputs(self, prompt: str, max_tokens: int, *, stream: bool, **sampling: Any) -> dict[str, Any]:
         """Returns inputs by tensor name, for greedy decoding of exactly `max_tokens` if the engine can force that.
 
         `sampling` may override `temperature` or `top_p`.
@@ -75,7 +77,20 @@ class TextRoute:
         counts = _values_of("num_output_tokens", outputs)
         completion.finish_reason = reasons[-1] if reasons else None
         completion.counted_tokens = sum(counts) if counts else None
+        completion.prompt_tokens = next(iter(_values_of("num_input_tokens", outputs)), None)
+        completion.logprobs = [step for piece in _values_of("logprobs", outputs) for step in _steps_in(piece)]
         completion.text = self.dialect.text(completion.prompt, completion.chunks)
+
+
+def _steps_in(piece: str | bytes) -> list[Step]:
+    """Reads the vLLM backend's JSON, which has the chosen token first. Another model's output may share its name."""
+    try:
+        steps = [
+            [(each["decoded_token"] or "", each["logprob"]) for each in step.values()] for step in json.loads(piece)
+        ]
+        return [as_step(step[0], step) for step in steps]
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return []
 
 
 def _values_of(name: str, outputs: Sequence[Mapping[str, Any]]) -> list[Any]:

@@ -11,7 +11,7 @@ from tritoncheck.judges.questions import Question
 from tritoncheck.judges.unseen_prompts import FEWEST_TRIALS, UnseenPrompts
 from tritoncheck.settings.file import Settings
 from tritoncheck.support.errors import NotRun
-from tritoncheck.text.prompts import REPLY_TOKENS, questions_for_a_load, require_prompts
+from tritoncheck.text.prompts import REPLY_TOKENS, questions_for_a_load
 from tritoncheck.text.route import TextRoute
 from tritoncheck.traffic.text_load import generate
 
@@ -106,7 +106,8 @@ def tagged(original: Question, unseen: UnseenPrompts) -> str:
 
 def _require_permission(name: str, route: TextRoute, endpoint: Endpoint, settings: Settings) -> None:
     """Raises, before anything is sent, unless a running server may be given a load that fills the model's batch."""
-    require_prompts(name, route, settings, endpoint.permissions)
+    if not (endpoint.permissions.made_up_inputs or questions_for_a_load(route, settings)):
+        raise NotRun(f"{name}: it was not asked. Give [[prompts]], or set server.made_up_inputs = true")
     if not endpoint.has_http:
         raise NotRun(f"{name}: the load of text goes over HTTP, and this address is for gRPC")
     if (settings.server.max_concurrency or 0) <= (batch_size := route.batch_size or 1):
