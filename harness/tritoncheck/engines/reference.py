@@ -14,7 +14,7 @@ from tritoncheck.models.served import Mpi, ServedModel
 from tritoncheck.models.source import Feature, Llm, ServerSite
 from tritoncheck.support.errors import NotRun
 from tritoncheck.support.versions import in_range
-from tritoncheck.text.dialects import VllmDialect
+from tritoncheck.text.dialects import ASKS_HOW_IT_ENDED, VllmDialect, WithInputs
 from tritoncheck.text.route import Gauge, TextRoute
 
 SOURCE = Path(reference_engine.__file__).parent
@@ -66,7 +66,7 @@ class Reference(Engine):
         labels = {"model": llm.name}
         text = TextRoute(
             llm.name,
-            VllmDialect(),
+            WithInputs(VllmDialect(), dict.fromkeys(ASKS_HOW_IT_ENDED, True)),
             batch_size=llm.batch_size,
             context_tokens=engine.CONTEXT_TOKENS,
             counts=True,

@@ -34,6 +34,10 @@ SOURCE_COMMITS: dict[str, tuple[str, str]] = {
     "0.17": ("368eea9b13481a342caec025022c08c37ab816e8", "350625cc1c0754882f764a6df5540e35caa48ef3"),
 }
 
+LACKS = {
+    "sampling_parameters": "TensorRT-LLM takes no sampling_parameters",
+    "token_counts": "TensorRT-LLM is not asked to count its tokens",
+}
 # The first release that has each feature.
 FEATURES_SINCE = {
     "cancellation": "0.6",
@@ -50,6 +54,8 @@ class TrtllmRelease:
     version: str
 
     def lacks(self, feature: str) -> str | None:
+        if feature in LACKS:
+            return LACKS[feature]
         since = FEATURES_SINCE.get(feature, "0")
         if in_range(self.version, f">={since}"):
             return None

@@ -77,6 +77,9 @@ class Vllm(GpuEngine):
         return self.inventory.packages.get("vllm", "unknown") if "vllm" in self.inventory.backends else None
 
     def lacks(self, feature: Feature) -> str | None:
+        is_old = in_range(self.inventory.server_version, "<2.53") and in_range(self.version() or "", "<0.6")
+        if feature == "token_counts" and is_old:
+            return "the vLLM backend counts a reply's tokens from 24.12 on"
         return LACKS.get(feature)
 
     def uses_gpu(self) -> bool:

@@ -22,6 +22,8 @@ Feature = Literal[
     "unloading",
     "in_flight_metric",
     "kv_cache_metric",
+    "sampling_parameters",
+    "token_counts",
 ]
 
 LLM_API_IS_UNFIT = "the OpenAI frontend sends tensors that the LLM API model does not have"

@@ -61,7 +61,7 @@ class Replay:
             return []
         logged = [of_the_user(*each) for each in openai_bodies(given)]
         chosen = some_of_each_kind(logged)
-        facts.samples_read = f"{name}: {counted(len(logged), 'sample')}, from reading {given} as OpenAI requests."
+        facts.samples_read = f"{name}: {counted(len(logged), 'sample')} in {given}, read as OpenAI requests."
         if len(chosen) < len(logged):
             kinds = grouped(chosen, lambda request: request.kind.removeprefix("your "))
             counts = ", ".join(f"{kind} {len(alike)}" for kind, alike in kinds.items())

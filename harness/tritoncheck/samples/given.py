@@ -48,7 +48,7 @@ def how_it_is_read(given: Path | Mapping[str, Any] | None, served: ServedModel, 
     paths: dict[str, list[str]] = defaultdict(list)  # by form
     model, samples = ModelInterface(config), []
     if texts := texts_to_embed(given, model):
-        return f"{model.name}: {counted(len(texts), 'sample')}, from reading {given} as texts to embed."
+        return f"{model.name}: {counted(len(texts), 'sample')} in {given}, read as texts to embed."
     for path, contents in _contents_below(given, model):
         paths[contents.form].append(path.name if path == given else str(path.relative_to(given)))
         samples += contents.samples
@@ -58,7 +58,7 @@ def how_it_is_read(given: Path | Mapping[str, Any] | None, served: ServedModel, 
 
 
 def as_prompts(model: str, given: object, prompts: Sized) -> str:
-    return f"{model}: {counted(len(prompts), 'sample')}, from reading {given} as prompts."
+    return f"{model}: {counted(len(prompts), 'sample')} in {given}, read as prompts."
 
 
 def require_usable_files(given: Path) -> None:

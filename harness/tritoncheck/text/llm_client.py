@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from tritoncheck.client.endpoint import Endpoint
 from tritoncheck.client.grpc import Grpc, Stream, is_final
@@ -57,13 +57,13 @@ class LlmClient:
         return scrape(self.endpoint).value(series.name, **series.labels)
 
     def complete(
-        self, prompt: str, tokens: int, *, stream: bool = False, via: str | None = None, **sampling: float
+        self, prompt: str, tokens: int, *, stream: bool = False, via: str | None = None, **sampling: Any
     ) -> Completion:
         send = partial(self._complete, prompt, tokens, stream, via, sampling)
         return self.endpoint.retries(OF_AN_INFERENCE).run(send)
 
     def _complete(
-        self, prompt: str, tokens: int, stream: bool, via: str | None, sampling: dict[str, float]
+        self, prompt: str, tokens: int, stream: bool, via: str | None, sampling: dict[str, Any]
     ) -> Completion:
         if via not in (None, *self.protocols):
             raise BadInput(f"This server is asked over {' or '.join(self.protocols)}, not '{via}'.")

@@ -76,10 +76,11 @@ class _Client:
         self.reply, self.unsent = reply, unsent
         self.refuse, self.is_gone = reply.refuse, reply.sender.is_cancelled
 
-    def send(self, token, *, last):
+    def send(self, token, logprobs, *, finish_reason):
         self.reply.tokens.append(token)
-        if last or self.reply.streams:
-            self.unsent.put((self.reply, len(self.reply.tokens), last))
+        self.reply.finish_reason = finish_reason
+        if finish_reason or self.reply.streams:
+            self.unsent.put((self.reply, len(self.reply.tokens), bool(finish_reason)))
 
 
 class Generator:
@@ -96,8 +97,9 @@ class Generator:
         self._sending = threading.Thread(target=self._send_responses, daemon=True)
         self._sending.start()
 
-    def submit(self, reply, prompt, max_tokens, temperature):
-        self.engine.submit(Decoding(prompt, max_tokens, temperature, _Client(reply, self._unsent)))
+    def submit(self, reply, prompt, max_tokens, temperature, stop=()):
+        stop = [word.encode() for word in stop]
+        self.engine.submit(Decoding(prompt, max_tokens, temperature, _Client(reply, self._unsent), 0, stop))
 
     def finalize(self):
         self.engine.stop()

@@ -113,7 +113,7 @@ class TritonPythonModel(Generator):
         def outputs(reply, new):
             tensors = [text_tensor(echo + reply.text(new.start, new.stop))]
             if with_reason:
-                tensors.append(text_tensor("length" if reply.finished else "None", "finish_reason"))
+                tensors.append(text_tensor(reply.finish_reason if reply.finished else "None", "finish_reason"))
             if with_count:
                 tensors.append(pb.Tensor("num_output_tokens", np.array([new.stop - new.start], np.uint32)))
             if reply.finished and self.counter:
@@ -121,8 +121,10 @@ class TritonPythonModel(Generator):
             return tensors
 
         reply, room = Reply(request, stream, outputs), self.context - length_of(prompt)
-        if room > 0:
-            self.submit(reply, prompt, min(sampling.get("max_tokens", 16), room), sampling.get("temperature", 1))
+        if (temperature := sampling.get("temperature", 1)) < 0 and SERVER >= (2, 54):
+            reply.refuse("Error generating stream: 'NoneType' object has no attribute 'lora_name'")
+        elif room > 0:
+            self.submit(reply, prompt, min(sampling.get("max_tokens", 16), room), temperature, sampling.get("stop", ()))
         elif VLLM <= (0, 8, 1):  # its scheduler ignores the request
             reply.respond(0, last=True)
         else:
