@@ -12,6 +12,7 @@ from tritoncheck.traffic.exchange import Exchange
 from tritoncheck.traffic.ways_in import CALLERS
 
 _MOST_BYTES_AT_ONCE = 512 << 20
+_STREAMS_AT_ONCE = 32
 
 
 class Turns(ABC):
@@ -56,6 +57,13 @@ class TensorTurns(Turns):
         self.way_in, self.first_seconds, self.usual_seconds = way_in, solo.first_seconds, solo.seconds
         room = _MOST_BYTES_AT_ONCE * len(solo.requests) // max(solo.size, 1)
         self.saturating = min(saturating_concurrency(probe), max(room, 2), MOST_AT_ONCE)
+        if caller.is_decoupled and only is None and self.saturating < room and self._overlaps_its_streams():
+            self.saturating = min(max(self.saturating, _STREAMS_AT_ONCE), room)
+
+    def _overlaps_its_streams(self) -> bool:
+        """A decoupled model may answer on threads of its own, and then its config says nothing of its capacity."""
+        at_once = 2 * self.saturating  # four times what its instances could take
+        return self.take(range(at_once), at_once).seconds < 2.5 * self.usual_seconds
 
     def take(self, numbers: range, at_once: int) -> Round:
         order = self.solo.in_runs_of_one_shape(at_once)
