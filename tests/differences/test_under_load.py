@@ -212,6 +212,7 @@ def started(side, ready, first=0.1):
         (3, 12, 0.1, "changed"),
         (3, 14, 0.1, "worse"),
         (3, 3, 11, "worse"),
+        (60, 60, 11, "worse"),
         (60, 115, 1, "changed"),
     ],
 )

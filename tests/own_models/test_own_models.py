@@ -142,8 +142,14 @@ def test_a_cache_that_fills_is_no_leak_and_a_large_leak_is_stopped_early(project
         "failed",
         "kept.append(b'x' * (20 << 20))\nreturn x",
     )
+    for name, leak in {
+        "failed_for_each_batch": "kept.append(os.urandom(6500))",
+        "failed_only_in_batches": "time.sleep(0.0005); len(requests) > 1 and kept.append(os.urandom(200_000))",
+    }.items():
+        write_model(project, name, "return x", f"{FLOATS} max_batch_size: 16 dynamic_batching {{}}", after=leak)
     ran = project.run(*OWN, "-k", "model_leaks")
-    assert verdicts_by_model(ran, "model_leaks") == {"passed": "passed", "failed": "failed"}
+    verdicts = verdicts_by_model(ran, "model_leaks")
+    assert len(verdicts) == 4 and verdicts == named(verdicts)
     assert "would have shown" in ran.everything_written
 
 

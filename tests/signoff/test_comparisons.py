@@ -100,7 +100,7 @@ def leaking(kib, verdict="failed", **fields):
         (leaking(31, "passed"), leaking(33), "GO"),
         ([Model()], leaking(100), "NO-GO"),
         (leaking(100), leaking(100, "not_run"), "GO"),
-        (leaking(100), leaking(200, "not_run"), "INCOMPLETE"),
+        (leaking(100), leaking(200, "not_run"), "NO-GO"),
         (leaking(100), leaking(100, "error"), "INCOMPLETE"),
         (leaking(100), leaking(100, "not_run", simulated=True), "INCOMPLETE"),
         (leaking(100), leaking(0), "NO-GO"),

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from tritoncheck.differences.difference import Curves, Difference, Figures, State
+from tritoncheck.differences.difference import Curves, Difference, Figures, State, gravest
 from tritoncheck.differences.measures import DEFAULT_LIMIT_PERCENT, LEAK
 from tritoncheck.differences.model_rounds import ModelRounds
 from tritoncheck.differences.pairing import Pair
 from tritoncheck.judges.leaks import Growth, calls_for_more, growth_of
 from tritoncheck.record.holdings import Holdings
-from tritoncheck.record.rounds import CANDIDATE, SIDES, SideName
+from tritoncheck.record.rounds import CANDIDATE, PRODUCTION, SIDES, SideName
 from tritoncheck.record.sourced import SourcedResult
 
 _GRAVEST_FIRST = ("leak", "undecided", "stepped", "slow", "level")
@@ -44,25 +44,32 @@ def runs_away(rounds: ModelRounds) -> bool:
 
 
 def leak_differences(pair: Pair, rounds: ModelRounds, limits: Mapping[str, float]) -> Iterator[Difference]:
-    there, here = (holdings_of(rounds, side) for side in SIDES)
-    if rounds.were_apart("saturated"):  # then only each side's own check has gone on for as long as memory grew
-        there, here = holdings_in(pair.production.results), holdings_in(pair.candidate.results)
-    if not (there[1:] and here[1:]):
-        why = "its memory could not be read" if rounds.of(CANDIDATE, "saturated") else "it was not put under load"
+    """Each side's own check counts too. It also sends requests one at a time, and it is what a soak keeps up."""
+    in_turns = holdings_of(rounds, PRODUCTION), holdings_of(rounds, CANDIDATE)
+    in_checks = holdings_in(pair.production.results), holdings_in(pair.candidate.results)
+    sources = [in_turns, in_checks] if rounds.of(CANDIDATE, "saturated") else []
+    if found := [_difference(pair, there, here, limits) for there, here in sources if there[1:] and here[1:]]:
+        yield gravest(found)
+    else:
+        why = "its memory could not be read" if sources else "it was not put under load"
         yield pair.difference(LEAK.aspect, "not_compared", why)
-        return
+
+
+def _difference(
+    pair: Pair, there: Sequence[Holdings], here: Sequence[Holdings], limits: Mapping[str, float]
+) -> Difference:
     worse = beyond_production(there, here, limits)
-    growth = _gravest(worse or growth_of(here))
+    growth = _nearest_to_a_leak(worse or growth_of(here))
     state = _STATES.get(growth.state, "same") if worse else "same"
     before = next((each.rate for each in growth_of(there) if each.resource == growth.resource), 0)
     found = pair.difference(LEAK.aspect, state, _described(growth, max(before, 0), here[-1].requests))
     found.remedy = "To see whether that stops, give it longer, as with --soak 20m." if state == "unknown" else None
     found.figures = _figures(there, here, limits)
     found.curves = curves_of(there, here)
-    yield found
+    return found
 
 
-def _gravest(growths: Sequence[Growth]) -> Growth:
+def _nearest_to_a_leak(growths: Sequence[Growth]) -> Growth:
     return min(growths, key=lambda growth: _GRAVEST_FIRST.index(growth.state))
 
 
@@ -90,7 +97,7 @@ def _figures(there: Sequence[Holdings], here: Sequence[Holdings], limits: Mappin
 
 def curves_of(there: Sequence[Holdings], here: Sequence[Holdings]) -> Curves:
     """Draws whichever resource has come nearest to a leak on the candidate."""
-    resource = _gravest(growth_of(here)).resource
+    resource = _nearest_to_a_leak(growth_of(here)).resource
     unit, scale = ("MiB", 2**20) if resource.is_memory else ("in all", 1)
     before, after = (
         [(float(reading.requests), round((getattr(reading, resource.field) or 0) / scale, 2)) for reading in side]

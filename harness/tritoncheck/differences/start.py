@@ -32,17 +32,31 @@ def start_differences(server: Compared, timed: Timed, limits: Mapping[str, float
     if not (before and after):
         yield Difference(of=server, aspect=START.aspect, state="not_compared", text="it was not timed")
         return
-    usual = max(_USUAL_LIMIT, 1 + _FEWEST_SECONDS_MORE / before.seconds)
-    estimate = Estimate.of(before.seconds, after.seconds, "each side's better start", START.unit.noise)
-    if any(rounds.was_busy("alone") for _, rounds in timed) and estimate.ratio <= usual:
-        estimate = replace(estimate, least=1)  # a limit that is tighter than the usual one needs an idle node
-    found = judged(server, START, estimate, START.highest_ratio(limits, None) or usual)
-    found.text = f"to the first answers, {found.text}"
+    is_busy = any(rounds.was_busy("alone") for _, rounds in timed)
+    found = _judged(server, "to the first answers", before.seconds, after.seconds, limits, is_busy=is_busy)
+    # Many models' loading must not hide one whose first answer has become slow.
+    for model, seconds in after.first_answers.items():
+        own = _judged(server, "to a first answer", before.first_answers.get(model, seconds), seconds, {}, is_busy=False)
+        has_its_own_limit = START.highest_ratio(limits, None) is not None
+        if own.state == "worse" and found.state != "worse" and not has_its_own_limit:
+            found = own
     if found.state == "unknown":
         found.remedy = "The machine was too busy to tell. Compare again on an idle node."
     if found.state != "same":
         found.evidence = list(_parts(before, after))
     yield found
+
+
+def _judged(
+    server: Compared, what: str, before: float, after: float, limits: Mapping[str, float], *, is_busy: bool
+) -> Difference:
+    usual = max(_USUAL_LIMIT, 1 + _FEWEST_SECONDS_MORE / before)
+    estimate = Estimate.of(before, after, "each side's better start", START.unit.noise)
+    if is_busy and estimate.ratio <= usual:
+        estimate = replace(estimate, least=1)  # a limit that is tighter than the usual one needs an idle node
+    found = judged(server, START, estimate, START.highest_ratio(limits, None) or usual)
+    found.text = f"{what}, {found.text}"
+    return found
 
 
 def _start_of(side: SideName, timed: Timed) -> _Start | None:

@@ -1,21 +1,24 @@
 """Keeps a model under load for as long as it takes to tell whether the server leaks."""
 
 import time
+from collections.abc import Sequence
 from itertools import count
 
 from tritoncheck.judges.findings import Findings
 from tritoncheck.judges.leaks import HOST_MEMORY, RESOURCES, SUSTAINED_REQUESTS, calls_for_more, growth_of
 from tritoncheck.own_models.budgets import ON_A_SIGN, LoadBudget
 from tritoncheck.own_models.holdings import Meter, may_hold_gpu_memory
-from tritoncheck.own_models.model_load import ModelLoad
+from tritoncheck.own_models.load import forms_batches
+from tritoncheck.own_models.model_load import ModelLoad, Plan
 from tritoncheck.own_models.turns_apart import plans_apart, turns_apart
 from tritoncheck.record.model_facts import ModelFacts
 from tritoncheck.support.failures import Leak
 
 # Memory that looks level is believed after one of these numbers of requests, once as many seconds have passed too.
-_ENOUGH = ((1000, 0), (256, 1), (96, 3), (16, 20))
+Enough = Sequence[tuple[int, float]]
+_ENOUGH: Enough = ((1000, 0), (256, 1), (96, 3), (16, 20))
 # A framework's pool of GPU memory hides a leak until it is full, so a model on a GPU gets more requests.
-_ENOUGH_ON_A_GPU = ((SUSTAINED_REQUESTS, 0), (16, 20))
+_ENOUGH_ON_A_GPU: Enough = ((SUSTAINED_REQUESTS, 0), (16, 20))
 _ON_A_SUSPICION = LoadBudget(requests=2 * SUSTAINED_REQUESTS, seconds=20)
 _FEWEST_READINGS = 3
 
@@ -24,26 +27,40 @@ def judge_leaks(load: ModelLoad, facts: ModelFacts, soak_seconds: float | None, 
     """With `is_a_side`, a server that fills its GPU takes its turns for a comparison here, which saves a start."""
     assert load.probe
     probe, deployment = load.probe, load.probe.deployment
+    configs, watch = (probe.config, *probe.steps.values()), deployment.require_gpu_watch()
     Meter(deployment)  # which says so if memory cannot be measured
     load.connect()
-    facts.holdings, started = load.holdings, time.monotonic()
-    has_a_cache = any(config.response_cache.enable for config in (probe.config, *probe.steps.values()))
-    if is_a_side and not (has_a_cache or deployment.require_gpu_watch().has_room_for_as_much_again()):
+    if is_a_side and not (any(each.response_cache.enable for each in configs) or watch.has_room_for_as_much_again()):
         facts.rounds = list(turns_apart(load, plans_apart(load)))
     enough = _ENOUGH_ON_A_GPU if may_hold_gpu_memory(deployment, probe.name) else _ENOUGH
-    plan = load.plan("saturated")
+    facts.holdings = load.holdings
+    _keep_up(load, load.plan("saturated"), enough, soak_seconds)
+    # What leaks for each batch is spread thin by full batches, and is worst when requests come one at a time.
+    if any(map(forms_batches, configs)) and not (probe.served.text or _has_a_sign(load)):
+        alone = load.afresh()
+        _keep_up(alone, alone.plan("alone")._replace(load="saturated"), _ENOUGH, None)
+        if _has_a_sign(alone):
+            load, facts.holdings = alone, alone.holdings
+    findings = _findings(str(probe), load, has_a_gpu=bool(watch.gpus))
+    if load.problem:
+        findings.notes.append(f"{load.problem} It came only once in {load.requests:,} requests.")
+    return findings
+
+
+def _keep_up(load: ModelLoad, plan: Plan, enough: Enough, soak_seconds: float | None) -> None:
+    started = time.monotonic()
     for number in count(load.requests // plan.requests + 1):
         if load.problem and (load.wrong_replies or load.errors > 1):
             raise load.problem
         seconds = time.monotonic() - started
         is_enough = any(load.requests >= requests and seconds >= least for requests, least in enough)
         if _is_over(load, seconds, soak_seconds, is_enough=is_enough):
-            break
+            return
         load.take(plan, number)
-    findings = _findings(str(probe), load, has_a_gpu=bool(deployment.require_gpu_watch().gpus))
-    if load.problem:
-        findings.notes.append(f"{load.problem} It came only once in {load.requests:,} requests.")
-    return findings
+
+
+def _has_a_sign(load: ModelLoad) -> bool:
+    return any(growth.is_a_sign for growth in growth_of(load.holdings))
 
 
 def _is_over(load: ModelLoad, seconds: float, soak_seconds: float | None, *, is_enough: bool) -> bool:

@@ -73,11 +73,14 @@ def _put_under_load(
 
 def saturating_concurrency(probe: Probe) -> int:
     """Returns twice what the model, or its busiest step, can work on at once. More would only wait."""
-    at_work = []
-    for config in (probe.config, *probe.steps.values()):
-        forms_batches = config.HasField("dynamic_batching") or config.HasField("sequence_batching")
-        at_work.append(_instances(config) * (max(config.max_batch_size, 1) if forms_batches else 1))
+    configs = (probe.config, *probe.steps.values())
+    at_work = [_instances(each) * (each.max_batch_size if forms_batches(each) else 1) for each in configs]
     return min(2 * max(*at_work, (probe.served.text and probe.served.text.batch_size) or 1), MOST_AT_ONCE)
+
+
+def forms_batches(config: Any) -> bool:
+    has_a_batcher = config.HasField("dynamic_batching") or config.HasField("sequence_batching")
+    return bool(has_a_batcher and config.max_batch_size > 1)
 
 
 def _senders(probe: Probe) -> int:

@@ -60,6 +60,12 @@ class ModelLoad:
                 return self._connect(way)
         return self._connect(last)
 
+    def afresh(self) -> "ModelLoad":
+        """Returns a load by the same way in, with counts and readings of its own."""
+        other = ModelLoad(self._deployment, self._name, self._settings, self.probe)
+        other.turns = self.turns
+        return other
+
     def plan(self, load: Load) -> Plan:
         turns = self.turns
         if load in ("alone", "one_sample"):
@@ -78,7 +84,8 @@ class ModelLoad:
             turn = turns.take(range(number * plan.requests, (number + 1) * plan.requests), plan.at_once)
         turn.load, turn.at_once, turn.number, turn.crowding = plan.load, plan.at_once, number, crowding
         if turns.problem:
-            turn.flaw, self.problem = for_the_record(turns.problem), self.problem or turns.problem
+            turn.flaw = for_the_record(turns.problem).removeprefix(f"{self.probe}: ").removeprefix(f"{self._name}: ")
+            self.problem = self.problem or turns.problem
             self.errors, self.wrong_replies = self.errors + turn.errors, self.wrong_replies + turn.wrong_replies
         if is_a_load:
             turn.samples = []
