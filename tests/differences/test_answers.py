@@ -24,7 +24,7 @@ VARIES = {"answers": {"varying": ["y"]}, "facts": {"largest_errors": {"y": 0.1}}
         ({"outputs": [{}, {}]}, {}, ["worse"], "answers, y"),
         ({"outputs": [{}]}, {"outputs": [{}]}, ["not_compared"], "no output of m was compared"),
         ({}, {"errors": {1: "no"}}, ["worse", "same"], "it refuses 1 sample that production serves"),
-        ({}, {"errors": {0: "no", 1: "no"}}, ["worse"], "it refuses 2 samples"),
+        ({}, {"errors": {0: "no", 1: "no"}}, ["worse", "unknown"], "it refuses 2 samples"),
         ({"errors": {1: "no"}}, {}, ["changed", "same"], "in 1 of 2 samples"),
         ({"errors": {0: "no", 1: "no"}}, {}, ["unknown"], "no sample is served by both"),
         ({"outputs": SAME[:1]}, {"outputs": FAR}, ["unknown", "same"], "in 1 of 2 samples"),

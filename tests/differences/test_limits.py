@@ -94,7 +94,7 @@ def started_in(seconds, times=2, **check):
 def test_an_untimed_start_has_no_default_limit_and_one_that_checks_share_counts_once(compared):
     of_m = {"engine": "repository", "model": "m", "model_version": "1", "any_model": True, "repository": "/models"}
     before, after = ([Model(), *started_in(seconds, **of_m)] for seconds in (10, 20))
-    assert compared(before, after).states("start") == ["changed", "not_compared"]
+    assert compared(before, after).states("start") == ["changed"]
     assert compared(before, after, "[signoff.limits]\nstart_percent = 50").answer == "NO-GO"
     for _, result in after[1:]:
         result.evidence = ["servers/0"]

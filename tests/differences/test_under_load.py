@@ -145,6 +145,33 @@ def test_errors_under_load_are_held_to_productions(judged, field, there, here, s
     )
 
 
+def test_accepting_new_answers_accepts_no_error_crash_refusal_or_other_output(compared):
+    new = {"outputs": [{"y": [9.0], "z": [1.0]}, {"y": [3.0], "z": [2.0]}]}
+    old = Model(outputs=[{"y": [1.0], "z": [1.0]}, {"y": [3.0], "z": [2.0]}])
+    death = Round(repository="/models", model="m:1", side="candidate", flaw="the server died of SIGSEGV")
+    accepted = "".join(waiver_of(aspect, "m") for aspect in ("answers", "latency", "throughput", "stalls"))
+    assert compared([old], [Model(**new)], accepted).answer == "GO"
+    for candidate, rounds in [
+        (Model(**new), with_flaws("errors", 0, 5)),
+        (Model(**new), with_flaws("wrong_replies", 0, 1)),
+        (Model(**new), [*rounds_of(), death]),
+        (Model(**new, errors={1: "no"}), None),
+        (Model(**new, answers={"varying": ["z"]}, facts={"largest_errors": {"z": 1}}), None),
+    ]:
+        done = compared([old], [candidate], accepted, rounds=rounds)
+        pasted = done.saved["waivers_to_paste"].replace("TODO", "known")
+        assert done.answer == "NO-GO" and compared([old], [candidate], accepted + pasted, rounds=rounds).answer == "GO"
+    for_y = compared([old], [Model(**new)]).saved["waivers_to_paste"].replace("TODO", "new weights")
+    assert (
+        compared([old], [Model(outputs=[{"y": [9.0], "z": [5.0]}, {"y": [3.0], "z": [2.0]}])], for_y).answer == "NO-GO"
+    )
+
+
+def test_the_servers_own_waiver_covers_no_model(judged):
+    pasted = judged(weighing((100, 110), (100, 310))).saved["waivers_to_paste"].replace("TODO", "known")
+    assert [judged(weighing((100, 110), (own, 310)), pasted).answer for own in (100, 300)] == ["GO", "NO-GO"]
+
+
 def test_what_its_own_check_has_found_is_not_told_twice(compared):
     failed = Model(verdicts={"model_under_load": ("failed", {"symptom": True})})
     assert compared([Model()], [failed], waiver("model_under_load"), rounds=with_flaws("errors", 0, 9)).answer == "GO"

@@ -1,6 +1,7 @@
 """The history of comparisons follows their answers, which know more than the candidate's checks do."""
 
 import json
+import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -68,6 +69,15 @@ def test_a_comparison_without_its_own_answer_is_red(night, left):
         saved.write_text(left if left == "{" else json.dumps(other.saved))
     code, output = report()
     assert code == 1 and "No answer: 4 passed" in output
+
+
+def test_a_comparison_that_was_stopped_before_the_candidates_run_is_red(night):
+    night(0, Model())
+    night(1, Model())
+    Path("nights/1/signoff.json").unlink()
+    shutil.rmtree("nights/1/candidate/models")
+    code, output = report()
+    assert code == 1 and "No answer" in output
 
 
 def test_parts_that_were_signed_off_together_have_that_answer(signoff):

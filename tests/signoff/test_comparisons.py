@@ -277,3 +277,18 @@ def test_the_page_puts_what_is_worse_first_and_draws_it(compared):
     page = Path("out/index.html").read_text()
     assert page.index("<h2>z (version 1)") < page.index("<h2>a (version 1)")
     assert "Latency: 2.50 times as long" in page and "The server: the number of open files" in page
+
+
+@pytest.mark.parametrize(
+    ("today", "answer"),
+    [
+        ("", "GO"),
+        ('[candidate]\nmodel_repository = "new"', "GO"),
+        ('[candidate]\nmodel_repository = "newer"', "INCOMPLETE"),
+        ('[candidate]\nmodel_repository = ["new", "more"]', "INCOMPLETE"),
+        ('[production]\ntriton = "2.46"', "INCOMPLETE"),
+    ],
+)
+def test_a_comparison_does_not_speak_for_sides_that_the_file_has_since_been_given(compared, today, answer):
+    then = {"model_repository of candidate": '["new"]'}
+    assert compared([Model()], [Model()], today, in_the_file=then).answer == answer

@@ -22,6 +22,7 @@ from tritoncheck.record.schema import RUNNING_SERVER
 from tritoncheck.settings.file import Settings, load_settings, project_folder
 from tritoncheck.settings.options import OPTIONS, values_given
 from tritoncheck.settings.policy import TRAITS
+from tritoncheck.settings.recorded import sides_in_the_file
 from tritoncheck.signoff.answer import SignOff
 from tritoncheck.signoff.saving import save
 from tritoncheck.signoff.signing import sign_off
@@ -100,10 +101,11 @@ def _terms(sides: tuple[Side, Side], given: Mapping[str, Any]) -> Terms:
     candidate = sides[1]
     settings = candidate.settings
     terms = Terms(model=settings.model if "model" in given else None, names=settings.candidate.names)
+    terms.in_the_file = sides_in_the_file(load_settings(Path.cwd()), project_folder(Path.cwd()))
     if "samples" in given:
         terms.samples = str(settings.samples)
     if candidate.has_own_models:
-        terms.repositories = [RUNNING_SERVER] if settings.attaches else list(map(str, settings.model_repository))
+        terms.repositories = [RUNNING_SERVER] if settings.attaches else _repositories_in_use(candidate)
     if "frontend" in given:
         terms.frontends = [candidate.with_options({"frontend": given["frontend"]}).request.frontend or OPENAI]
     elif any(map(are_openai_bodies, settings.requests.values())) and not any(map(_is_embedded, sides)):
@@ -113,6 +115,12 @@ def _terms(sides: tuple[Side, Side], given: Mapping[str, Any]) -> Terms:
     ):
         terms.frontends = []
     return terms
+
+
+def _repositories_in_use(side: Side) -> list[str]:
+    """Leaves out one from which the flags load no model, since it could never be tested."""
+    used = {model.folder.parent for model in side.request.own_models}
+    return [str(path) for path in side.settings.model_repository if path in used or not used]
 
 
 def _is_embedded(side: Side) -> bool:

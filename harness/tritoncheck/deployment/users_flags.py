@@ -18,6 +18,7 @@ from tritoncheck.support.flags import (
     loads_only_named_models,
     read_flags,
     restriction_in,
+    values_of,
     words_of,
 )
 from tritoncheck.targets.inventory import Inventory
@@ -77,6 +78,10 @@ def users_flags(settings: Settings, inventory: Inventory, *, frontend: bool) -> 
         *others, last = dict.fromkeys(names)
         subject = f"{', '.join(others)} and {last} in server.flags were" if others else f"{last} in server.flags was"
         result.notes.append(f"{subject} not used: {why}.")
+    if loads_only_named_models(result.words) and not values_of("--load-model", result.words):
+        result.notes.append(
+            "server.flags choose explicit mode and name no model, so the run loaded every model itself."
+        )
     return result
 
 

@@ -59,7 +59,7 @@ def _without_an_oracle(found: Difference, oracle: SourcedResult) -> Difference:
 def _against(oracle: Asked, asked: Asked, pair: Pair, today: GivenTolerances | None) -> Iterator[Difference]:
     (was, before), (seen, after) = oracle, asked
     if after.refusal:
-        yield pair.difference(ANSWERS, "worse", f"production takes these samples, but {after.refusal}")
+        yield pair.malfunction(ANSWERS, f"production takes these samples, but {after.refusal}", "refusals")
     if not after.can_be_compared:
         return
     try:
@@ -110,7 +110,7 @@ def _of_tensors(
             remedy = 'Set its tolerance to "ignore", or widen it, and compare again.'
             yield pair.difference(ANSWERS, "unknown", "it varies for one sample on production", name, remedy)
         elif _varies(name, after, pair.candidate, tolerance):
-            yield pair.difference(ANSWERS, "worse", "it varies for one sample, and is steady on production", name)
+            yield pair.malfunction(ANSWERS, "it varies for one sample, and is steady on production", f"{name} varies")
         elif found.state != "worse" and _might_fail(
             in_the_run, tolerance, default, _largest_error(name, pair.candidate)
         ):

@@ -90,6 +90,7 @@ class Difference(BaseModel):
     excerpt: Excerpt | None = None
     curves: Curves | None = None
     replies: list[SideBySide] = []
+    is_a_malfunction: bool = False  # nobody means to accept it by accepting new answers, so its waiver names its part
     waived: str | None = None  # the waiver's terms
 
     @property

@@ -21,8 +21,8 @@ MOST_VALUES_DRAWN = 64
 def refusals(pair: Pair, before: Replies, after: Replies) -> Iterator[Difference]:
     there, here = before.index.errors, after.index.errors
     if refused := sorted(here.keys() - there.keys()):
-        found = pair.difference(
-            ANSWERS, "worse", f"it refuses {counted(len(refused), 'sample')} that production serves"
+        found = pair.malfunction(
+            ANSWERS, f"it refuses {counted(len(refused), 'sample')} that production serves", "refusals"
         )
         found.evidence = some_of([f"{after.origin(n)}: {private(first_line(here[n]))}" for n in refused])
         yield found

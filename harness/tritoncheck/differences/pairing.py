@@ -66,6 +66,9 @@ class Pair:
     def difference(self, aspect: str, state: State, text: str, part: str = "", remedy: str | None = None) -> Difference:
         return Difference(of=self.compared, aspect=aspect, part=part, state=state, text=text, remedy=remedy)
 
+    def malfunction(self, aspect: str, text: str, part: str) -> Difference:
+        return Difference(of=self.compared, aspect=aspect, part=part, state="worse", text=text, is_a_malfunction=True)
+
 
 Model = Sequence[ModelVersion]  # the version that a client gets by default is last
 

@@ -8,19 +8,17 @@ from tritoncheck.differences.model_rounds import ModelRounds
 from tritoncheck.differences.pairing import Pair
 from tritoncheck.record.rounds import CANDIDATE, PRODUCTION, SIDES, Round
 
-_PART = "under load"
 Count = Callable[[Round], int]
+# By part: what is counted, and how many are excused. An error that does not come again may be the machine's fault.
+_FLAWS: dict[str, tuple[Count, int]] = {
+    "wrong under load": (lambda turn: turn.wrong_replies, 0),
+    "errors under load": (lambda turn: turn.errors, 1),
+}
 
 
 def state_of_replies(rounds: ModelRounds) -> State:
-    states = {
-        _state(rounds, lambda turn: turn.wrong_replies, excused=0),
-        _state(rounds, lambda turn: turn.errors, excused=1),  # unless it comes again, it may be the machine's fault
-    }
-    ending = rounds.ending
-    if "worse" in states or (ending and ending.flaw and ending.side == CANDIDATE):
-        return "worse"
-    return "changed" if "changed" in states else "same"
+    states = {_state(rounds, count, excused) for count, excused in _FLAWS.values()}
+    return "worse" if "worse" in states else "changed" if "changed" in states else "same"
 
 
 def awaits_another_error(rounds: ModelRounds) -> bool:
@@ -29,15 +27,15 @@ def awaits_another_error(rounds: ModelRounds) -> bool:
 
 def reply_differences(pair: Pair, rounds: ModelRounds) -> Iterator[Difference]:
     """A model whose own check under load has failed is not told of again, so that one waiver is enough."""
-    state, ending = state_of_replies(rounds), rounds.ending
-    is_told = not ending and any(seen.failed for seen in pair.candidate.of_case("model_under_load"))
-    if state != "same" and not is_told:
-        first = next(each.flaw for each in rounds.rounds if each.flaw and each.side == CANDIDATE)
-        found = pair.difference(ANSWERS, state, first.removesuffix("."), _PART)
-        before, after = (_share(rounds, side, lambda turn: turn.errors + turn.wrong_replies) for side in SIDES)
-        found.evidence = [f"Errors and wrong replies: {before} on production, and {after} here."]
-        found.evidence += [ending.flaw] if ending and ending.flaw and ending.flaw != first else []
-        yield found
+    if (ending := rounds.ending) and ending.flaw and ending.side == CANDIDATE:
+        yield pair.malfunction(ANSWERS, ending.flaw.removesuffix("."), "broke down")
+    is_told = any(seen.failed for seen in pair.candidate.of_case("model_under_load"))
+    for part, (count, excused) in _FLAWS.items():
+        if (state := _state(rounds, count, excused)) != "same" and not is_told:
+            before, after = (_share(rounds, side, count) for side in SIDES)
+            found = pair.malfunction(ANSWERS, f"{after}, and on production {before}", part)
+            first = next(turn.flaw for turn in rounds.rounds if turn.side == CANDIDATE and count(turn))
+            yield found.model_copy(update={"state": state, "evidence": [f"The first: {first}"]})
     if _state(rounds, lambda turn: turn.turned_away, excused=0) == "worse":
         before, after = (_share(rounds, side, lambda turn: turn.turned_away) for side in SIDES)
         yield pair.difference(ANSWERS, "changed", f"its queue turns away {after}, and production's {before}", "queue")

@@ -68,7 +68,12 @@ def differences_between(sides: Sides, rules: Rules) -> list[Difference]:
     separate = SeparateRuns(
         sides.production.results, sides.candidate.results, rules.is_required, rules.limits, superseded
     )
-    return [*found, *separate.differences()]
+    in_the_runs = list(separate.differences())
+    measured = {(each.aspect, False) for each in in_the_runs}
+    found = [
+        each for each in found if each.state != "not_compared" or (each.aspect, each.of.is_a_model) not in measured
+    ]
+    return [*found, *in_the_runs]
 
 
 def _is_compared(pair: Pair, rules: Rules) -> bool:

@@ -29,6 +29,7 @@ class Terms(BaseModel):
     model: str | None = None  # of --model
     samples: str | None = None  # of --samples
     names: dict[str, str] = {}  # the candidate's, by production's
+    in_the_file: dict[str, str] | None = None  # what `tritoncheck.toml` said each side was, by key
 
 
 class ComparisonRecord(BaseModel):

@@ -11,7 +11,7 @@ from tritoncheck.differences.difference import Difference
 from tritoncheck.record.format_1 import is_comparison
 from tritoncheck.record.own_files import SIGNOFF_JSON
 from tritoncheck.record.reading import NightsAnswer, RecordedRun
-from tritoncheck.record.rounds import CANDIDATE
+from tritoncheck.record.rounds import CANDIDATE, PRODUCTION, SIDES
 from tritoncheck.record.run_search import has_record
 
 _WORST_FIRST = ("NO-GO", "No answer", "INCOMPLETE", "GO")
@@ -88,4 +88,9 @@ def of_a_night(answers: Iterable[SavedAnswer | None]) -> NightsAnswer | None:
 
 
 def _comparison_of(run: Path) -> Path | None:
-    return run.parent.parent if run.parent.name == CANDIDATE and is_comparison(run.parent.parent) else None
+    """Returns the comparison that the run stands for. One that was stopped early has only production's runs."""
+    comparison = run.parent.parent
+    if run.parent.name not in SIDES or not is_comparison(comparison):
+        return None
+    has_the_candidates = any(map(has_record, (comparison / CANDIDATE).glob("*/")))
+    return comparison if run.parent.name == (CANDIDATE if has_the_candidates else PRODUCTION) else None

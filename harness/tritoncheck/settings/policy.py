@@ -126,6 +126,7 @@ class Waiver(Section):
     check: Name | None = None  # `case.check`, or a case's name for all of its checks
     impact: Impact | None = None  # in place of `check`: the known bugs of one release
     difference: Annotated[Name, AfterValidator(_valid_aspect)] | None = None  # in place of `check`
+    part: Name | None = None  # of that aspect, such as one output
     reason: str
     owner: str
     expires: date  # the last day on which it counts
@@ -139,7 +140,9 @@ class Waiver(Section):
         if len(list(filter(None, [self.check, self.impact, self.difference]))) != 1:
             raise ValueError("a waiver needs either `check` or `impact` or `difference`, and only one of them")
         if self.difference and (self.engine or self.gpu):
-            raise ValueError("a waiver for a difference is narrowed only by `model` and `release`")
+            raise ValueError("a waiver for a difference is narrowed only by `part`, `model` and `release`")
+        if self.part and not self.difference:
+            raise ValueError("`part` is only for the waiver of a `difference`")
         if self.impact and not _ONE_RELEASE.fullmatch(self.release or ""):
             raise ValueError(
                 "a waiver for an impact needs a `release` that names one release: "
@@ -152,7 +155,8 @@ class Waiver(Section):
     @property
     def subject(self) -> str:
         if self.difference:
-            return f"a difference in {self.difference}" + (f" of {self.model}" if self.model else "")
+            aspect = f"{self.difference}, {self.part}" if self.part else self.difference
+            return f"a difference in {aspect}" + (f" of {self.model}" if self.model else "")
         return self.check or f"known bugs of {self.release} with impact {self.impact}"
 
     @property
@@ -160,11 +164,12 @@ class Waiver(Section):
         return f"{self.reason} ({self.owner}, until {self.expires})"
 
     def is_about(self, found: Difference, target: TargetRecord) -> bool:
-        names = {name.lower() for name in (found.of.name, found.of.renamed_to) if name and found.of.is_a_model}
+        names = {name.lower() for name in (found.of.name, found.of.renamed_to) if name}
         is_that_check = found.aspect in (LATENCY.aspect, LEAK.aspect)  # any other may hide a second fault
         by_its_check = is_that_check and self.check in _names_of_aspect(found.of, found.aspect)
         return (
             (self.difference == found.aspect or (by_its_check and not (self.engine or self.gpu)))
+            and (self.part == found.part.lower() if self.part else not found.is_a_malfunction)
             and self.model in (None, *names)
             and (self.release is None or _is_release(target, self.release))
         )

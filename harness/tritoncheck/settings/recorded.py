@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tritoncheck.record.conditions import Wanted
+from tritoncheck.record.rounds import SIDES
 from tritoncheck.record.schema import ServerSetup
 from tritoncheck.record.tolerances import as_written
 from tritoncheck.settings.file import Settings
@@ -71,3 +72,15 @@ def tuning_of(settings: Settings) -> dict[str, float]:
     sections = settings.model_dump(include={"timeouts", "bounds"}, exclude_defaults=True)
     tuning = {f"{section}.{name}": value for section, values in sections.items() for name, value in values.items()}
     return tuning | settings.model_dump(include={"retries"}, exclude_defaults=True)
+
+
+def sides_in_the_file(settings: Settings, folder: Path) -> dict[str, str]:
+    """Returns what the file says each side is. Paths are relative to its folder, which may be moved."""
+    said = {}
+    for side in SIDES:
+        own = settings.for_side(side)
+        for key in own.model_fields_set & {"triton", "model_repository", "backend"}:
+            said[f"{key} of {side}"] = json.dumps(
+                getattr(own, key), default=str, sort_keys=True, ensure_ascii=False
+            ).replace(f"{folder}/", "")
+    return said

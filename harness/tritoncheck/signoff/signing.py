@@ -12,8 +12,8 @@ from tritoncheck.record.rounds import CANDIDATE, PRODUCTION, SideName
 from tritoncheck.record.schema import RUNNING_SERVER, Check
 from tritoncheck.settings.file import Settings, find_settings_file, project_folder
 from tritoncheck.settings.policy import Policy
-from tritoncheck.settings.recorded import wanted_by
-from tritoncheck.signoff.answer import SignOff
+from tritoncheck.settings.recorded import sides_in_the_file, wanted_by
+from tritoncheck.signoff.answer import Gap, SignOff
 from tritoncheck.signoff.decision import decide
 from tritoncheck.signoff.fit import earlier_failures
 from tritoncheck.signoff.repositories import RequiredRepositories
@@ -51,9 +51,18 @@ def sign_off(
         upgrade = Upgrade.between(baseline, candidate, evidence, settings)
     policy_file, now = find_settings_file(Path.cwd()), datetime.now(timezone.utc)
     may_inherit = allow_inherited or is_a_side
+    if terms and (changed := _changed_sides(terms, settings)):
+        why = f"Since this comparison, tritoncheck.toml has changed what is compared: {', '.join(changed)}."
+        candidate.gaps.append(Gap(why=why, remedy="Compare again.", command=evidence.command))
     answer = decide(candidate, upgrade, policy, settings.waivers, policy_file, now, allow_inherited=may_inherit)
     answer.notes += earlier_failures(evidence.candidate, candidate.target)
     return answer
+
+
+def _changed_sides(terms: Terms, settings: Settings) -> list[str]:
+    """A file that has only a policy says nothing of the sides. Neither does a comparison of format 1."""
+    today = sides_in_the_file(settings, project_folder(Path.cwd())) if terms.in_the_file is not None else {}
+    return sorted(key for key, value in today.items() if value != (terms.in_the_file or {}).get(key))
 
 
 def _is_running(runs: Sequence[RecordedRun]) -> bool:

@@ -102,6 +102,7 @@ def _traits(side: TargetResults) -> dict[str, object]:
     traits["the models' files"] = {run.repository_digest for run in side.runs}
     for run in side.runs:
         traits |= conditions_of(run) | {f"the backend {name}": folder for name, folder in run.backends.items()}
+        traits["server.flags"] = run.setup.flags if run.setup else []  # those that were used, of all that were given
         if run.setup and run.setup.mounts:
             traits["server.mounts"] = run.setup.mounts, run.setup.mounted_hash
     return traits

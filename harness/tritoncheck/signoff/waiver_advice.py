@@ -38,9 +38,9 @@ def to_paste(
         for impact in (None, *IMPACTS)
         for seen in by_impact.get(impact, [])[: 1 if impact else None]
     ]
-    for each in (each for each in differences if each.stands_as("worse") and each.of.is_a_model):
-        release = target.server_version or target.name
-        wanted.append(({"difference": each.aspect, "model": each.of.name, "release": release}, []))
+    for each in (each for each in differences if each.stands_as("worse")):
+        named = {"difference": each.aspect, **({"part": each.part} if each.part else {}), "model": each.of.name}
+        wanted.append((named | {"release": target.server_version or target.name}, []))
     blocks: dict[str, str] = {}
     for fields, about in wanted:
         filled = fields | {"reason": PLACEHOLDER, "owner": PLACEHOLDER}
