@@ -167,7 +167,7 @@ class Server:
         self._record_unpromptable_models()
         if names := [name for name, model in self._deployment.models.items() if model.text]:
             return names
-        if not (self._settings.model_repository or self._settings.attaches):
+        if not self._settings.has_own_models:
             raise BadInput("This server has no text model. Serve an Llm().")
         if self._settings.prompts and len(self._settings.signoff.repositories) < 2:
             raise BadInput("tritoncheck.toml has [[prompts]], but no model here has the tensors of a text model.")

@@ -104,7 +104,7 @@ def _terms(sides: tuple[Side, Side], given: Mapping[str, Any]) -> Terms:
     terms.in_the_file = sides_in_the_file(load_settings(Path.cwd()), project_folder(Path.cwd()))
     if "samples" in given:
         terms.samples = str(settings.samples)
-    if candidate.has_own_models:
+    if settings.has_own_models:
         terms.repositories = [RUNNING_SERVER] if settings.attaches else _repositories_in_use(candidate)
     if "frontend" in given:
         terms.frontends = [candidate.with_options({"frontend": given["frontend"]}).request.frontend or OPENAI]

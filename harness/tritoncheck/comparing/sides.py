@@ -34,10 +34,6 @@ class Side:
     def settings(self) -> Settings:
         return self.request.settings_through(self.request.frontend)
 
-    @property
-    def has_own_models(self) -> bool:
-        return bool(self.settings.model_repository) or self.settings.attaches
-
     def with_options(self, options: Mapping[str, Any]) -> "Side":
         return Side(self.name, RunRequest.from_options({**self.request.given, **options})) if options else self
 
@@ -52,8 +48,8 @@ def read_sides(targets: Mapping[SideName, str], given: Mapping[str, Any]) -> tup
     )
     if production.settings.attaches and is_one_route and not stored.candidate.names:
         raise BadInput(f"Both targets are {candidate.target.name}, so it would be compared with itself.")
-    if production.has_own_models != candidate.has_own_models:
-        lacking = candidate if production.has_own_models else production
+    if production.settings.has_own_models != candidate.settings.has_own_models:
+        lacking = candidate if production.settings.has_own_models else production
         raise BadInput(f"Only one side has models. Give {lacking.name} its own with --model-repository.")
     _require_known_models(production, candidate, stored)
     return production, candidate
@@ -88,7 +84,7 @@ def _side(name: SideName, target: str, options: Mapping[str, Any], is_mixed: boo
 def _require_known_models(production: Side, candidate: Side, stored: Settings) -> None:
     """Refuses a name that is no model of either side. What a running server has is known only later."""
     names = stored.candidate.names
-    if names and not candidate.has_own_models:
+    if names and not candidate.settings.has_own_models:
         raise BadInput("[candidate] has `names`, and there is no --model-repository for them to be in.")
     for side, wanted in ((production, names.keys()), (candidate, names.values())):
         served = [model.name for model in side.request.own_models] if side.settings.model_repository else wanted

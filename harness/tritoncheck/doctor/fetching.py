@@ -21,8 +21,7 @@ from tritoncheck.targets.embedded_image import build_image
 
 def fetch(request: RunRequest, testbed: Testbed, pythons: Sequence[str]) -> Iterator[Remark]:
     """Fetches each target, Python and model, and yields a remark on each. A failure does not stop the rest."""
-    if request.settings.attaches:
-        raise BadInput("A running server needs nothing to be fetched.")
+    request.settings.refuse_addresses("A running server needs nothing to be fetched.")
     yield examine_compiler(needed=False)
     for target in request.targets:
         prepared = testbed.prepare(target)

@@ -48,6 +48,11 @@ class RunRequest:
     frontend: str | None
     given: dict[str, Any]
 
+    @property
+    def addresses(self) -> list[Target]:
+        """The targets that are running servers, which is all of them or none."""
+        return self.targets if self.settings.attaches else []
+
     @classmethod
     def from_options(cls, given: dict[str, Any], *, needs_samples: bool = True) -> "RunRequest":
         settings = read_settings(given, needs_samples=needs_samples)

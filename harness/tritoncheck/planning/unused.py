@@ -48,7 +48,7 @@ def idle_options(request: RunRequest, checks: Sequence[Check]) -> Iterator[str]:
         "engine": "your repository takes its place" if on_repository else "",
         "fault": "no selected check uses an engine" if not engines else "",
         "soak": "it is only for --model-repository" if not on_repository else "",
-        "samples": "it is only for your own models" if not (on_repository or request.settings.attaches) else "",
+        "samples": "it is only for your own models" if not request.settings.has_own_models else "",
         "base_image": "no embedded release ran in a container" if not in_docker else "",
     }
     for name, why in why_not.items():

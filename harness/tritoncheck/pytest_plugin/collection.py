@@ -204,7 +204,7 @@ class Collector:
         )
 
     def _left_alone(self) -> Iterator[str]:
-        reached = map(self._testbed.prepare, self._request.targets) if self._request.settings.attaches else ()
+        reached = map(self._testbed.prepare, self._request.addresses)
         if inventories := [each.inventory for each in reached if isinstance(each, PreparedTarget)]:
             yield from what_is_left_out(inventories, self._request.settings, self._request.frontend)
 

@@ -159,11 +159,11 @@ class RunEnding:
         if not run.targets and session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
             selection = f"-k '{session.config.option.keyword}'" if session.config.option.keyword else "the selection"
             # A running server that cannot be reached has no models for the selection to match.
-            attached = map(self._testbed.prepare, self._request.targets if self._request.settings.attaches else [])
+            attached = map(self._testbed.prepare, self._request.addresses)
             unreached = [str(each) for each in attached if isinstance(each, TritoncheckError)]
             return unreached or [f"No check matches {selection}. `tritoncheck list` shows the cases."]
-        tested = {} if self._runner.interrupted_by or self._request.settings.attaches else run.digests_by_repository
-        changed = [path for path, digest in tested.items() if _digest_now(Path(path)) != digest]
+        tested = {} if self._runner.interrupted_by else run.digests_by_repository
+        changed = [path for path, digest in tested.items() if digest and _digest_now(Path(path)) != digest]
         return [f"{path} changed during the run, so its results are not all for the same contents." for path in changed]
 
     def _clean_up(self) -> None:

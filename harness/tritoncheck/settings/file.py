@@ -246,6 +246,14 @@ class Settings(Section):
     def attaches(self) -> bool:
         return any(map(is_address, self.triton))
 
+    @property
+    def has_own_models(self) -> bool:
+        return bool(self.model_repository) or self.attaches
+
+    def refuse_addresses(self, why: str) -> None:
+        if self.attaches:
+            raise BadInput(why)
+
     def for_running_servers(self) -> "Settings":
         """Returns these settings without those that say how to start a server, or which bugs an image may have."""
         server = self.server.model_copy(update={"flags": [], "env": {}, "mounts": [], "ranks": None, "packages": None})

@@ -5,12 +5,13 @@ from datetime import datetime
 from functools import partial
 from pathlib import Path
 
-from tritoncheck.differences.difference import ANSWERS, Compared, Difference
+from tritoncheck.differences.difference import Compared, Difference
 from tritoncheck.differences.leaks import holdings_in
 from tritoncheck.record.conditions import describe_setup
 from tritoncheck.record.reading import severity
 from tritoncheck.record.sourced import Key
 from tritoncheck.settings.policy import Policy, Waiver
+from tritoncheck.signoff import running_servers
 from tritoncheck.signoff.answer import Baseline, Gap, GoOrNot, ModelRow, SignOff
 from tritoncheck.signoff.failures import failures, waived
 from tritoncheck.signoff.notes import notes
@@ -99,15 +100,9 @@ def _gaps_beside(
             yield Gap(why=why, remedy="Give a run of the release in production with --baseline.")
         return
     yield from (*baseline.gaps, *unapplied_limits(limits, differences))
-    if baseline.is_running or not candidate.is_running:  # a running server is spared most checks
+    if not running_servers.is_spared_the_baselines_checks(baseline, candidate):
         yield from no_longer_tested(baseline, required, checks)
-    # An output that the user has set to "ignore" is no gap. The headline names a model that has no other.
-    has_no_answers = not any(
-        each.state != "not_compared" or each.part for each in differences if each.aspect == ANSWERS
-    )
-    if has_no_answers and (baseline.is_running or candidate.is_running):
-        why = "No model's answers were compared, and running servers are held to nothing else."
-        yield Gap(why=why, remedy="Give samples under [requests], and keep model_answers out of `leave_out`.")
+    yield from running_servers.gaps_with_an_address(baseline, candidate, differences)
 
 
 def _settings_of(candidate: TargetResults) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tritoncheck.record.conditions import describe_setup
 from tritoncheck.record.outcome import caveats_on_models
-from tritoncheck.record.schema import RUNNING_SERVER, Verdict
+from tritoncheck.record.schema import Verdict
 from tritoncheck.signoff.requirements import Requirements, idle_leave_outs
 from tritoncheck.signoff.target_results import TargetResults
 from tritoncheck.support.wording import first_line
@@ -26,9 +26,8 @@ def notes(candidate: TargetResults, baseline: TargetResults | None, required: Re
 
 
 def _about_the_runs(candidate: TargetResults) -> Iterator[str]:
-    for path, digest in candidate.repositories.digests.items():
-        if not digest and path != RUNNING_SERVER:
-            yield f"{path} is not on this machine, so it could not be hashed again to see whether it has changed."
+    for path in candidate.repositories.elsewhere:
+        yield f"{path} is not on this machine, so it could not be hashed again to see whether it has changed."
     yield from dict.fromkeys(note for run in candidate.runs for note in run.notes)
     if any(not run.setup for run in candidate.runs):
         yield "A run was stored by tritoncheck 0.1.0, which did not record server.env, flags or mounts."

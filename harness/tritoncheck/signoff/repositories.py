@@ -19,6 +19,10 @@ class RequiredRepositories:
         folders = [(policy_folder / Path(path).expanduser()).resolve() for path in policy.repositories]
         return cls({str(folder): folder_digest(folder) if folder.is_dir() else None for folder in folders})
 
+    @property
+    def elsewhere(self) -> list[str]:
+        return [path for path, digest in self.digests.items() if not digest and path != RUNNING_SERVER]
+
     def names_for(self, run: Run, check: Check, *, in_baseline: bool) -> list[str | None]:
         """Returns the repositories that a check's results count for. A baseline may have had other contents."""
         own = {path: digest for path, digest in run.digests_by_repository.items() if check.repository in (None, path)}

@@ -9,10 +9,11 @@ from tritoncheck.record.comparisons import Evidence, Terms
 from tritoncheck.record.conditions import Wanted
 from tritoncheck.record.reading import RecordedRun
 from tritoncheck.record.rounds import CANDIDATE, PRODUCTION, SideName
-from tritoncheck.record.schema import RUNNING_SERVER, Check
+from tritoncheck.record.schema import Check
 from tritoncheck.settings.file import Settings, find_settings_file, project_folder
 from tritoncheck.settings.policy import Policy
 from tritoncheck.settings.recorded import sides_in_the_file, wanted_by
+from tritoncheck.signoff import running_servers
 from tritoncheck.signoff.answer import Gap, SignOff
 from tritoncheck.signoff.decision import decide
 from tritoncheck.signoff.fit import earlier_failures
@@ -33,13 +34,11 @@ def sign_off(
     allow_inherited: bool = False,
 ) -> SignOff:
     format_1.turn_timed_checks_into_rounds(evidence)
-    terms, is_running = evidence.terms, _is_running(evidence.candidate)
-    if is_running and not evidence.production:
-        raise BadInput("A run of a running server signs off no image. It can only be compared with a --baseline.")
-    policy = _policy(settings, evidence)
+    terms = evidence.terms
+    policy = running_servers.policy_within_reach(_as_commanded(settings.signoff, terms or Terms()), evidence)
     repositories = RequiredRepositories.of(policy, project_folder(Path.cwd()))
     today, is_a_side = _today(settings, CANDIDATE, evidence.candidate, terms), terms is not None
-    expected = [] if is_running else expected
+    expected = running_servers.checks_within_reach(expected, evidence.candidate)
     candidate = gather(evidence.candidate, target, repositories, today, expected=expected, is_a_side=is_a_side)
     upgrade = None
     if evidence.production:
@@ -65,20 +64,9 @@ def _changed_sides(terms: Terms, settings: Settings) -> list[str]:
     return sorted(key for key, value in today.items() if value != (terms.in_the_file or {}).get(key))
 
 
-def _is_running(runs: Sequence[RecordedRun]) -> bool:
-    attached = {recorded.run.is_attached for recorded in runs}
-    if len(attached) > 1:
-        raise BadInput("A run of a running server signs off no image, so it cannot be combined with runs of one.")
-    return True in attached
-
-
-def _policy(settings: Settings, evidence: Evidence) -> Policy:
-    """Returns the policy as the comparison's command narrowed it, and as far as a running server can meet it."""
-    policy, terms = settings.signoff, evidence.terms or Terms()
-    if _is_running(evidence.candidate):
-        frontends = {check.frontend for each in evidence.candidate for check in each.run.checks if check.frontend}
-        return Policy(require=[], leave_out=policy.leave_out, repositories=[RUNNING_SERVER], frontends=list(frontends))
-    changes: dict[str, object] = {"limits": {}} if _is_running(evidence.production) else {}
+def _as_commanded(policy: Policy, terms: Terms) -> Policy:
+    """Returns the policy as the comparison's command narrowed it."""
+    changes: dict[str, object] = {}
     if terms.repositories:
         changes |= {"require": [], "engines": [], "repositories": terms.repositories}
     if terms.frontends is not None:
@@ -93,4 +81,4 @@ def _today(settings: Settings, side: SideName, runs: Sequence[RecordedRun], term
         settings = settings.for_side(runs[0].run.side or side)
     if terms and terms.model:
         settings = settings.model_copy(update={"model": terms.model})
-    return wanted_by(settings.for_running_servers() if _is_running(runs) else settings)
+    return wanted_by(running_servers.settings_that_apply(settings, runs))

@@ -31,8 +31,7 @@ def command(name: str | None, report_dir: Path | None, **options: Any) -> None:
     from tritoncheck.targets.choosing import named_in
 
     settings = read_settings({"triton": ["all"], **only_given(options)})
-    if settings.attaches:
-        raise BadInput("bisect starts each release itself. To hold one running server to another, use compare.")
+    settings.refuse_addresses("bisect starts each release itself. To hold one running server to another, use compare.")
     search = CaseSearch(name, settings) if name else ModelSearch(settings)
     releases = [target.name for target in named_in(settings)]
     if len(releases) < 2:

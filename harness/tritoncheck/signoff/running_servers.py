@@ -1,0 +1,52 @@
+"""Holds all that a sign-off does otherwise when a side is a running server, which is spared most checks."""
+
+from collections.abc import Iterator, Sequence
+
+from tritoncheck.differences.difference import ANSWERS, Difference
+from tritoncheck.record.comparisons import Evidence
+from tritoncheck.record.reading import RecordedRun
+from tritoncheck.record.schema import RUNNING_SERVER, Check
+from tritoncheck.settings.file import Settings
+from tritoncheck.settings.policy import Policy
+from tritoncheck.signoff.answer import Gap
+from tritoncheck.signoff.target_results import TargetResults
+from tritoncheck.support.errors import BadInput
+
+
+def policy_within_reach(policy: Policy, evidence: Evidence) -> Policy:
+    """Returns the policy as far as the sides can meet it."""
+    if not _are_attached(evidence.candidate):
+        return policy.model_copy(update={"limits": {}}) if _are_attached(evidence.production) else policy
+    if not evidence.production:
+        raise BadInput("A run of a running server signs off no image. It can only be compared with a --baseline.")
+    frontends = {check.frontend for each in evidence.candidate for check in each.run.checks if check.frontend}
+    return Policy(require=[], leave_out=policy.leave_out, repositories=[RUNNING_SERVER], frontends=list(frontends))
+
+
+def checks_within_reach(expected: Sequence[Check], runs: Sequence[RecordedRun]) -> Sequence[Check]:
+    return [] if _are_attached(runs) else expected
+
+
+def settings_that_apply(settings: Settings, runs: Sequence[RecordedRun]) -> Settings:
+    return settings.for_running_servers() if _are_attached(runs) else settings
+
+
+def is_spared_the_baselines_checks(baseline: TargetResults, candidate: TargetResults) -> bool:
+    return candidate.is_running and not baseline.is_running
+
+
+def gaps_with_an_address(
+    baseline: TargetResults, candidate: TargetResults, differences: Sequence[Difference]
+) -> Iterator[Gap]:
+    """An output that the user has set to "ignore" is no gap. The headline names a model that has no other."""
+    has_answers = any(each.state != "not_compared" or each.part for each in differences if each.aspect == ANSWERS)
+    if (baseline.is_running or candidate.is_running) and not has_answers:
+        why = "No model's answers were compared, and running servers are held to nothing else."
+        yield Gap(why=why, remedy="Give samples under [requests], and keep model_answers out of `leave_out`.")
+
+
+def _are_attached(runs: Sequence[RecordedRun]) -> bool:
+    attached = {recorded.run.is_attached for recorded in runs}
+    if len(attached) > 1:
+        raise BadInput("A run of a running server signs off no image, so it cannot be combined with runs of one.")
+    return True in attached
