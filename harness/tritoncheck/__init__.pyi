@@ -26,9 +26,11 @@ from .models.source import Llm as Llm
 from .models.written import Echo as Echo, Ensemble as Ensemble, Model as Model, Python as Python, Step as Step
 from .support.errors import NotApplicable as NotApplicable, NotRun as NotRun
 from .support.failures import (
+    BadStop as BadStop,
     CannotLoad as CannotLoad,
     CrossTalk as CrossTalk,
     CutShort as CutShort,
+    Harm as Harm,
     Leak as Leak,
     Looping as Looping,
     Misplaced as Misplaced,

@@ -13,22 +13,30 @@ from tritoncheck.deployment.testbed import Testbed
 from tritoncheck.judges.findings import Findings
 from tritoncheck.judges.placement_evidence import GpuMemory
 from tritoncheck.judges.questions import Answer
+from tritoncheck.models.config import config_from_json
 from tritoncheck.own_models import answers, leaks, load, survival
 from tritoncheck.own_models.frontend_answers import judge_through_the_frontend
+from tritoncheck.own_models.asking import Asking
+from tritoncheck.own_models.attempt_findings import judge_attempts
+from tritoncheck.own_models.batches import ask_for_batches
+from tritoncheck.own_models.interface import interface_of
 from tritoncheck.own_models.model_load import ModelLoad
 from tritoncheck.own_models.probe import Probe
+from tritoncheck.own_models.ways_in import ask_in_each_way
+from tritoncheck.record.client_view import Attempts
 from tritoncheck.record.model_facts import ModelFacts
 from tritoncheck.record.stored_replies import store_replies
 from tritoncheck.samples.given import as_prompts, how_it_is_read
 from tritoncheck.support.deadline import deadline_paused
 from tritoncheck.support.errors import CouldNotAsk, LacksFeature, NotRun
-from tritoncheck.support.failures import NotReady
+from tritoncheck.support.failures import NoAnswer, NotReady, Runaway, ServerDied
 from tritoncheck.text.openai_client import FrontendClient
 from tritoncheck.text.prompts import require_prompts
 
 
 class OwnModel:
-    def __init__(self, under_test: ModelUnderTest, testbed: Testbed, server: Server) -> None:
+    def __init__(self, under_test: ModelUnderTest, testbed: Testbed, server: Server, deadly: set[str]) -> None:
+        self._deadly = deadly
         self.name, self.version = under_test.model, under_test.version
         self.server = server
         self._under_test = under_test
@@ -51,6 +59,9 @@ class OwnModel:
         if not status.is_ready():
             raise NotReady(f"{named} is ready, but the server's own readiness route says that it is not.")
         self._note_what_was_not_read()
+        measured = observations.current().measurements
+        measured.model = measured.model or ModelFacts()
+        measured.model.interface = interface_of(config_from_json(status.about(self.name, "/config", self.version)))
         observations.judgement_held()
 
     def ask(self) -> list[Answer]:
@@ -81,7 +92,11 @@ class OwnModel:
     def assert_answers(self) -> None:
         with self._probing() as (probe, facts):
             facts.samples_read = how_it_is_read(self._settings.requests.get(self.name), probe.served, probe.config)
-            findings = answers.judge_answers_of(probe, facts, self._use.evidence.parents[1])
+            try:
+                findings = answers.judge_answers_of(probe, facts, self._use.evidence.parents[1])
+            except (ServerDied, NoAnswer, Runaway):
+                self._deadly.add(self.name)
+                raise
         conclude(findings)
         if probe.served.text:
             times = probe.permissions.repeats_for_replicas or 1
@@ -92,6 +107,24 @@ class OwnModel:
             raise LacksFeature("it is a text model, which repeated_tokens puts under load")
         steps = observations.current().measurements.load
         self._judge(lambda probe, facts: load.judge_under_load(probe, facts, steps))
+
+    def assert_batches(self) -> None:
+        self._deployment.require_process()  # a running server gets no made-up batch
+        self._attempt(ask_for_batches)
+
+    def assert_ways_in(self) -> None:
+        self._attempt(ask_in_each_way)
+
+    def _attempt(self, ask: Callable[[Asking], None]) -> None:
+        if self.name in self._deadly:
+            raise NotRun(f"{self.name}: it was asked nothing more, since its own samples kill or hang the server")
+        with self._probing() as (probe, facts):
+            facts.attempts = Attempts()
+            findings, is_harmed = judge_attempts(ask, probe, facts.attempts, self._use.evidence.parents[1])
+        if is_harmed and probe.permissions.is_ours:  # so it serves no other check, and its end is not judged again
+            self._use.disturbed = True
+            self._use.deployments.pop()
+        conclude(findings)
 
     def assert_no_leak(self) -> None:
         self._deployment.require_process()
@@ -163,6 +196,6 @@ class ModelBehindFrontend(OwnModel):
         conclude(findings)
 
 
-def own_model(under_test: ModelUnderTest, testbed: Testbed, server: Server) -> OwnModel:
+def own_model(under_test: ModelUnderTest, testbed: Testbed, server: Server, deadly: set[str]) -> OwnModel:
     is_frontend = observations.current().servers.deployments[-1].is_frontend
-    return (ModelBehindFrontend if is_frontend else OwnModel)(under_test, testbed, server)
+    return (ModelBehindFrontend if is_frontend else OwnModel)(under_test, testbed, server, deadly)

@@ -23,6 +23,7 @@ from tritoncheck.targets.base import PreparedTarget
 
 if TYPE_CHECKING:  # it is slow to import
     from tritoncheck.authoring.own_model import OwnModel
+    from tritoncheck.authoring.own_server import OwnServer
 
 
 class Triton:
@@ -37,6 +38,7 @@ class Triton:
     ) -> None:
         self._frontend = frontend
         self._under_test = under_test
+        self._model_needed = under_test.model if under_test else None  # None needs all to load, and "" none
         self.version = release_of(target.inventory.server_version)
         self._testbed = testbed
         self._target = target
@@ -77,10 +79,9 @@ class Triton:
         return self._provide(request)
 
     def _provide(self, request: ServerRequest) -> Server:
-        model = self._under_test.model if self._under_test else None
         try:
             with deadline_paused(), plain_asserts.not_watching():
-                deployment = self._testbed.servers.provide(request, self._seen.servers, model)
+                deployment = self._testbed.servers.provide(request, self._seen.servers, self._model_needed)
         except AssertionError:
             self._seen.asked_the_server = True
             raise
@@ -99,7 +100,17 @@ class Triton:
         with plain_asserts.not_watching():
             from tritoncheck.authoring.own_model import own_model
 
-        return own_model(under_test, self._testbed, self.serve())
+        return own_model(under_test, self._testbed, self.serve(), self._testbed.deadly[self._target.target])
+
+    def own_server(self) -> "OwnServer":
+        """Serves the user's repositories, with whichever of their models load."""
+        if not (self._source and self._source.replaces_llms):
+            raise BadInput('Only a check with @needs(repository="only") has a server of your own models.')
+        with plain_asserts.not_watching():
+            from tritoncheck.authoring.own_server import OwnServer
+
+        self._model_needed = ""
+        return OwnServer(self.serve, self._target, self._testbed)
 
     def is_known_to_have(self, case: str) -> bool:
         """Tells whether the `affects` of another case covers this release."""

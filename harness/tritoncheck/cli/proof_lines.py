@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 import click
 
+from tritoncheck.proving.aspects import AspectProof
 from tritoncheck.proving.claims import provable
 from tritoncheck.proving.proof import Proof
 from tritoncheck.proving.range_ends import KnownRange
 from tritoncheck.proving.stored import file_of
+from tritoncheck.targets.releases import NEWEST
 
 
 def show_proof(proof: Proof, known: KnownRange, width: int) -> None:
@@ -28,6 +30,14 @@ def show_proof(proof: Proof, known: KnownRange, width: int) -> None:
         remarks.append(f"range: {known}")
     for line in [*problems, *(click.style(remark, dim=True) for remark in remarks)]:
         click.echo(f"    {line}")
+
+
+def show_aspect_proof(proof: AspectProof, width: int) -> None:
+    word = click.style("NOT PROVED", fg="red") if proof.problems else f"{'proved':<10}"
+    seen = "" if proof.problems else f"worse: --fault {proof.fault}; same: {NEWEST}"
+    click.echo(f"{proof.aspect:<{width}}  {word}  {seen}".rstrip())
+    for problem in proof.problems:
+        click.echo(f"    {problem}")
 
 
 def show_totals(proofs: Sequence[Proof], *, allow_missed_races: bool) -> None:

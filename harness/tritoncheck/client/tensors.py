@@ -93,3 +93,13 @@ def from_raw_bytes(raw: bytes, datatype: str) -> Any:
     if datatype == "BF16":
         return (np.frombuffer(raw, "<u2").astype("<u4") << 16).view("<f4")
     return np.frombuffer(raw, triton_to_np_dtype(datatype))
+
+
+def raw_size(raw: bytes, datatype: str, count: int) -> int:
+    """Returns how many bytes the first `count` values take."""
+    if datatype != "BYTES":
+        return count * (2 if datatype == "BF16" else int(from_raw_bytes(b"", datatype).itemsize))
+    end = 0
+    for _ in range(count):
+        end += 4 + int.from_bytes(raw[end : end + 4], "little")
+    return end

@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tritoncheck.client.endpoint import Endpoint
 from tritoncheck.client.model_status import ModelStatus
@@ -17,6 +17,9 @@ from tritoncheck.models.config import config_from_json, steps_of
 from tritoncheck.models.served import ServedModel
 from tritoncheck.support.errors import NotRun
 from tritoncheck.targets.idle import IdleServer
+
+if TYPE_CHECKING:  # it is slow to import
+    from tritoncheck.samples.made_up import MadeUpSamples
 
 
 @dataclass(eq=False)
@@ -36,6 +39,8 @@ class Deployment:
     compile_cache: CompileCache | None = None
     resources: ExitStack = field(default_factory=ExitStack)  # held until the server is gone
     shapes_served: set[object] = field(default_factory=set)  # of the requests that the user's models have answered
+    made_up: dict[tuple[str, str], "MadeUpSamples"] = field(default_factory=dict)  # by model and version
+    log_bytes_at_start: int = 0
     not_loaded: dict[str, LoadFailure] = field(default_factory=dict)  # the user's models that it goes on without
 
     @property

@@ -73,6 +73,9 @@ class Region:
             file.seek(self._start + offset)
             file.write(data)
 
+    def remove(self) -> None:
+        self._file.unlink()
+
     def _post(self, action: str, body: Any) -> Response:
         return own_request(self._server.endpoint, "POST", f"/v2/systemsharedmemory/region/{self.name}/{action}", body)
 

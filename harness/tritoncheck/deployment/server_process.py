@@ -16,7 +16,7 @@ from tritoncheck.deployment.process_tree import ProcessTree
 from tritoncheck.gpus.lease import Lease
 from tritoncheck.judges.shutdown import UCX_LEFTOVER
 from tritoncheck.record.schema import Diagnosis
-from tritoncheck.runtimes.base import Launch
+from tritoncheck.runtimes.base import Launch, Process
 from tritoncheck.settings.file import Settings
 from tritoncheck.support.errors import Infrastructure
 from tritoncheck.support.failures import NoAnswer, ServerDied
@@ -113,12 +113,12 @@ class ServerProcess:
             message += f"\nUCX's warnings are its fallout, not a cause: {warnings[0]}"
         raise self.own(failure(message))
 
-    def signal(self, number: signal.Signals) -> None:
+    def signal(self, number: signal.Signals, leader: Process | None = None) -> None:
         """Signals the rank that serves requests. mpirun would kill the ranks mid-shutdown if it got the signal."""
         self.require_alive(f"before {number.name}")
         self.asked_to_end |= {number} - _SURVIVABLE
         self.paused = number in (signal.SIGSTOP, signal.SIGTSTP)
-        self.job.signal(self.tree().ranks[0].pid, number)
+        self.job.signal((leader or self.tree().ranks[0]).pid, number)  # finding it takes a while
 
     def await_exit(self, seconds: float) -> int:
         """Waits for the exit code, and sends each other rank SIGTERM once it can handle that.

@@ -112,6 +112,7 @@ def start_server(
         else:
             require_ready(server, status.states(), _expected(layout) if request.ready is None else request.ready)
         deployment.start_seconds = time.monotonic() - started
+        deployment.log_bytes_at_start = evidence.log.path.stat().st_size
         deployment.start_compiled = bool(compiled and compiled.has_grown())
         _settle(deployment, request, layout)
         if settings.model_repository:

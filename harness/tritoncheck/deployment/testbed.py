@@ -1,5 +1,6 @@
 """Holds what one process keeps for a whole run: its workspace, GPUs, prepared targets and servers."""
 
+from collections import defaultdict
 from contextlib import ExitStack, suppress
 from functools import cached_property
 
@@ -25,6 +26,8 @@ class Testbed:
         self.settings = settings
         self.servers = ServerPool(settings, parallel=parallel)
         self.tidy = True  # false once something could not be removed
+        # By target, the models whose own samples have killed or hung a server.
+        self.deadly: dict[Target, set[str]] = defaultdict(set)
         self._prepared: dict[Target, PreparedTarget | Infrastructure] = {}
         self._python_trouble: dict[PreparedTarget, Trouble | None] = {}
         self._runtimes: list[Runtime] = []

@@ -60,6 +60,8 @@ def _against(oracle: Asked, asked: Asked, pair: Pair, today: GivenTolerances | N
     (was, before), (seen, after) = oracle, asked
     if after.refusal:
         yield pair.malfunction(ANSWERS, f"production takes these samples, but {after.refusal}", "refusals")
+    elif after.were_resized and not before.were_resized and before.can_be_compared:
+        yield pair.malfunction(ANSWERS, "its TensorRT profile refuses made-up samples that production takes", "refusals")
     if not after.can_be_compared:
         return
     try:
@@ -90,7 +92,7 @@ def _of_tensors(
     (before, there), (after, here) = production, candidate
     outputs, compared = kinds_of_output(there, here), len(served_by_both(there, here))
     tolerances = after.tolerances if today is None else tolerances_by_output(pair.production.name, today, outputs)
-    if (stored := min(len(there.outputs), len(here.outputs))) < after.samples:
+    if (stored := min(len(there.outputs), len(here.outputs))) < min(before.samples, after.samples):
         text = f"outputs were stored for only the first {stored:,} of {counted(after.samples, 'sample')}"
         remedy = f"Run both again, with samples whose outputs come to under {size(MOST_STORED_BYTES)}."
         yield pair.difference(ANSWERS, "unknown", text, remedy=remedy)

@@ -9,8 +9,11 @@ from tritoncheck.record.labels import label_of
 
 State = Literal["worse", "unknown", "changed", "same", "not_compared"]
 GRAVEST_FIRST: tuple[State, ...] = ("worse", "unknown", "changed", "same", "not_compared")
-ANSWERS, INTERFACE = "answers", "interface"  # the aspects that are no measure
 LOGPROBS = "log-probabilities"  # a part of a text model's answers
+# The aspects that are no measure.
+ANSWERS, BATCHES, WAYS_IN, INTERFACE, METRICS, STOP = "answers", "batches", "ways_in", "interface", "metrics", "stop"
+OF_THE_CLIENT_VIEW = (BATCHES, WAYS_IN, INTERFACE, METRICS, STOP)
+LOG, KNOWN_BUGS = "log", "known_bugs"  # which are only listed
 
 
 class Compared(BaseModel):
@@ -36,6 +39,9 @@ class Compared(BaseModel):
         versions = f"{self.version} in place of {self.version_before}" if self.version_before else self.version
         through = " through the OpenAI frontend" if self.frontend else ""
         return f"{name} (version {versions}){through}" if versions else name
+
+
+SERVER = Compared(name="the server", is_a_model=False)
 
 
 class Excerpt(BaseModel):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tritoncheck.differences.difference import ANSWERS, INTERFACE
+from tritoncheck.differences.difference import ANSWERS, OF_THE_CLIENT_VIEW
 from tritoncheck.record.holdings import Memory
 from tritoncheck.record.rounds import Load, Round
 from tritoncheck.record.schema import LoadStep, Measurements
@@ -146,5 +146,5 @@ LEAK = Measure("leak", KIBIBYTES_A_REQUEST)
 IN_TURNS = (LATENCY, THROUGHPUT, TOKENS, FIRST_ALONE, FIRST_UNDER_LOAD)  # these are judged by their pairs of turns
 MEASURES = (*IN_TURNS, STALLS, START, HOST_MEMORY, GPU_MEMORY, LEAK)
 
-ASPECTS = list(dict.fromkeys([ANSWERS, INTERFACE, *(measure.aspect for measure in MEASURES)]))
+ASPECTS = list(dict.fromkeys([ANSWERS, *OF_THE_CLIENT_VIEW, *(measure.aspect for measure in MEASURES)]))
 LIMIT_KEYS = sorted({key for measure in MEASURES for key in measure.limit_keys})

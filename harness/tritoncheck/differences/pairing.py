@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from tritoncheck.differences.difference import INTERFACE, Compared, Difference, State
+from tritoncheck.record.client_view import Interface
 from tritoncheck.record.model_facts import Answers
 from tritoncheck.record.schema import Check
 from tritoncheck.record.sourced import SourcedResult
@@ -41,6 +42,11 @@ class ModelVersion:
     def answers(self) -> list[tuple[SourcedResult, Answers]]:
         facts = ((seen, seen.result.measurements.model) for seen in self.results)
         return [(seen, model.answers) for seen, model in facts if model and model.answers]
+
+    @property
+    def interface(self) -> Interface | None:
+        facts = (seen.result.measurements.model for seen in self.results)
+        return next((model.interface for model in facts if model and model.interface), None)
 
     def of_case(self, case: str) -> list[SourcedResult]:
         return [seen for seen in self.results if seen.check.case == case]

@@ -101,7 +101,7 @@ class SeparateRuns:
 def _occasion(seen: SourcedResult, measure: Measure) -> tuple[Key, object]:
     """Returns what a reading is of, and when it was taken. A copied run, or a start that checks share, counts once."""
     key = seen.key
-    if measure is START and key.repository and (seen.check.model or seen.never_had):
+    if measure is START and key.repository and (seen.check.model or seen.check.only_repositories or seen.never_had):
         server = "the OpenAI frontend" if key.frontend else "the server"
         return Key(server, server, key.frontend, None, key.repository), (seen.run.id, *seen.result.evidence)
     return key, (seen.run.id, seen.result.id)

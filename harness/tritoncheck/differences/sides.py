@@ -4,8 +4,10 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 
+from tritoncheck.differences import client_view
 from tritoncheck.differences.answers import answer_differences
-from tritoncheck.differences.difference import ANSWERS, INTERFACE, Compared, Difference, State
+from tritoncheck.differences.difference import ANSWERS, INTERFACE, METRICS, SERVER, STOP, Compared, Difference, State
+from tritoncheck.differences.known_bugs import known_bugs_brought
 from tritoncheck.differences.model_rounds import ModelRounds
 from tritoncheck.differences.pairing import Model, ModelVersion, Pair, Pairing, version_changes
 from tritoncheck.differences.replay import unsent_requests
@@ -60,6 +62,7 @@ def differences_between(sides: Sides, rules: Rules) -> list[Difference]:
         today = None if rules.tolerances is None else rules.tolerances.get(pair.production.name, {})
         found += answer_differences(pair, today)
     found += unsent_requests(pairs)
+    found += _of_the_client_view(sides, rules)
     if sides.production.is_running or sides.candidate.is_running:
         return [*found, *(each for pair in pairs for each in noted_speed(pair))]
     found += _of_resources(sides, pairs, rules)
@@ -79,6 +82,20 @@ def differences_between(sides: Sides, rules: Rules) -> list[Difference]:
 def _is_compared(pair: Pair, rules: Rules) -> bool:
     is_tested = any(map(rules.is_required, pair.candidate.results))
     return is_tested and (pair.production.is_asked or pair.candidate.is_asked)
+
+
+def _of_the_client_view(sides: Sides, rules: Rules) -> Iterator[Difference]:
+    production, candidate = sides.production, sides.candidate
+    pairs = [pair for pair in sides.pairing.pairs if any(map(rules.is_required, pair.candidate.results))]
+    yield from client_view.of_models(pairs, rules.tolerances, rules.is_required)
+    if production.is_running or candidate.is_running:
+        why = "a running server is not scraped or stopped"
+        yield from (Difference(of=SERVER, aspect=each, state="not_compared", text=why) for each in (METRICS, STOP))
+        return
+    yield from client_view.of_servers(sides.pairing.pairs, production.results, candidate.results, rules.is_required)
+    if any(pair.production.interface and pair.candidate.interface for pair in pairs):
+        tested = {seen.check.case for seen in candidate.results if seen.result.verdict.observed}
+        yield from known_bugs_brought(production.runs, candidate.runs, tested)
 
 
 def _of_resources(sides: Sides, pairs: Sequence[Pair], rules: Rules) -> Iterator[Difference]:

@@ -27,6 +27,15 @@ class Declared:
         """The axis that a batch of one puts in front, if the tensor has such an axis."""
         return (1,) if self.max_batch_size else ()
 
+    @property
+    def does_its_own_batching(self) -> bool:
+        return not self.max_batch_size and len(self.dims) > 1 and self.dims[0] < 0
+
+    def dims_at(self, length: int) -> tuple[int, ...]:
+        """Returns the dims of one row in which each variable axis has this length, or holds one string."""
+        dims = [size if size >= 0 else 1 if self.datatype == "BYTES" else length for size in self.dims]
+        return (1, *dims[1:]) if self.does_its_own_batching else tuple(dims)
+
     def allows(self, shape: tuple[int, ...]) -> bool:
         if self.max_batch_size:
             if not shape or not 1 <= shape[0] <= self.max_batch_size:

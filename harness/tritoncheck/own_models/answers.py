@@ -22,7 +22,7 @@ from tritoncheck.own_models.replay_senders import TensorSender
 from tritoncheck.own_models.solo_replies import SoloReplies
 from tritoncheck.record.model_facts import Answers, ModelFacts
 from tritoncheck.record.stored_replies import Replies, RepliesFile
-from tritoncheck.samples.sample import Sample
+from tritoncheck.samples.sample import Sample, Samples
 from tritoncheck.settings.recorded import digest_of_samples
 from tritoncheck.support import redaction
 from tritoncheck.support.errors import CouldNotAsk
@@ -48,7 +48,9 @@ def judge_answers_of(probe: Probe, facts: ModelFacts, run_folder: Path) -> Findi
         findings.add(_judge_texts(probe, replies, record))
         replay = Replay(TensorSender(probe, probe.served.text), probe.served, probe.settings, probe.permissions)
         findings.add(replay.into(replies.index, facts))
-    record.samples = len(probe.samples)
+    record.samples = len(_all_samples(probe))
+    record.were_resized = probe.is_made_up and probe.made_up.were_resized
+    facts.caveats += _caveats(probe)
     record.outputs = file.finish(replies.index, run_folder)
     facts.answers = record = record.model_copy(update=dict(memory_of(probe.deployment, probe.name)))
     if not findings.problems:
@@ -58,30 +60,44 @@ def judge_answers_of(probe: Probe, facts: ModelFacts, run_folder: Path) -> Findi
     return _with_advice(probe, findings)
 
 
+def _all_samples(probe: Probe) -> Samples:
+    """A made-up sample that this model refuses is stored too, since the other side's may serve it."""
+    return probe.made_up.all if probe.samples and probe.is_made_up else probe.samples
+
+
+def _caveats(probe: Probe) -> Iterator[str]:
+    if refused := len(_all_samples(probe)) - len(probe.samples):
+        yield f"{probe}: it refuses {refused} of its made-up samples, so it was tested with the others."
+    if left_out := probe.samples_left_out:
+        sent = f"a running server gets only the first {len(probe.samples)} samples"
+        yield f"{probe}: {sent}, so {left_out:,} were left out."
+
+
 def _ask_each_sample(probe: Probe, file: RepliesFile) -> tuple[Replies, Findings]:
     texts: list[dict[str, list[Any]]] = []
     replies, findings = Replies(outputs=texts if probe.served.text else file.outputs), Findings()
     digest, expectations = hashlib.sha256(), _Expectations(probe)
     has_values = False
-    for number, read in enumerate(probe.samples):
+    for number, read in enumerate(_all_samples(probe)):
         sample = read()
         for tensor in (tensor for step in sample.steps for tensor in step):
             digest.update(f"{tensor.name} {tensor.datatype} {tensor.array.shape}".encode())
             digest.update(raw_bytes(tensor))
         if any(sample.parameters) or sample.outputs:
             digest.update(repr((sample.parameters, sample.outputs)).encode())
-        exchange = probe.ask_once(probe.caller.prepare(sample))
+        request, may_be_refused = probe.caller.prepare(sample), probe.is_made_up and read not in probe.samples
+        exchange = probe.send([request])[0] if may_be_refused else probe.ask_once(request)
         arrays = {} if exchange.error else arrays_of(exchange)
         replies.index.origins.append(sample.origin)
         replies.index.seconds.append(0 if exchange.error else round(exchange.seconds, 6))
         if probe.served.text:  # its texts are stored instead, once they have been put together
             texts.append(arrays)
         else:
-            file.add(_without_secrets(arrays) if probe.deployment.endpoint.gateway_headers else arrays)
+            file.add(without_secrets(arrays) if probe.deployment.endpoint.gateway_headers else arrays)
         has_values |= any(array.size for each in arrays.values() for array in each)
         if exchange.error:
             replies.index.errors[number] = redaction.clear(first_line(exchange.error))
-            findings.problems.append(probe.refusal(sample.origin, exchange.error))
+            findings.problems += [] if may_be_refused else [probe.refusal(sample.origin, exchange.error)]
         else:
             problems = [*_undeclared(probe, sample, exchange.responses()), *expectations.add(sample, arrays)]
             findings.problems += [WrongAnswer(f"{probe}: {problem}") for problem in problems]
@@ -92,14 +108,14 @@ def _ask_each_sample(probe: Probe, file: RepliesFile) -> tuple[Replies, Findings
     # Two configs may turn the same file into tensors of another order or type.
     replies.index.digests = [digest.hexdigest(), *([digest_of_samples(given)] if given else [])]
     if not (has_values or findings.problems or probe.served.text):
-        if replies.outputs[0]:
+        if any(replies.outputs):
             findings.unasked.append(f"{probe}: every output is empty. {questions.request_advice(probe.name)}")
         else:
             findings.notes.append(f"{probe}: it ended each request without a response.")
     return replies, findings
 
 
-def _without_secrets(arrays: Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]:
+def without_secrets(arrays: Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]:
     """A model may give back a header that was passed on to it."""
     clear = np.vectorize(lambda item: redaction.clear(item.decode("latin-1")).encode("latin-1"), otypes=[object])
     return {name: [clear(array) if array.dtype == object else array for array in each] for name, each in arrays.items()}

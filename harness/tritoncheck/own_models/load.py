@@ -6,20 +6,15 @@ from itertools import cycle, islice
 from statistics import median
 from typing import Any
 
-import numpy as np
-
-from tritoncheck.client.tensors import Tensor
 from tritoncheck.judges.findings import Findings
 from tritoncheck.own_models.probe import Probe
 from tritoncheck.own_models.solo_replies import SoloReplies
 from tritoncheck.record.model_facts import ModelFacts
 from tritoncheck.record.schema import LoadStep
-from tritoncheck.samples.sample import Sample
 from tritoncheck.support.errors import NotRun
 from tritoncheck.support.failures import WrongAnswer
 from tritoncheck.support.grouping import grouped
 from tritoncheck.traffic.exchange import seconds_lost_in
-from tritoncheck.traffic.tensor_caller import arrays_of
 
 FEWEST_AT_ONCE, MOST_AT_ONCE = 8, 256
 _WAVES_IN_A_TURN, _MOST_TURNS, _SECONDS = 2, 8, 1  # it stops early once the time is up
@@ -39,7 +34,6 @@ def judge_under_load(probe: Probe, facts: ModelFacts, steps: list[LoadStep]) -> 
     if shed:
         remarks = findings.notes if seconds else findings.unknowns
         remarks.append(f"{probe}: its queue policy turned away {shed} requests.")
-    findings.problems += _in_one_batch(probe, solo)
     if {type(problem) for problem in findings.problems} == {WrongAnswer} and (advice := solo.advice()):
         findings.problems = [WrongAnswer(f"{findings.problems[0]} {advice}")]
     if not solo.tells_samples_apart():
@@ -89,35 +83,6 @@ def _senders(probe: Probe) -> int:
 
 def _instances(config: Any) -> int:
     return sum(group.count * max(len(group.gpus), 1) for group in config.instance_group) or 1
-
-
-def _in_one_batch(probe: Probe, solo: SoloReplies) -> list[AssertionError]:
-    """Sends several samples as the rows of one request, which batches them even without the dynamic batcher."""
-    config = probe.config
-    if config.max_batch_size < 2 or config.HasField("sequence_batching") or config.model_transaction_policy.decoupled:
-        return []
-    inputs = [sample.steps[0] for sample in solo.samples]
-    single_rows = (group for group in solo.by_shape() if all(len(tensor.array) == 1 for tensor in inputs[group[0]]))
-    numbers = next(single_rows, [])
-    numbers = [n for n in numbers if solo.samples[n].parameters == solo.samples[numbers[0]].parameters]
-    del numbers[config.max_batch_size :]
-    if len(numbers) < 2:
-        return []
-    columns = zip(*(inputs[number] for number in numbers), strict=True)
-    batch = [Tensor(each[0].name, each[0].datatype, np.concatenate([t.array for t in each])) for each in columns]
-    sample = Sample("several samples in one request", [batch], parameters=solo.samples[numbers[0]].parameters)
-    arrays = arrays_of(probe.send([probe.caller.prepare(sample)])[0])
-    for row, number in enumerate(numbers):
-        own: dict[str, list[object]] = {}
-        for name, [as_alone] in solo.arrays[number].items():
-            # Many models take only one row a request, or pad the rows to the longest. Then there is nothing to hold.
-            shape = (len(numbers), *as_alone.shape[1:])
-            if name not in arrays or arrays[name][0].shape != shape or as_alone.shape[:1] != (1,):
-                return []
-            own[name] = [arrays[name][0][row : row + 1]]
-        if solo.hold_to(number, own):
-            return [solo.mismatch(number, own, f"as row {row + 1} of {len(numbers)} in one request")]
-    return []
 
 
 def _step(at_once: int, seconds: list[float], bad_replies: int) -> LoadStep:

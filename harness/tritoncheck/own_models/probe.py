@@ -12,9 +12,10 @@ from tritoncheck.judges.questions import Question, request_advice
 from tritoncheck.models.config import config_from_json
 from tritoncheck.models.declared_tensors import inputs_of, outputs_of
 from tritoncheck.record.model_facts import Tolerance
+from tritoncheck.record.rounds import CANDIDATE
 from tritoncheck.samples.given import given_samples
-from tritoncheck.samples.made_up import made_up
-from tritoncheck.samples.sample import Sample, Samples
+from tritoncheck.samples.made_up import MadeUpSamples, made_up, tried_on
+from tritoncheck.samples.sample import MOST_FOR_A_RUNNING_SERVER, Sample, Samples
 from tritoncheck.settings.file import Settings
 from tritoncheck.support.errors import CouldNotAsk, NotRun
 from tritoncheck.support.failures import NoAnswer, Refused
@@ -41,6 +42,8 @@ class Probe:
         if stateful := [step for step in self.steps.values() if step.HasField("sequence_batching")]:
             self.config.sequence_batching.CopyFrom(stateful[0].sequence_batching)
         self.outputs = outputs_of(self.config)
+        self.first_try_seconds = 0.0  # of a made-up sample, if this probe has tried them
+        self.samples_left_out = 0  # of those that were given
         self.largest_errors: dict[str, float] = {}
         self._callers = ExitStack()
         self.caller = self.keep(usual_caller(deployment.endpoint, self.config, version))
@@ -58,6 +61,7 @@ class Probe:
 
     @cached_property
     def samples(self) -> Samples:
+        """Those to send. Made-up ones are tried when this is first read, and any that the model refuses is left out."""
         if self.served.cannot_be_prompted:
             raise CouldNotAsk(self.served.cannot_be_prompted)
         if route := self.served.text:
@@ -68,10 +72,36 @@ class Probe:
         if is_asked and not (self.permissions.is_ours or self.config.input or self.config.output):
             raise CouldNotAsk(f"{self}: it has no config, and its metadata names no tensor. {_DECLARE_TENSORS}")
         if given := self.settings.requests.get(self.name):
-            return given_samples(given, self.config)
+            most = None if self.permissions.is_ours else MOST_FOR_A_RUNNING_SERVER
+            self.samples_left_out = len(whole := given_samples(given, self.config)) - len(whole[:most])
+            return whole[:most]
         if not self.permissions.made_up_inputs:
             raise NotRun("it was not asked. Give it samples under [requests], or set server.made_up_inputs = true")
-        return made_up(self.config, self.served.folder)
+        return self.made_up.taken
+
+    @cached_property
+    def made_up(self) -> MadeUpSamples:
+        key, folder, known = (self.name, self.version), self.served.folder, self.deployment.made_up
+        if not self.permissions.is_ours:  # it gets no request that it may refuse, only to find that out
+            return MadeUpSamples(untried := made_up(self.config, folder), untried)
+        if key not in known:
+            known[key] = tried_on(self._refusal_of, self.config, folder)
+        return known[key]
+
+    def _refusal_of(self, sample: Sample) -> str | None:
+        [exchange] = self.send([self.caller.prepare(sample)])
+        self.first_try_seconds = self.first_try_seconds or exchange.seconds
+        return exchange.error
+
+    @property
+    def name_in_the_settings(self) -> str:
+        """They go by production's names."""
+        renamed = {new: old for old, new in self.settings.candidate.names.items()}
+        return renamed.get(self.name, self.name) if self.settings.side == CANDIDATE else self.name
+
+    def statistics(self, model: str) -> list[Any]:
+        """Returns those of each version of this model, or of one of its steps."""
+        return list(self.deployment.status.about(model, "/stats")["model_stats"])
 
     @cached_property
     def questions(self) -> list[Question]:
@@ -82,7 +112,10 @@ class Probe:
     def tolerances(self) -> dict[str, Tolerance]:
         """The tolerances that the user has set, by output."""
         has_floats = {name: output.datatype.startswith(("FP", "BF")) for name, output in self.outputs.items()}
-        return tolerances_by_output(self.name, self.settings.tolerances.get(self.name, {}), has_floats)
+        given = self.settings.tolerances.get(self.name, {})
+        if self.settings.side == CANDIDATE and isinstance(given, dict):  # an output that it has lost is a difference
+            given = {name: given[name] for name in given if name in has_floats}
+        return tolerances_by_output(self.name, given, has_floats)
 
     def note_error(self, output: str, agreement: Agreement) -> None:
         """Keeps the largest, so that a later sign-off can tell whether a narrower tolerance would have passed too."""

@@ -10,7 +10,6 @@ from tritoncheck.client.tensors import raw_bytes
 from tritoncheck.judges.line_to_paste import advice_for
 from tritoncheck.judges.outputs import ReferenceOutputs
 from tritoncheck.own_models.probe import Probe, shapes_in
-from tritoncheck.record.rounds import CANDIDATE
 from tritoncheck.samples.sample import Sample
 from tritoncheck.support.errors import CouldNotAsk
 from tritoncheck.support.failures import CrossTalk, Refused, WrongAnswer
@@ -117,9 +116,7 @@ class SoloReplies:
     def advice(self) -> str | None:
         """Offers the line under [tolerances] that would let the replies so far pass, if there is one."""
         numbers, replies = [number for number, _ in self._changed], [arrays for _, arrays in self._changed]
-        in_the_file = {new: old for old, new in self._probe.settings.candidate.names.items()}
-        name = in_the_file.get(self._probe.name) if self._probe.settings.side == CANDIDATE else None
-        return advice_for(name or self._probe.name, self.reference, replies, numbers, varies=True)
+        return advice_for(self._probe.name_in_the_settings, self.reference, replies, numbers, varies=True)
 
     def tells_samples_apart(self) -> bool:
         return self._is_steady and not all(self.reference.matches(0, arrays) for arrays in self.arrays[1:])

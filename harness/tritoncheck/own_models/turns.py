@@ -54,7 +54,8 @@ class TensorTurns(Turns):
         """`only` is the place of one sample among all that the model has."""
         caller = probe.keep(CALLERS[way_in](probe.deployment.endpoint, probe.config, probe.version))
         self.solo = solo = SoloReplies(probe, caller, None if only is None else [only])
-        self.way_in, self.first_seconds, self.usual_seconds = way_in, solo.first_seconds, solo.seconds
+        self.way_in, self.usual_seconds = way_in, solo.seconds
+        self.first_seconds = max(probe.first_try_seconds, solo.first_seconds)
         room = _MOST_BYTES_AT_ONCE * len(solo.requests) // max(solo.size, 1)
         self.saturating = min(saturating_concurrency(probe), max(room, 2), MOST_AT_ONCE)
         if caller.is_decoupled and only is None and self.saturating < room and self._overlaps_its_streams():

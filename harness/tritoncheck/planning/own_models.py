@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tritoncheck.authoring.declaration import EachModel
 from tritoncheck.models.users_configs import UserModel, read_models
+from tritoncheck.record.rounds import CANDIDATE
 from tritoncheck.settings.file import Settings, project_folder
 from tritoncheck.support.errors import BadInput
 from tritoncheck.support.flags import values_of
@@ -65,6 +66,8 @@ def require_settings_to_fit(settings: Settings) -> None:
             raise BadInput(f"{named} {where} has no such model. {hint}")
     if not settings.side and (unknown := set(settings.raw_samples) - {*models, *others}):
         raise BadInput(f"raw_samples: there is no model {min(unknown)}. {nearest(min(unknown), models)}")
+    if settings.side == CANDIDATE:  # a tensor that it has lost or changed is a difference, and no mistake of the user's
+        return
     for name in settings.tolerances.keys() & models.keys():
         given, outputs = settings.tolerances[name], [output.name for output in models[name].config.output]
         if outputs and isinstance(given, dict) and (unknown := given.keys() - outputs):

@@ -44,7 +44,7 @@ def provable(case: DeclaredCase) -> list[DeclaredCheck]:
 
 
 def is_on_the_reference_model(case: DeclaredCase) -> bool:
-    return bool(case.declaration.proof) and all(check.needs.each_model for check in case.checks)
+    return bool(case.declaration.proof) and all(check.needs.repository == "only" for check in case.checks)
 
 
 def claims_of(

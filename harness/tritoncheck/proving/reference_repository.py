@@ -18,6 +18,12 @@ MODEL_FAULTS = (
     "memory_leak",
     "file_leak",
     "broken_by_cancel",
+    "last_row_zero",
+    "killed_by_nan",
+    "garbled_metrics",
+    "crash_at_unload",
+    "metric_gone",
+    "smaller_batches",
 )
 _SCHEDULERS = {"scale": "dynamic_batching", "total": "sequence_batching"}
 
@@ -30,7 +36,7 @@ def write_repository(folder: Path, fault: str | None) -> Path:
     for name, scheduler in _SCHEDULERS.items():
         config = {
             "backend": "python",
-            "max_batch_size": 4,
+            "max_batch_size": 2 if fault == "smaller_batches" else 4,
             scheduler: {},
             "input": [{"name": "x", "data_type": "TYPE_FP32", "dims": [4]}],
             "output": [{"name": "y", "data_type": "TYPE_FP32", "dims": [4]}],

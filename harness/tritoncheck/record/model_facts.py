@@ -4,17 +4,13 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from tritoncheck.record.client_view import Attempts, Interface
 from tritoncheck.record.holdings import Holdings, Memory
 from tritoncheck.record.rounds import Round, TimingSummary
+from tritoncheck.record.stored_file import StoredFile
 from tritoncheck.record.tolerances import NamedRule
 
 Tolerance = float | Literal["ignore"] | NamedRule
-
-
-class StoredFile(BaseModel):
-    file: str  # relative to the run's folder
-    sha256: str
-    samples: int  # the first ones, if not all fit
 
 
 class Pace(BaseModel):
@@ -47,6 +43,7 @@ class Answers(Memory):
     counts_right: bool = False  # a text model went on with every count as it should
     left_to_the_frontend: int = 0  # of the user's requests, which only it can send
     refusal: str | None = None  # of its made-up samples
+    were_resized: bool = False  # its made-up samples, to fit a TensorRT profile
     varying: list[str] = []  # the outputs that differed when a sample was sent again
     tolerances: dict[str, Tolerance] = {}  # by output, those that the user set
     outputs: StoredFile | None = None  # all that it replied
@@ -65,6 +62,8 @@ class ModelFacts(BaseModel):
     samples_read: str | None = None  # in which form each of the user's files was read
     caveats: list[str] = []  # what a pass leaves untested, which every report says
     answers: Answers | None = None
+    interface: Interface | None = None
+    attempts: Attempts | None = None
     holdings: list[Holdings] = []
     rounds: list[Round] = []  # its side's first turns, if the server leaves no room for a second one
     pairing: TimingSummary | None = None

@@ -10,6 +10,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from tritoncheck.record.client_view import ServerFacts
 from tritoncheck.record.model_facts import ModelFacts
 
 FORMAT = 2
@@ -213,6 +214,7 @@ class Measurements(BaseModel):
     load_by_model: dict[str, list[LoadStep]] = {}  # if several were put under load; `load` is then one of them
     bad_replies: list[BadReply] = []
     model: ModelFacts | None = None
+    server: ServerFacts | None = None
     node_idle: bool = False  # nothing else was using this machine's cores or GPUs
 
 

@@ -17,7 +17,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
-from tritoncheck.record.model_facts import Answers, StoredFile, TextReplies
+from tritoncheck.record.model_facts import Answers, TextReplies
+from tritoncheck.record.stored_file import StoredFile
 from tritoncheck.support.digests import file_digest
 from tritoncheck.support.errors import BadInput
 from tritoncheck.support.privacy import for_the_owner

@@ -18,6 +18,7 @@ from tritoncheck.signoff.notes import notes
 from tritoncheck.signoff.required_checks import (
     RequiredChecks,
     gaps_in,
+    leave_to_the_differences,
     names_by,
     no_longer_tested,
     set_aside_inherited,
@@ -43,9 +44,10 @@ def decide(
 ) -> SignOff:
     today, baseline, required = now.date(), upgrade.baseline if upgrade else None, requirements(policy, candidate)
     checks = sort_checks(candidate, baseline, required, waivers, today)
-    if baseline and allow_inherited:
-        set_aside_inherited(checks, candidate, baseline)
     differences = upgrade.differences(required, waivers, candidate.target, today) if upgrade else []
+    if baseline and allow_inherited:
+        leave_to_the_differences(checks, baseline, differences)
+        set_aside_inherited(checks, candidate, baseline)
     gaps = [*candidate.gaps, *required.gaps, *gaps_in(checks, candidate, required)]
     gaps += _gaps_beside(baseline, candidate, required, checks, differences)
     if not (gaps or checks.tested):

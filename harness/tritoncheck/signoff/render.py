@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from tritoncheck.differences.difference import ANSWERS, GRAVEST_FIRST, LOGPROBS, Difference
+from tritoncheck.differences.difference import ANSWERS, GRAVEST_FIRST, KNOWN_BUGS, LOG, OF_THE_CLIENT_VIEW, Difference
 from tritoncheck.judges.line_to_paste import BEFORE_THE_LINE
 from tritoncheck.record.labels import case_in, describe_gpus, describe_target
 from tritoncheck.record.schema import Verdict
@@ -20,7 +21,10 @@ _NEW, _KNOWN = "New failures", "Known upstream bugs with no waiver"
 _BROUGHT = "Known upstream bugs that the baseline does not show"
 _YOURS = "Known upstream bugs with no waiver that concern your models"
 _WORSE, _GAPS, _CHANGED = "Worse than in production", "Gaps", "Changed, but not blocking"
-REASONS, MODELS = (_NEW, _BROUGHT, _WORSE, _YOURS, _KNOWN, _GAPS, _CHANGED), "Your models"  # the titles of sections
+_FOR_CLIENTS = "What changes for your clients and dashboards"
+_SEEN_BY_CLIENTS = (*OF_THE_CLIENT_VIEW, LOG, KNOWN_BUGS)
+# The titles of sections.
+REASONS, MODELS = (_NEW, _BROUGHT, _WORSE, _YOURS, _KNOWN, _GAPS, _FOR_CLIENTS, _CHANGED), "Your models"
 PASTE = "Waivers to paste into tritoncheck.toml; each counts once its reason and owner are filled in"
 
 
@@ -153,6 +157,7 @@ def provenance(answer: SignOff) -> list[str]:
 def sections(answer: SignOff) -> list[tuple[str, list[Item]]]:
     failures = grouped(answer.failures, _section_of)
     inherited = grouped(answer.inherited, lambda failure: failure.concerns_models)
+    changes = grouped(answer.standing_as("changed"), lambda each: each.aspect in _SEEN_BY_CLIENTS)
     titled = {
         _NEW: [_failure(*alike) for alike in grouped(failures.get(_NEW, []), _cause).values()],
         _BROUGHT: [_failure(failure) for failure in failures.get(_BROUGHT, [])],
@@ -160,7 +165,8 @@ def sections(answer: SignOff) -> list[tuple[str, list[Item]]]:
         _YOURS: _listing(failures.get(_YOURS, [])),
         _KNOWN: _listing(failures.get(_KNOWN, []), by_impact=True),
         _GAPS: [*(Item(g.why, [_listed(g.checks), g.remedy], g.command) for g in answer.gaps), *_unknowns(answer)],
-        _CHANGED: _changes(answer.standing_as("changed")),
+        _FOR_CLIENTS: _for_clients(changes.get(True, [])),
+        _CHANGED: _changes(changes.get(False, [])),
         MODELS: _models(answer),
         "Also in production, so not blocking": [
             *(_brief(failure, "It concerns your models.") for failure in inherited.get(True, [])),
@@ -266,6 +272,22 @@ def _unknowns(answer: SignOff) -> Iterator[Item]:
         )
         item.command = answer.baseline.command if answer.baseline else None
         yield item
+
+
+def _for_clients(changes: list[Difference]) -> list[Item]:
+    """Says each change once, with all the models that have it."""
+    bugs = [each for each in changes if each.aspect == KNOWN_BUGS]
+    lines = [(line, each.of) for each in changes if each not in bugs for line in (each.text, *each.evidence)]
+    items = []
+    for line, alike in grouped(lines, lambda pair: pair[0]).items():
+        subjects = dict.fromkeys(of.name for _, of in alike)
+        items.append(Item(f"{', '.join(some_of(list(subjects), _MOST_NAMED))}: {line.removesuffix('.')}."))
+    for each in bugs:
+        text = f"By the cases' records, and not by a test, {each.text}."
+        rest = each.evidence[_MOST_NAMED:]
+        details: list[str | None] = [*each.evidence[:_MOST_NAMED], "The page has more." if rest else None]
+        items.append(Item(text, details, folded=list(map(Item, rest))))
+    return items
 
 
 def _changes(changes: list[Difference]) -> list[Item]:

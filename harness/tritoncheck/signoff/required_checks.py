@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 
+from tritoncheck.differences.client_view import ASPECT_OF_CASE
+from tritoncheck.differences.difference import Difference
 from tritoncheck.record.outcome import RED
 from tritoncheck.record.schema import Verdict
 from tritoncheck.record.sourced import Key, SourcedResult
@@ -29,13 +31,14 @@ class RequiredChecks:
     unloadable: list[Key] = field(default_factory=list)  # their engine cannot load, and that is waived
     inherited: list[SourcedResult] = field(default_factory=list)
     broken_on_both: list[SourcedResult] = field(default_factory=list)
+    told_by_a_difference: list[SourcedResult] = field(default_factory=list)
 
     @property
     def tested(self) -> set[Key]:
         return {
             *self.passed,
             *self.waived,
-            *(seen.key for seen in (*self.failed, *self.inherited, *self.broken_on_both)),
+            *(seen.key for seen in (*self.failed, *self.inherited, *self.broken_on_both, *self.told_by_a_difference)),
         }
 
 
@@ -80,6 +83,26 @@ def _list_for(found: Sequence[SourcedResult], checks: RequiredChecks) -> list[Ke
     if any(seen.passed for seen in found):
         return checks.passed
     return checks.never_had if any(seen.never_had for seen in found) else checks.open
+
+
+def leave_to_the_differences(
+    checks: RequiredChecks, baseline: TargetResults, differences: Sequence[Difference]
+) -> None:
+    """Takes out the failures that a difference has judged beside production's, so that one waiver covers both."""
+    states = {
+        (each.aspect, each.of.renamed_to or each.of.name if each.of.is_a_model else None, each.of.version): each.state
+        for each in differences
+        if not each.part
+    }
+    failed, checks.failed = checks.failed, []
+    for seen in failed:
+        subject = ASPECT_OF_CASE.get(seen.check.case, ""), seen.check.model, seen.check.model_version or ""
+        state = states.get(subject) if seen.result.symptom else None
+        fails_there = any(other.result.symptom for other in baseline.observations.get(seen.key, []))
+        if state in ("worse", "unknown"):
+            checks.told_by_a_difference.append(seen)
+        else:
+            (checks.inherited if state in ("same", "changed") and fails_there else checks.failed).append(seen)
 
 
 def set_aside_inherited(checks: RequiredChecks, candidate: TargetResults, baseline: TargetResults) -> None:

@@ -64,3 +64,11 @@ class Leak(AssertionError):
 
 class TooSlow(AssertionError):
     """A request takes longer than the case allows."""
+
+
+class Harm(AssertionError):
+    """A request has killed or hung the server or a model, or has left it answering wrongly."""
+
+
+class BadStop(AssertionError):
+    """On SIGTERM, the server lost requests that it had taken, or did not exit with 0."""

@@ -1,5 +1,6 @@
 """Small pieces of wording that messages and reports share."""
 
+import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
@@ -45,3 +46,8 @@ def first_line(text: str) -> str:
 def visible(text: str) -> str:
     """Removes all white space, which tokenizers move and some streaming decoders drop."""
     return "".join(text.split())
+
+
+def gist_of(message: str) -> str:
+    """Returns what two runs have in common of one line in a log: its words, without paths, ids and numbers."""
+    return " ".join(word for word in re.findall(r"[\w/.-]+", message) if not re.search(r"[/\d]", word))

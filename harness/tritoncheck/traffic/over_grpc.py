@@ -42,18 +42,20 @@ class GrpcCaller(TensorCaller):
         self._shared: _Channel | None = None
 
     def encode(self, inputs: Sequence[Tensor], parameters: Parameters, outputs: Sequence[str]) -> bytes:
+        encoded: bytes = self.request_for(inputs, parameters, outputs).SerializeToString()
+        return encoded
+
+    def request_for(self, inputs: Sequence[Tensor], parameters: Parameters, outputs: Sequence[str]) -> Any:
         request = service_pb2.ModelInferRequest(model_name=self.model, model_version=self.version)
         for tensor in inputs:
             request.inputs.add(name=tensor.name, datatype=tensor.datatype, shape=tensor.array.shape)
             request.raw_input_contents.append(raw_bytes(tensor))
         for name in outputs:
             request.outputs.add(name=name)
-        for name, value in parameters.items():
-            setattr(request.parameters[name], _FIELDS[type(value)], value)
+        set_parameters(request, parameters)
         if self.is_decoupled:
             request.parameters["triton_enable_empty_final_response"].bool_param = True
-        encoded: bytes = request.SerializeToString()
-        return encoded
+        return request
 
     def decode(self, received: Sequence[Any]) -> list[list[Tensor]]:
         return [_tensors_in(response) for response in received if response.outputs]
@@ -117,6 +119,11 @@ class GrpcCaller(TensorCaller):
             patience = min(SECONDS_TO_END_A_STREAM, self.endpoint.seconds / 2) if flight.is_left_to_end else 0.2
             await asyncio.wait_for(call.code(), patience)
         return ended
+
+
+def set_parameters(message: Any, parameters: Parameters) -> None:
+    for name, value in parameters.items():
+        setattr(message.parameters[name], _FIELDS[type(value)], value)
 
 
 def _tensors_in(response: Any) -> list[Tensor]:

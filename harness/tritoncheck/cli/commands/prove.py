@@ -31,14 +31,16 @@ def command(
 
     Each check has to show its symptom at both ends of `affects`, or under one of the case's faults, and to pass on
     the neighbouring releases and the newest. On a --triton target, `affects` says whether it has to fail or to pass.
-    A bug that no release at hand has is proved by what --record once stored. Exits 1 unless every proof holds.
+    A bug that no release at hand has is proved by what --record once stored. An aspect of `compare`, such as
+    `batches`, has to be worse under a fault. Exits 1 unless every proof holds.
 
     \b
     Examples:
       tritoncheck prove float_parameter gpu_selection
       tritoncheck prove dead_stub_ready --triton nvcr.io/nvidia/tritonserver:26.06-py3 --record
     """
-    from tritoncheck.cli.proof_lines import show_proof, show_totals
+    from tritoncheck.cli.proof_lines import show_aspect_proof, show_proof, show_totals
+    from tritoncheck.proving.aspects import FAULT_OF_ASPECT, prove_aspects
     from tritoncheck.proving.claims import claims_of
     from tritoncheck.proving.gathering import gather
     from tritoncheck.proving.named_targets import examine_targets
@@ -56,7 +58,9 @@ def command(
     if note and not record:
         raise BadInput("--note is stored by --record. Give both.")
     settings = settings_for(only_given(options))
-    cases = cases_named(names, settings)
+    aspects = [aspect for aspect in FAULT_OF_ASPECT if aspect in names or not (names or options["triton"])]
+    of_cases = [name for name in names if name not in aspects]
+    cases = cases_named(of_cases, settings) if of_cases or not names else []
     stored = {case.name: read_stored(case) for case in cases}
     races = [case for case in cases_named((), settings) if case.declaration.race]
     named = examine_targets(settings) if options["triton"] else []
@@ -77,7 +81,12 @@ def command(
         if claims:
             click.echo(f"Proving on Triton {releases}. The runs go in {trials.folder}.")
         proofs = gather(cases, claims, trials, conclude)
+        of_aspects = prove_aspects(aspects, trials) if aspects else []
+    for proof in of_aspects:
+        show_aspect_proof(proof, width=max(map(len, [*aspects, *(case.name for case in cases)])))
     if named and (unasked := [p.case.name for p in proofs if not any(seen.claim.target for seen in p.sightings)]):
         click.echo(f"Not run on the named targets, which `affects` or `since` does not speak of: {', '.join(unasked)}")
-    show_totals(proofs, allow_missed_races=allow_missed_races)
-    raise SystemExit(1 if any(proof.problems(allow_missed_races=allow_missed_races) for proof in proofs) else 0)
+    if proofs:
+        show_totals(proofs, allow_missed_races=allow_missed_races)
+    problems = [proof.problems(allow_missed_races=allow_missed_races) for proof in proofs]
+    raise SystemExit(1 if any([*problems, *(proof.problems for proof in of_aspects)]) else 0)
