@@ -41,7 +41,9 @@ def test_only_what_production_does_is_required_of_the_candidate(project):
     )
     write_model(project, "same_in_each_type", config=EACH_TYPE + BATCHES).write_text(ECHO)
     project.write("tritoncheck.toml", SETTINGS)
-    answer = compare(project, "--model-repository", "models", "-k", "not (leaks or survives or under_load)")
+    answer = compare(
+        project, "--model-repository", "models", "-k", "not (model_leaks or model_survives or model_under_load)"
+    )
     assert answer["answer"] == "NO-GO" and not answer["gaps"] and not answer["failures"]
     for aspect in ("answers", "batches", "ways_in", "interface"):
         worse = {name for name, state in states(answer, aspect).items() if state == "worse"}

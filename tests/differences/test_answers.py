@@ -29,6 +29,8 @@ VARIES = {"answers": {"varying": ["y"]}, "facts": {"largest_errors": {"y": 0.1}}
         ({"errors": {0: "no", 1: "no"}}, {}, ["unknown"], "no sample is served by both"),
         ({"outputs": SAME[:1]}, {"outputs": FAR}, ["unknown", "same"], "in 1 of 2 samples"),
         ({}, {"outputs": None, "answers": {"refusal": "it takes none"}}, ["worse"], "production takes these samples"),
+        ({"outputs": SAME[:1], "answers": {"samples_left_out": 1}}, {"outputs": FAR}, ["same"], "in 1 of 2 samples"),
+        ({}, {"answers": {"were_resized": True}}, ["worse", "same"], "its TensorRT profile refuses"),
         ({}, {"outputs": None}, ["unknown"], "no outputs from the candidate to compare: model_answers is passed"),
         ({"outputs": None}, {}, ["unknown"], "no outputs from production"),
         ({}, {"samples": "others"}, ["unknown"], "production was sent other samples"),

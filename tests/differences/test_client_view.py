@@ -8,6 +8,7 @@ import pytest
 from differences.stored import REPOSITORY, Model, running, write_comparison
 from reporting.records import IMAGE, NEXT_IMAGE, entry
 
+from tritoncheck.judges.attempts import AnsweredAttempts
 from tritoncheck.record.client_view import (
     GENERATE,
     HTTP_JSON,
@@ -181,6 +182,12 @@ def test_what_becomes_of_a_request(between, before, after, state, said):
 )
 def test_the_samples_alone_say_what_can_be_held_to_production(between, before, after, state):
     assert whole(between(before, after), "batches")["state"] == state
+
+
+@pytest.mark.parametrize(("y", "lines_up"), [(SWAPPED, True), (RIGHT[:1], False), ([[1], [2]], False)])
+def test_a_batch_lines_up_if_each_row_has_its_shape(y, lines_up):
+    sent, outputs, *_ = zip(*plain(*ALONE), batch(y), strict=True)
+    assert AnsweredAttempts(sent, outputs, {}).lines_up(2) == lines_up
 
 
 def test_todays_tolerance_and_policy_judge_the_stored_batches(between, signoff):

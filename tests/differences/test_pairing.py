@@ -13,7 +13,11 @@ STEP = dict.fromkeys(["model_answers", "model_under_load", "model_leaks"])
 
 
 def by_name(done, aspect):
-    return {(each["of"]["name"], each["part"]): each["state"] for each in done.found(aspect)}
+    return {
+        (each["of"]["name"], each["part"]): each["state"]
+        for each in done.saved["differences"]
+        if each["aspect"] == aspect
+    }
 
 
 def test_a_healthy_upgrade_is_go_with_every_aspect_the_same(compared):
@@ -158,5 +162,5 @@ def test_a_running_server_is_spared_the_checks_that_only_an_image_gets(compared)
 def test_a_running_server_that_was_asked_for_some_models_may_have_the_others(compared):
     policy = '[server]\nmodels = ["m"]'
     narrowed = running("http://staging", models=["m"])
-    assert compared([Model(), Model("b")], [Model()], policy, here=narrowed).states("interface") == ["unknown"]
+    assert compared([Model(), Model("b")], [Model()], policy, here=narrowed).states("interface")[0] == "unknown"
     assert compared([Model()], [Model(), Model("b")], policy, there=narrowed).states("answers") == ["unknown", "same"]

@@ -9,6 +9,7 @@ from hypothesis import given, settings, strategies as st
 from tritoncheck.authoring import catalog
 from tritoncheck.cli import main
 from tritoncheck.fixtures.reference_engine.faults import FAULTS
+from tritoncheck.proving.aspects import FAULT_OF_ASPECT
 from tritoncheck.proving.bisection import changes, changes_from_first_good
 from tritoncheck.proving.claims import claims_of
 from tritoncheck.proving.reference_repository import MODEL_FAULTS
@@ -56,7 +57,7 @@ def command(project, name, *arguments):
 def test_the_corpus_uses_every_fault_and_each_range_is_tried_at_its_edges():
     cases = {case.name: case for case in catalog.load(catalog.PACKAGED.rglob("test_*.py"))}
     claims = [claim for case in cases.values() for claim in claims_of(case, list(RELEASES), [])]
-    assert {claim.fault for claim in claims} == {None, *FAULTS, *MODEL_FAULTS}
+    assert {claim.fault for claim in claims} | set(FAULT_OF_ASPECT.values()) == {None, *FAULTS, *MODEL_FAULTS}
     sides = {claim.release: claim.red for claim in claims if claim.case == "unload_blocked_by_sender"}
     assert sides == {"2.39": False, "2.41": True, "2.48": True, "2.49": False, "2.51": False}
 

@@ -104,8 +104,8 @@ def test_made_up_samples_are_seeded_differ_and_agree_in_their_sizes():
     config = parse_config("""input [{ name: "ids" data_type: TYPE_INT64 dims: [-1, -1] },
     { name: "attention_mask" data_type: TYPE_INT64 dims: [-1, -1] }, { name: "f" data_type: TYPE_FP16 dims: 99 }]""")
     first, again = ([sample().steps[0] for sample in made_up(config, None)] for _ in range(2))
-    assert len({raw_bytes(ids) + raw_bytes(floats) for ids, _, floats in first + again}) == 8
-    for ids, mask, floats in first:
+    assert len({raw_bytes(ids) + raw_bytes(floats) for _, floats, ids in first + again}) == 8
+    for mask, floats, ids in first:
         assert ids.array.shape == mask.array.shape and len(ids.array) == 1 and mask.array.all()
         assert set(ids.array.flat) <= {0, 1} and 0 < floats.array.min() <= floats.array.max() <= 1
 

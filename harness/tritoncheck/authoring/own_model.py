@@ -15,10 +15,10 @@ from tritoncheck.judges.placement_evidence import GpuMemory
 from tritoncheck.judges.questions import Answer
 from tritoncheck.models.config import config_from_json
 from tritoncheck.own_models import answers, leaks, load, survival
-from tritoncheck.own_models.frontend_answers import judge_through_the_frontend
 from tritoncheck.own_models.asking import Asking
 from tritoncheck.own_models.attempt_findings import judge_attempts
 from tritoncheck.own_models.batches import ask_for_batches
+from tritoncheck.own_models.frontend_answers import judge_through_the_frontend
 from tritoncheck.own_models.interface import interface_of
 from tritoncheck.own_models.model_load import ModelLoad
 from tritoncheck.own_models.probe import Probe

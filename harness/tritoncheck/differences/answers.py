@@ -92,7 +92,8 @@ def _of_tensors(
     (before, there), (after, here) = production, candidate
     outputs, compared = kinds_of_output(there, here), len(served_by_both(there, here))
     tolerances = after.tolerances if today is None else tolerances_by_output(pair.production.name, today, outputs)
-    if (stored := min(len(there.outputs), len(here.outputs))) < min(before.samples, after.samples):
+    sent_to_both = min(before.samples, after.samples) if before.samples_left_out else after.samples
+    if (stored := min(len(there.outputs), len(here.outputs))) < sent_to_both:
         text = f"outputs were stored for only the first {stored:,} of {counted(after.samples, 'sample')}"
         remedy = f"Run both again, with samples whose outputs come to under {size(MOST_STORED_BYTES)}."
         yield pair.difference(ANSWERS, "unknown", text, remedy=remedy)

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from tritoncheck.differences.deviations import Deviation, missing_record, summed_up
 from tritoncheck.differences.difference import BATCHES, WAYS_IN, Difference, gravest
 from tritoncheck.differences.pairing import Pair
-from tritoncheck.differences.remarks import Remark, missing_record, summed_up
 from tritoncheck.judges.attempts import WHAT_HAPPENS, AnsweredAttempts
 from tritoncheck.judges.outputs import Agreement, GivenTolerances, tolerances_by_output
 from tritoncheck.record.client_view import HARMS, NOT_PASSED_ON, SHARED_MEMORY, SWITCHED_OFF, Attempt, Attempts
@@ -91,42 +91,42 @@ def _between(pair: Pair, aspect: str, before: _Side, after: _Side) -> Difference
     excused = before.answered.varying | after.answered.varying
     differing = _differing_alone(before, after)
     keys = [key for key in after.answered.tries if key in before.answered.tries and after.tries(key)[0].kind != "plain"]
-    remarks = [*_harm_beyond(before, after, keys), *_closed_ways(pair, before, after)]
+    deviations = [*_harm_beyond(before, after, keys), *_closed_ways(pair, before, after)]
     for key in keys:
-        remarks += _of_outcomes(key, before, after)
-        remarks += _of_values(key, before, after, excused, differing)
-    if not (keys or remarks):
+        deviations += _of_outcomes(key, before, after)
+        deviations += _of_values(key, before, after, excused, differing)
+    if not (keys or deviations):
         return pair.difference(aspect, "not_compared", "it takes no batch, no longer shape and no optional input")
     same = f"the same, for {counted(len({name for name, _ in keys}), 'kind')} of request"
     if formed := after.record.largest_formed:
         same += f", and the batcher formed batches of up to {formed}"
-    found = summed_up(pair.compared, aspect, remarks, same)
-    if any(each.subject == SHARED_MEMORY and each.state == "worse" for each in remarks):
+    found = summed_up(pair.compared, aspect, deviations, same)
+    if any(each.subject == SHARED_MEMORY and each.state == "worse" for each in deviations):
         is_switched_off = any("allow-client-shm" in error for error in after.stored.errors.values())
         found.remedy = _ALLOW_SHARED_MEMORY if is_switched_off else None
     return found
 
 
-def _harm_beyond(before: _Side, after: _Side, keys: list[Key]) -> Iterator[Remark]:
+def _harm_beyond(before: _Side, after: _Side, keys: list[Key]) -> Iterator[Deviation]:
     """Judges harm that has no counterpart among production's attempts."""
     if (harm := after.harm) and harm.key not in keys:
         if before.harm:
             why = f"production could not be asked, since there {before.harm.name} {WHAT_HAPPENS[before.harm.outcome]}"
-            yield Remark("unknown", harm.name, f"{WHAT_HAPPENS[harm.outcome]}, and {why}")
+            yield Deviation("unknown", harm.name, f"{WHAT_HAPPENS[harm.outcome]}, and {why}")
         else:
-            yield Remark("worse", harm.name, WHAT_HAPPENS[harm.outcome])
+            yield Deviation("worse", harm.name, WHAT_HAPPENS[harm.outcome])
 
 
-def _closed_ways(pair: Pair, before: _Side, after: _Side) -> Iterator[Remark]:
+def _closed_ways(pair: Pair, before: _Side, after: _Side) -> Iterator[Deviation]:
     """A gateway can be held only to another gateway."""
     has_a_gateway = any(seen.target.kind == "address" for seen in pair.production.results)
     served = {entry.name for entry in before.record.entries if entry.outcome == "served"}
     for name, reason in after.record.left_out.items():
         if name in served and (reason == SWITCHED_OFF or (reason == NOT_PASSED_ON and has_a_gateway)):
-            yield Remark("worse", name, f"is served on production, and here {reason}")
+            yield Deviation("worse", name, f"is served on production, and here {reason}")
 
 
-def _of_outcomes(key: Key, before: _Side, after: _Side) -> Iterator[Remark]:
+def _of_outcomes(key: Key, before: _Side, after: _Side) -> Iterator[Deviation]:
     """The last try counts, since a request is sent again only to confirm what the first one showed."""
     there, here = before.tries(key), after.tries(key)
     was, now = there[-1], here[-1]
@@ -134,22 +134,26 @@ def _of_outcomes(key: Key, before: _Side, after: _Side) -> Iterator[Remark]:
     if was.outcome != now.outcome and not (was.outcome in HARMS and now.outcome in HARMS):
         is_lost = was.outcome == "served" and now.kind != "mistake" and not after.answered.served(key)
         text = f"{WHAT_HAPPENS[now.outcome]}, and on production it {WHAT_HAPPENS[was.outcome]}"
-        yield Remark("worse" if is_lost or now.outcome in HARMS else "changed", now.name, text, said and private(said))
+        yield Deviation(
+            "worse" if is_lost or now.outcome in HARMS else "changed", now.name, text, said and private(said)
+        )
     elif now.outcome == "served" and here[0].outcome != "served" and there[0].outcome == "served":
-        yield Remark("changed", now.name, f"{WHAT_HAPPENS[here[0].outcome]} at first, and served when it is sent again")
+        yield Deviation(
+            "changed", now.name, f"{WHAT_HAPPENS[here[0].outcome]} at first, and served when it is sent again"
+        )
     elif now.outcome == "refused":
         yield from _of_refusals(there, here)
 
 
-def _of_refusals(there: list[Attempt], here: list[Attempt]) -> Iterator[Remark]:
+def _of_refusals(there: list[Attempt], here: list[Attempt]) -> Iterator[Deviation]:
     """Only what every try agrees on is listed."""
     was, now = there[-1], here[-1]
     if {each.status for each in there}.isdisjoint(each.status for each in here) and was.status and now.status:
-        yield Remark("changed", now.name, f"is refused with {now.status}, and on production with {was.status}")
+        yield Deviation("changed", now.name, f"is refused with {now.status}, and on production with {was.status}")
     counts = [{each.counted for each in tries} for tries in (there, here)]
     if counts == [{was.counted}, {now.counted}] and was.counted != now.counted:
         text = f"counts as {counted(now.counted or 0, 'failure')}, and on production as {was.counted}"
-        yield Remark("changed", now.name, text)
+        yield Deviation("changed", now.name, text)
 
 
 def _differing_alone(before: _Side, after: _Side) -> set[str]:
@@ -169,7 +173,7 @@ def _beside_production(key: Key, before: _Side, after: _Side) -> dict[str, Agree
     return {name: each for name, each in found.items() if name not in unsteady}
 
 
-def _of_values(key: Key, before: _Side, after: _Side, excused: set[str], differing: set[str]) -> Iterator[Remark]:
+def _of_values(key: Key, before: _Side, after: _Side, excused: set[str], differing: set[str]) -> Iterator[Deviation]:
     """An answer that is as it is alone is right. Any other has to be as production's is."""
     attempt = after.tries(key)[-1]
     if attempt.kind == "mistake" or not (before.answered.served(key) and after.answered.served(key)):
@@ -177,7 +181,9 @@ def _of_values(key: Key, before: _Side, after: _Side, excused: set[str], differi
     wrong_there, wrong_here = (_unlike_alone(key, side.answered, excused) for side in (before, after))
     if attempt.rows and not wrong_here:
         if wrong_there:
-            yield Remark("changed", attempt.name, "is answered as its samples are alone, and on production it is not")
+            yield Deviation(
+                "changed", attempt.name, "is answered as its samples are alone, and on production it is not"
+            )
         return
     beside = _beside_production(key, before, after)
     for name, agreement in wrong_here.items():
@@ -196,9 +202,9 @@ def _unlike_alone(key: Key, answered: AnsweredAttempts, excused: set[str]) -> di
     return {name: agreement for name, agreement in found if name not in excused}
 
 
-def _wrong(attempt: Attempt, output: str, agreement: Agreement, how: str, origin: str) -> Remark:
+def _wrong(attempt: Attempt, output: str, agreement: Agreement, how: str, origin: str) -> Deviation:
     detail = f"{f'for {origin}, ' if origin else ''}it {agreement.problem}"
-    return Remark("unknown" if agreement.is_unknown else "worse", attempt.name, f"gets {output} that {how}", detail)
+    return Deviation("unknown" if agreement.is_unknown else "worse", attempt.name, f"gets {output} that {how}", detail)
 
 
 def _not_sent(pair: Pair, aspect: str, before: _Side, after: _Side) -> Iterator[Difference]:

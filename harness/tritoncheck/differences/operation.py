@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from tritoncheck.differences.deviations import Deviation, missing_record, summed_up
 from tritoncheck.differences.difference import LOG, METRICS, STOP, Compared, Difference, gravest
-from tritoncheck.differences.remarks import Remark, missing_record, summed_up
 from tritoncheck.record.client_view import MetricFamily, ServedMetrics, ServerFacts
 from tritoncheck.record.sourced import SourcedResult
 from tritoncheck.record.stored_replies import read_stored
@@ -53,51 +53,53 @@ def _of_metrics(pair: ServerPair, there: ServerFacts, here: ServerFacts) -> Diff
         return Difference(
             of=pair.of, aspect=METRICS, state="worse", text=f"every metric is gone, since {after.problem}"
         )
-    remarks = [
-        Remark("changed", f"the metric {name}", "is new") for name in after.families if name not in before.families
+    deviations = [
+        Deviation("changed", f"the metric {name}", "is new") for name in after.families if name not in before.families
     ]
     for name, family in before.families.items():
-        remarks += _of_a_family(f"the metric {name}", family, after.families.get(name), pair.names)
+        deviations += _of_a_family(f"the metric {name}", family, after.families.get(name), pair.names)
     counted_there = {pair.names[name] for name in pair.names.keys() - set(before.uncounted)}
     for model in sorted(counted_there.intersection(after.uncounted)):
-        remarks.append(Remark("changed", model, "answers, and its count of successes stays at 0"))
-    return summed_up(pair.of, METRICS, remarks, f"the same {len(after.families)} families, with the same labels")
+        deviations.append(Deviation("changed", model, "answers, and its count of successes stays at 0"))
+    return summed_up(pair.of, METRICS, deviations, f"the same {len(after.families)} families, with the same labels")
 
 
 def _of_a_family(
     subject: str, was: MetricFamily, now: MetricFamily | None, names: Mapping[str, str]
-) -> Iterator[Remark]:
+) -> Iterator[Deviation]:
     if not now:
-        yield Remark("worse", subject, "is gone")
+        yield Deviation("worse", subject, "is gone")
         return
     if was.type != now.type:
-        yield Remark("worse", subject, f"is a {now.type}, and on production a {was.type}")
+        yield Deviation("worse", subject, f"is a {now.type}, and on production a {was.type}")
     for label in sorted(set(was.labels) - set(now.labels)):
-        yield Remark("worse", subject, f"has lost the label {label}")
+        yield Deviation("worse", subject, f"has lost the label {label}")
     for label in sorted(set(now.labels) - set(was.labels)):
-        yield Remark("changed", subject, f"has gained the label {label}, so queries that join on it need `sum by`")
+        yield Deviation("changed", subject, f"has gained the label {label}, so queries that join on it need `sum by`")
     lost = sorted({name for name in was.models if name in names and {name, names[name]}.isdisjoint(now.models)})
     if lost and "model" in now.labels:
-        yield Remark("worse", subject, f"has no series for {', '.join(some_of(lost, _MOST_MODELS))}")
+        yield Deviation("worse", subject, f"has no series for {', '.join(some_of(lost, _MOST_MODELS))}")
 
 
 def _of_stops(pair: ServerPair, there: ServerFacts, here: ServerFacts) -> Difference:
-    was, now, remarks = there.stops[-1], here.stops[-1], []
+    was, now, deviations = there.stops[-1], here.stops[-1], []
     # Only a model whose requests production has been seen to finish, each time, can be held to that.
     finished = {pair.names.get(name) for name in was.in_flight if not any(name in each.lost for each in there.stops)}
     is_newly_unclean = (was.exit_code == 0 and now.exit_code != 0) or not finished.isdisjoint(now.lost)
     if is_newly_unclean:
-        remarks.append(Remark("worse", "on SIGTERM", f"{now}, and on production {was}"))
+        deviations.append(Deviation("worse", "on SIGTERM", f"{now}, and on production {was}"))
     elif (was.exit_code, bool(was.lost)) != (now.exit_code, bool(now.lost)):
-        remarks.append(Remark("changed", "on SIGTERM", f"{now}, and on production {was}"))
+        deviations.append(Deviation("changed", "on SIGTERM", f"{now}, and on production {was}"))
     elif now.is_clean and here.stops[1:] and not there.stops[1:]:
-        remarks.append(Remark("changed", "on SIGTERM", f"{here.stops[0]} after the checks, though not when it is new"))
+        deviations.append(
+            Deviation("changed", "on SIGTERM", f"{here.stops[0]} after the checks, though not when it is new")
+        )
     if None not in (idle := (there.idle_exit_code, here.idle_exit_code)) and idle[0] != idle[1]:
         how = f"it exits {idle[1]}, and production {idle[0]}"
         why = "close a proxy's idle connections before a rolling update" if idle[1] else None
-        remarks.append(Remark("changed", "on SIGTERM with an idle HTTP connection open,", how, why))
+        deviations.append(Deviation("changed", "on SIGTERM with an idle HTTP connection open,", how, why))
     same = f"it finishes {counted(sum(now.in_flight.values()), 'request')} in flight, and exits 0"
-    return summed_up(pair.of, STOP, remarks, same if now.is_clean else f"{now}, as on production")
+    return summed_up(pair.of, STOP, deviations, same if now.is_clean else f"{now}, as on production")
 
 
 def _of_logs(
@@ -106,7 +108,7 @@ def _of_logs(
     known = {gist_of(line) for seen, facts in there for line in (*facts.warnings_at_start, *_later(seen, facts))}
     new = [line for line in here[1].warnings_at_start if gist_of(line) not in known]
     new += [private(line) for line in _later(*here) if gist_of(line) not in known]
-    return summed_up(of, LOG, (Remark("changed", "its log newly says:", line) for line in new), "no new warning")
+    return summed_up(of, LOG, (Deviation("changed", "its log newly says:", line) for line in new), "no new warning")
 
 
 def _later(seen: SourcedResult, facts: ServerFacts) -> list[str]:

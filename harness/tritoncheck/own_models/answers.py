@@ -48,7 +48,7 @@ def judge_answers_of(probe: Probe, facts: ModelFacts, run_folder: Path) -> Findi
         findings.add(_judge_texts(probe, replies, record))
         replay = Replay(TensorSender(probe, probe.served.text), probe.served, probe.settings, probe.permissions)
         findings.add(replay.into(replies.index, facts))
-    record.samples = len(_all_samples(probe))
+    record.samples, record.samples_left_out = len(_all_samples(probe)), probe.samples_left_out
     record.were_resized = probe.is_made_up and probe.made_up.were_resized
     facts.caveats += _caveats(probe)
     record.outputs = file.finish(replies.index, run_folder)

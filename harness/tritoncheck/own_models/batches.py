@@ -31,7 +31,7 @@ def ask_for_batches(asking: Asking) -> None:
             if not asking.ask("request", name, batch.sample, rows=[numbers[each] for each in batch.sources]):
                 asking.require_health()
         _fill_the_batcher(asking, [numbers[each] for each in alike_samples(samples, config)])
-    _ask_for_variants(asking, samples[0])
+    _ask_for_variants(asking, samples)
 
 
 def _rows(probe: Probe) -> list[Sample]:
@@ -45,12 +45,12 @@ def _rows(probe: Probe) -> list[Sample]:
     return rows
 
 
-def _ask_for_variants(asking: Asking, sample: Sample) -> None:
+def _ask_for_variants(asking: Asking, samples: Sequence[Sample]) -> None:
     config = asking.probe.config
-    for name, variant in variants.with_other_optional_inputs(sample, config):
+    for name, variant in variants.with_other_optional_inputs(samples[0], config):
         asking.ask("made_up", name, variant)
-    for growing in (variants.with_more_rows, variants.longer):
-        for name, variant in growing(sample, config):
+    for ever_larger in (variants.with_more_rows(samples, config), variants.longer(samples[0], config)):
+        for name, variant in ever_larger:
             if not asking.ask("made_up", name, variant):
                 break
 

@@ -31,7 +31,7 @@ _TYPE = re.compile(r"^# TYPE (\S+) (\S+)", re.MULTILINE)
 _PART_OF_A_FAMILY = re.compile(r"_(bucket|count|sum)$")
 
 
-class Client(NamedTuple):
+class ModelClient(NamedTuple):
     """A request that one model has been seen to serve."""
 
     probe: Probe
@@ -40,7 +40,7 @@ class Client(NamedTuple):
 
 
 @contextmanager
-def clients_of(deployment: Deployment, settings: Settings, spared: Collection[str]) -> Iterator[list[Client]]:
+def clients_of(deployment: Deployment, settings: Settings, spared: Collection[str]) -> Iterator[list[ModelClient]]:
     """Asks each model that a client would ask. One that does not answer is left out, since its own checks say so."""
     clients = []
     with ExitStack() as probes:
@@ -53,11 +53,11 @@ def clients_of(deployment: Deployment, settings: Settings, spared: Collection[st
                 [exchange] = probe.send([request])
                 if not exchange.error and exchange.seconds < _SECONDS_OF_A_QUICK_MODEL:  # most of that was connecting
                     [exchange] = probe.send([request])
-                clients += [] if exchange.error else [Client(probe, request, exchange.seconds)]
+                clients += [] if exchange.error else [ModelClient(probe, request, exchange.seconds)]
         yield clients
 
 
-def served_metrics(deployment: Deployment, clients: Sequence[Client]) -> ServedMetrics:
+def served_metrics(deployment: Deployment, clients: Sequence[ModelClient]) -> ServedMetrics:
     """Reads them once each model has answered, since a model may add a family of its own only then."""
     pages: list[Metrics] = []
 

@@ -16,7 +16,7 @@ from tritoncheck.deployment.python_trial import PATIENCE_SECONDS
 from tritoncheck.deployment.server_process import ServerProcess
 from tritoncheck.models.written import Echo
 from tritoncheck.own_models.load import SHED
-from tritoncheck.own_models.operating import Client
+from tritoncheck.own_models.operating import ModelClient
 from tritoncheck.record.client_view import Stop
 from tritoncheck.samples.sample import Sample
 from tritoncheck.settings.file import Settings
@@ -47,7 +47,7 @@ class _InFlight(NamedTuple):
         return bool(self.exchange.error) and not SHED.search(self.exchange.error or "")
 
 
-def stop_under_load(deployment: Deployment, clients: Sequence[Client], settings: Settings) -> Stop:
+def stop_under_load(deployment: Deployment, clients: Sequence[ModelClient], settings: Settings) -> Stop:
     server, busy = deployment.require_process(), _not_too_slow(clients)
     leader, patience = server.tree().ranks[0], _patience(server, settings)
     sent = [each for client in busy for each in _begin_requests(client, client.request, _count(client, len(busy)))]
@@ -68,9 +68,9 @@ def stop_under_load(deployment: Deployment, clients: Sequence[Client], settings:
     return stop
 
 
-def _not_too_slow(clients: Sequence[Client]) -> list[Client]:
+def _not_too_slow(clients: Sequence[ModelClient]) -> list[ModelClient]:
     """Returns as many as can finish well within any usual exit timeout, and at least the quickest."""
-    chosen, seconds = list[Client](), 0.0
+    chosen, seconds = list[ModelClient](), 0.0
     for client in sorted(clients, key=lambda client: client.seconds):
         seconds += _FEWEST_FOR_A_MODEL * client.seconds
         if not chosen or seconds <= _MOST_SECONDS_OF_WORK:
@@ -78,11 +78,11 @@ def _not_too_slow(clients: Sequence[Client]) -> list[Client]:
     return chosen
 
 
-def _count(client: Client, models: int) -> int:
+def _count(client: ModelClient, models: int) -> int:
     return min(max(round(_SECONDS_OF_WORK / models / client.seconds), _FEWEST_FOR_A_MODEL), _MOST_FOR_A_MODEL)
 
 
-def _begin_requests(client: Client, request: TensorRequest, count: int) -> list[_InFlight]:
+def _begin_requests(client: ModelClient, request: TensorRequest, count: int) -> list[_InFlight]:
     probe, exchanges = client.probe, [Exchange(request) for _ in range(count)]
     flight = probe.deployment.endpoint.flight(probe.name)
     return [_InFlight(probe.name, each, on_the_loop(probe.caller.send(each, flight))) for each in exchanges]

@@ -13,7 +13,7 @@ from tritoncheck.samples.made_up import filled
 from tritoncheck.samples.sample import Sample
 
 LENGTHS = (160, 512, 2048)  # each is past a size at which backends change their kernels, and suits an image too
-OWN_BATCHES = (2, 40)  # along the first axis of a model that does its own batching
+OWN_BATCHES = (4, 40)  # along the first axis of a model that does its own batching
 _MOST_ELEMENTS, _MOST_OPTIONAL_INPUTS = 1 << 22, 8
 
 Variants = Iterator[tuple[str, Sample]]  # each with its name
@@ -24,8 +24,18 @@ def longer(sample: Sample, config: Any) -> Variants:
     return _grown(sample, config, _variable_axes, {length: f"a request of length {length:,}" for length in LENGTHS})
 
 
-def with_more_rows(sample: Sample, config: Any) -> Variants:
-    return _grown(sample, config, _own_batch_axis, {rows: f"a request of {rows} rows" for rows in OWN_BATCHES})
+def with_more_rows(samples: Sequence[Sample], config: Any) -> Variants:
+    """Takes the rows of two samples in turn, for a model that does its own batching."""
+    declared, (first, *others) = inputs_of(config), cut_to_one_shape(samples[:2])
+    more = {tensor.name: tensor.array for other in others for tensor in other.steps[0]}
+    inputs = [
+        replace(tensor, array=np.concatenate([tensor.array, more.get(tensor.name, tensor.array)]))
+        if declared[tensor.name].does_its_own_batching
+        else tensor
+        for tensor in first.steps[0]
+    ]
+    names = {rows: f"a request of {rows} rows" for rows in OWN_BATCHES}
+    return _grown(replace(first, steps=[inputs]), config, _own_batch_axis, names)
 
 
 def with_other_optional_inputs(sample: Sample, config: Any) -> Variants:

@@ -4,8 +4,15 @@ import textwrap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from tritoncheck.differences.difference import ANSWERS, GRAVEST_FIRST, LOGPROBS, Difference
-from tritoncheck.differences.difference import ANSWERS, GRAVEST_FIRST, KNOWN_BUGS, LOG, OF_THE_CLIENT_VIEW, Difference
+from tritoncheck.differences.difference import (
+    ANSWERS,
+    GRAVEST_FIRST,
+    KNOWN_BUGS,
+    LOG,
+    LOGPROBS,
+    OF_THE_CLIENT_VIEW,
+    Difference,
+)
 from tritoncheck.judges.line_to_paste import BEFORE_THE_LINE
 from tritoncheck.record.labels import case_in, describe_gpus, describe_target
 from tritoncheck.record.schema import Verdict

@@ -12,16 +12,16 @@ from tritoncheck.support.wording import first_line, some_of
 _MOST_SUBJECTS = 4
 
 
-class Remark(NamedTuple):
+class Deviation(NamedTuple):
     state: State
     subject: str
     predicate: str
     detail: str | None = None
 
 
-def summed_up(of: Compared, aspect: str, remarks: Iterable[Remark], same: str) -> Difference:
-    """Its text is the gravest remark, and its evidence has the others. Remarks with one predicate become one."""
-    in_order = sorted(remarks, key=lambda remark: GRAVEST_FIRST.index(remark.state))
+def summed_up(of: Compared, aspect: str, deviations: Iterable[Deviation], same: str) -> Difference:
+    """Its text is the gravest deviation, and its evidence has the others. Deviations with one predicate become one."""
+    in_order = sorted(deviations, key=lambda deviation: GRAVEST_FIRST.index(deviation.state))
     if not in_order:
         return Difference(of=of, aspect=aspect, state="same", text=same)
     first, *others = (
@@ -30,9 +30,9 @@ def summed_up(of: Compared, aspect: str, remarks: Iterable[Remark], same: str) -
     return Difference(of=of, aspect=aspect, state=in_order[0].state, text=first, evidence=some_of(others))
 
 
-def _sentence(alike: Sequence[Remark]) -> str:
+def _sentence(alike: Sequence[Deviation]) -> str:
     first = alike[0]
-    _, *others = dict.fromkeys(remark.subject for remark in alike)
+    _, *others = dict.fromkeys(deviation.subject for deviation in alike)
     detail = f": {first.detail}" if first.detail else ""
     likewise = f" (likewise {'; '.join(some_of(others, _MOST_SUBJECTS))})" if others else ""
     return f"{first.subject} {first.predicate}{detail}{likewise}"
