@@ -113,7 +113,7 @@ def test_a_baseline_from_another_night_holds_the_answers_and_sets_no_default_lim
 
 def test_a_baseline_of_another_repository_says_nothing_about_these_models(with_a_baseline, signoff):
     done = with_a_baseline([Model("other")], [Model()], model_repository="/other", repository_digest="2")
-    assert done.answer == "INCOMPLETE" and done.states("answers") == ["unknown"] and not done.found("interface")
+    assert done.answer == "INCOMPLETE" and done.states("answers") == ["unknown"] and not by_name(done, "interface")
     dropped_elsewhere = with_a_baseline(
         [Model("other")], [Model(verdicts=STEP)], model_repository="/other", repository_digest="2"
     )
@@ -133,7 +133,7 @@ def test_a_frontend_that_only_one_side_was_tested_through_drops_and_adds_no_mode
     both = [Model(frontend="openai", texts=[replies(["a"])]), *plain]
     for sides in ((both, plain), (plain, both)):
         done = with_a_baseline(*sides)
-        assert done.answer == "GO" and not done.found("interface")
+        assert done.answer == "GO" and not by_name(done, "interface")
     required = with_a_baseline(plain, both, OWN_MODELS + 'frontends = ["openai"]')
     assert required.answer == "INCOMPLETE" and "no run of production has it through the OpenAI" in required.said
     assert with_a_baseline([*both, Model("kept")], [Model("kept")]).states("interface") == ["worse"]

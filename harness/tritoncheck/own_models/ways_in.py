@@ -1,5 +1,6 @@
 """Sends a model a few samples through each way in, and then the mistakes that clients make."""
 
+from tritoncheck.models.declared_tensors import inputs_of
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -51,9 +52,16 @@ def _why_not(way: type[TensorCaller], probe: Probe) -> str | None:
     endpoint = probe.deployment.endpoint
     if not (endpoint.has_grpc if way is GrpcCaller else endpoint.has_http):
         return "its address has no such protocol" if endpoint.gateway else SWITCHED_OFF
-    if way in (HttpBinaryCaller, HttpJsonCaller) and probe.caller.is_decoupled and not probe.permissions.is_ours:
-        return "it is decoupled"
-    return None
+    if probe.permissions.is_ours or way is GrpcCaller:
+        return None
+    tensors = [*inputs_of(probe.config).values(), *probe.outputs.values()]
+    has_halves = any(tensor.datatype in ("FP16", "BF16") for tensor in tensors)
+    must_be_refused = (
+        (way is not GenerateCaller and probe.caller.is_decoupled)
+        or (way is not HttpBinaryCaller and has_halves)
+        or (way is GenerateCaller and probe.config.HasField("sequence_batching"))
+    )
+    return "it is a running server, which would refuse that" if must_be_refused else None
 
 
 def _ask_each_sample(asking: Asking, name: str, caller: TensorCaller) -> None:
