@@ -308,7 +308,11 @@ def test_an_idle_stop_and_new_warnings_are_listed(between):
 
 def test_a_failed_check_is_left_to_its_difference(between, signoff):
     done = between(Side(), Side(stops=[HUNG], failing=("server_stops",)))
-    assert done.answer == "NO-GO" and not done.saved["failures"] and 'difference = "stop"\nrelease' in done.paste
+    assert (
+        done.answer == "NO-GO"
+        and not done.saved["failures"]
+        and 'difference = "stop"\nmodel = "the server"' in done.paste
+    )
     assert signoff("out", policy=WAIVER % "stop").answer == "GO"
     assert signoff("out", policy=WAIVER % "metrics").answer == "NO-GO"
 

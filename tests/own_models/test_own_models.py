@@ -131,8 +131,10 @@ def test_rows_that_a_model_batches_by_itself_may_not_be_swapped(project):
         "time.sleep(0.002)\nreturn x",
         f"{FLOATS} max_batch_size: 2 dynamic_batching {{ default_queue_policy {{ max_queue_size: 2 }} }}",
     )
-    verdicts = verdicts_by_model(project.run(*OWN, "-k", "model_under_load"), "model_under_load")
+    ran = project.run(*OWN, "-k", "model_batches or model_under_load")
+    verdicts = verdicts_by_model(ran, "model_batches")
     assert len(verdicts) == 4 and verdicts == named(verdicts)
+    assert verdicts_by_model(ran, "model_under_load") == {**verdicts, "failed": "passed"}
 
 
 def test_a_cache_that_fills_is_no_leak_and_a_large_leak_is_stopped_early(project):

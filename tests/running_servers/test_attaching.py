@@ -47,7 +47,7 @@ def test_a_whole_run_only_reads_and_asks_with_the_users_own_samples(project, sit
     states = dict.fromkeys(["double", "total", "llm", "differs"], "passed")
     assert verdicts_by_model(ran, "model_ready") == {**states, "broken": "failed"}
     assert verdicts_by_model(ran, "model_answers") == {**states, "differs": "not_run", "broken": "failed"}
-    assert {result["case"] for result in ran.results} == {"model_ready", "model_answers"}
+    assert {result["case"] for result in ran.results} == {"model_ready", "model_answers", "model_ways_in"}
     assert "Not tested on a running server: load" in ran.output and site.token not in ran.everything_written
 
     requests = site.requests()
@@ -78,7 +78,7 @@ def test_the_load_runs_only_as_far_as_it_is_allowed(project, site):
 def test_grpc_alone_serves_with_tls_and_a_token_and_input_is_made_up_only_if_allowed(project, site):
     configure(project, site, 'models = ["differs", "total", "llm"]\nmade_up_inputs = true')
     ran = project.run("--triton", site.grpcs)
-    assert [result["verdict"] for result in ran.results] == ["passed"] * 6 and "made-up samples" in ran.output
+    assert [result["verdict"] for result in ran.results] == ["passed"] * 8 and "made-up samples" in ran.output
     calls = {each["path"].rpartition("/")[2] for each in site.requests()}
     assert calls <= {"ServerMetadata", "ServerReady", "RepositoryIndex"} | {
         f"Model{call}" for call in ("Config", "Metadata", "Ready", "Statistics", "Infer", "StreamInfer")

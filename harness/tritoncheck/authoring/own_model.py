@@ -28,15 +28,17 @@ from tritoncheck.record.model_facts import ModelFacts
 from tritoncheck.record.stored_replies import store_replies
 from tritoncheck.samples.given import as_prompts, how_it_is_read
 from tritoncheck.support.deadline import deadline_paused
-from tritoncheck.support.errors import CouldNotAsk, LacksFeature, NotRun
-from tritoncheck.support.failures import NoAnswer, NotReady, Runaway, ServerDied
+from tritoncheck.support.errors import CouldNotAsk, Infrastructure, LacksFeature, NotRun
+from tritoncheck.support.failures import NoAnswer, NotReady, Refused, Runaway, ServerDied
 from tritoncheck.text.openai_client import FrontendClient
 from tritoncheck.text.prompts import require_prompts
 
+_LOSSES = (ServerDied, NoAnswer, Runaway)
+
 
 class OwnModel:
-    def __init__(self, under_test: ModelUnderTest, testbed: Testbed, server: Server, deadly: set[str]) -> None:
-        self._deadly = deadly
+    def __init__(self, under_test: ModelUnderTest, testbed: Testbed, server: Server, spared: set[str]) -> None:
+        self._spared = spared
         self.name, self.version = under_test.model, under_test.version
         self.server = server
         self._under_test = under_test
@@ -92,15 +94,24 @@ class OwnModel:
     def assert_answers(self) -> None:
         with self._probing() as (probe, facts):
             facts.samples_read = how_it_is_read(self._settings.requests.get(self.name), probe.served, probe.config)
-            try:
+            with self._spared_after(
+                _LOSSES if probe.permissions.is_ours else (*_LOSSES, CouldNotAsk, Infrastructure, Refused)
+            ):
                 findings = answers.judge_answers_of(probe, facts, self._use.evidence.parents[1])
-            except (ServerDied, NoAnswer, Runaway):
-                self._deadly.add(self.name)
-                raise
+        if any(isinstance(problem, Refused) for problem in findings.problems) and not probe.permissions.is_ours:
+            self._spared.add(self.name)
         conclude(findings)
         if probe.served.text:
             times = probe.permissions.repeats_for_replicas or 1
             assert_right(*(self.server.ask(self.name) for _ in range(times)))
+
+    @contextmanager
+    def _spared_after(self, failures: tuple[type[Exception], ...]) -> Iterator[None]:
+        try:
+            yield
+        except failures:
+            self._spared.add(self.name)
+            raise
 
     def assert_same_under_load(self) -> None:
         if self._deployment.models[self.name].text:
@@ -116,8 +127,8 @@ class OwnModel:
         self._attempt(ask_in_each_way)
 
     def _attempt(self, ask: Callable[[Asking], None]) -> None:
-        if self.name in self._deadly:
-            raise NotRun(f"{self.name}: it was asked nothing more, since its own samples kill or hang the server")
+        if self.name in self._spared:
+            raise NotRun(f"{self.name}: it was asked nothing more, since even its samples went badly")
         with self._probing() as (probe, facts):
             facts.attempts = Attempts()
             findings, is_harmed = judge_attempts(ask, probe, facts.attempts, self._use.evidence.parents[1])
@@ -196,6 +207,6 @@ class ModelBehindFrontend(OwnModel):
         conclude(findings)
 
 
-def own_model(under_test: ModelUnderTest, testbed: Testbed, server: Server, deadly: set[str]) -> OwnModel:
+def own_model(under_test: ModelUnderTest, testbed: Testbed, server: Server, spared: set[str]) -> OwnModel:
     is_frontend = observations.current().servers.deployments[-1].is_frontend
-    return (ModelBehindFrontend if is_frontend else OwnModel)(under_test, testbed, server, deadly)
+    return (ModelBehindFrontend if is_frontend else OwnModel)(under_test, testbed, server, spared)

@@ -17,7 +17,7 @@ from tritoncheck.targets.base import PreparedTarget
 class OwnServer:
     def __init__(self, serve: Callable[[], object], target: PreparedTarget, testbed: Testbed) -> None:
         self._serve, self._target, self._settings = serve, target, testbed.settings
-        self._deadly = testbed.deadly[target.target]
+        self._spared = testbed.spared[target.target]
         self._seen = observations.current()
         self._facts = self._seen.measurements.server = ServerFacts()
         serve()
@@ -29,7 +29,7 @@ class OwnServer:
 
     def assert_metrics_can_be_read(self) -> None:
         deployment = self._deployment
-        with plain_asserts.not_watching(), clients_of(deployment, self._settings, self._deadly) as clients:
+        with plain_asserts.not_watching(), clients_of(deployment, self._settings, self._spared) as clients:
             record_warnings(deployment, self._facts, self._seen.servers.evidence.parents[1])
             if is_switched_off("--allow-metrics", deployment.require_process().options.flags):
                 self._facts.metrics = ServedMetrics(problem="its flags turn the metrics off")
@@ -55,7 +55,7 @@ class OwnServer:
     def _stop(self) -> Stop:
         deployment, use = self._deployment, self._seen.servers
         use.disturbed = True
-        with clients_of(deployment, self._settings, self._deadly) as clients:
+        with clients_of(deployment, self._settings, self._spared) as clients:
             self._facts.stops.append(stop_under_load(deployment, clients, self._settings))
         use.deployments.remove(deployment)  # its end has been judged
         deployment.destroy()

@@ -100,7 +100,7 @@ class Triton:
         with plain_asserts.not_watching():
             from tritoncheck.authoring.own_model import own_model
 
-        return own_model(under_test, self._testbed, self.serve(), self._testbed.deadly[self._target.target])
+        return own_model(under_test, self._testbed, self.serve(), self._testbed.spared[self._target.target])
 
     def own_server(self) -> "OwnServer":
         """Serves the user's repositories, with whichever of their models load."""

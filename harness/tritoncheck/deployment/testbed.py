@@ -26,8 +26,8 @@ class Testbed:
         self.settings = settings
         self.servers = ServerPool(settings, parallel=parallel)
         self.tidy = True  # false once something could not be removed
-        # By target, the models whose own samples have killed or hung a server.
-        self.deadly: dict[Target, set[str]] = defaultdict(set)
+        # By target, the models that get no further kinds of request, since even their samples went badly.
+        self.spared: dict[Target, set[str]] = defaultdict(set)
         self._prepared: dict[Target, PreparedTarget | Infrastructure] = {}
         self._python_trouble: dict[PreparedTarget, Trouble | None] = {}
         self._runtimes: list[Runtime] = []

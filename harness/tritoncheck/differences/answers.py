@@ -61,7 +61,9 @@ def _against(oracle: Asked, asked: Asked, pair: Pair, today: GivenTolerances | N
     if after.refusal:
         yield pair.malfunction(ANSWERS, f"production takes these samples, but {after.refusal}", "refusals")
     elif after.were_resized and not before.were_resized and before.can_be_compared:
-        yield pair.malfunction(ANSWERS, "its TensorRT profile refuses made-up samples that production takes", "refusals")
+        yield pair.malfunction(
+            ANSWERS, "its TensorRT profile refuses made-up samples that production takes", "refusals"
+        )
     if not after.can_be_compared:
         return
     try:

@@ -1,6 +1,5 @@
 """Sends a model a few samples through each way in, and then the mistakes that clients make."""
 
-from tritoncheck.models.declared_tensors import inputs_of
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -8,6 +7,7 @@ from dataclasses import replace
 from tritoncheck.client.http_requests import http_request
 from tritoncheck.client.tensors import Tensor, raw_bytes
 from tritoncheck.deployment.server_files import Region
+from tritoncheck.models.declared_tensors import inputs_of
 from tritoncheck.own_models.asking import Asking, varied_samples
 from tritoncheck.own_models.probe import Probe
 from tritoncheck.record.client_view import GENERATE, HTTP_JSON, NOT_PASSED_ON, SHARED_MEMORY, SWITCHED_OFF, Attempt

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, timedelta
 
-from tritoncheck.differences.difference import METRICS, STOP, Difference
+from tritoncheck.differences.difference import Difference
 from tritoncheck.record.case_traits import IMPACTS
 from tritoncheck.record.labels import describe_target, name_without_model, upstream_status
 from tritoncheck.record.schema import TargetRecord
