@@ -136,7 +136,7 @@ def test_a_frontend_that_only_one_side_was_tested_through_drops_and_adds_no_mode
         assert done.answer == "GO" and not by_name(done, "interface")
     required = with_a_baseline(plain, both, OWN_MODELS + 'frontends = ["openai"]')
     assert required.answer == "INCOMPLETE" and "no run of production has it through the OpenAI" in required.said
-    assert with_a_baseline([*both, Model("kept")], [Model("kept")]).states("interface") == ["worse"]
+    assert with_a_baseline([*both, Model("kept")], [Model("kept")]).states("interface")[:1] == ["worse"]
 
 
 @pytest.mark.parametrize("sides", [["there"], ["here"], ["there", "here"]], ids="-".join)

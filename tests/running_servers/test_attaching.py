@@ -21,7 +21,7 @@ answer = "403, 404"
 READS = (
     r"GET /triton/v2(/health/ready|/models/\w+(/versions/1)?(/ready|/config|/stats)?)?|POST /triton/v2/repository/index"
 )
-ASKS = r"POST /triton/v2/models/(double|total|llm)(/versions/1)?/(infer|generate_stream)"
+ASKS = r"POST /triton/v2/models/(double|total|llm)(/versions/1)?/(infer|generate|generate_stream)"
 
 
 def configure(project, site, more="", samples=SAMPLES):
