@@ -347,3 +347,20 @@ def test_known_bugs_are_listed_if_the_upgrade_brings_them_to_these_models(betwee
     done = between(Side(others=before), Side(others=after), here={"features_used": ["ensembles"]})
     named = {each["part"]: [line.split(".")[0] for line in each["evidence"]] for each in done.found("known_bugs")}
     assert done.answer == "GO" and named == {"your models": ["brought"], "clients": ["for_clients"]}
+
+
+def test_the_page_sets_a_row_beside_its_answer_alone_and_a_refusal_beside_productions_answer(between):
+    def over_json(y=None, **fields):
+        return tried(HTTP_JSON, y, rows=[0], origin="first.json", **fields)
+
+    before = Side([batch(RIGHT), over_json(ALONE[0]), long(RIGHT)])
+    after = Side([batch([RIGHT[0], OTHER[1]]), over_json(error="no JSON"), long(OTHER)])
+    row, refusal, made_up = between(before, after).found("batches")[0]["exhibits"]
+    assert row["titles"] == ["Its answer alone", "Its answer in the largest batch"] and not row["is_sent_alike"]
+    assert [(each["before"], each["after"]) for each in row["numbers"]["places"]] == [("3.5", "9.5"), ("4.5", "6.5")]
+    assert (refusal["origin"], refusal["way_in"], refusal["texts"][0]["after"]) == (
+        "first.json",
+        "http_json",
+        "no JSON",
+    )
+    assert made_up["titles"][0] == "Production" and made_up["numbers"]["differing"] == 4

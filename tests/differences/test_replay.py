@@ -1,5 +1,7 @@
 """The rules for a replay, from stored comparisons."""
 
+from pathlib import Path
+
 import pytest
 from differences.stored import Model, replies
 from judges.made_up_replies import USUAL, reply
@@ -56,10 +58,10 @@ def test_one_request_in_forty_is_enough(replayed, broken):
 def test_drift_is_listed_with_the_token_where_the_replies_part(replayed):
     was, ended = reply(lead=0.1), reply(USUAL.removesuffix(" Seine."), lead=0.1)
     done = replayed(replay([was] * 8), replay([reply(DRIFTED, lead=0.1), ended, *[was] * 6]))
-    first, second = done.found("answers")[0]["replies"]
-    assert done.answer == "GO" and (first["shared"], first["after"][:6]) == (" The", "* town")
-    assert first["parting"] == "token 1 is ' The*' in place of ' The', by a gap of 0.10"
-    assert "token 12 is its end in place of ' Seine.'" in second["parting"]
+    first, second = done.found("answers")[0]["exhibits"]
+    assert done.answer == "GO" and "<pre> The<mark>* town" in Path("out/index.html").read_text()
+    assert first["problem"].endswith("Token 1 is ' The*' in place of ' The', by a gap of 0.10")
+    assert "Token 12 is its end in place of ' Seine.'" in second["problem"]
 
 
 def test_one_far_reply_with_the_same_text_is_listed(replayed):

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
 import pytest
 from differences.stored import Model
 from judges.outputs_of import detections, noise, swapped
@@ -68,10 +67,3 @@ def test_samples_that_were_not_stored_are_never_passed(compared):
 def test_checks_that_passed_by_another_rule_count_only_if_todays_would_agree(compared, then, error, today, answer):
     sides = giving(VECTORS, answers={"tolerances": {"y": then}}, facts={"largest_errors": {"y": error}})
     assert compared(sides, sides, f"[tolerances]\nm = {today}").answer == answer
-
-
-def test_the_page_draws_the_values_around_the_worst_one(compared):
-    after = VECTORS.copy()
-    after[5, 0, 9] = 99
-    [found] = compared(giving(VECTORS), giving(after)).found("answers")
-    assert np.allclose(found["excerpt"]["before"], VECTORS[5, 0]) and found["excerpt"]["after"][9] == 99

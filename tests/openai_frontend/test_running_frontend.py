@@ -3,6 +3,7 @@
 import json
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import openai
 import pytest
@@ -43,8 +44,12 @@ def endpoint(with_frontend, tmp_path_factory):
         server.destroy()
 
 
+def url_of(endpoint, path=""):
+    return f"http://{endpoint.host}:{endpoint.ports.http}{path}"
+
+
 def as_openai_reads_it(endpoint, api, body):
-    client = openai.OpenAI(base_url=endpoint.url("/v1"), api_key="none", max_retries=0)
+    client = openai.OpenAI(base_url=url_of(endpoint, "/v1"), api_key="none", max_retries=0)
     try:
         reply = (client.chat.completions if api == "chat" else client.completions).create(**body)
     except openai.APIStatusError as error:
@@ -69,7 +74,7 @@ def test_the_official_client_reads_the_same(endpoint, api, prompt, stream):
 
 
 def test_it_attaches_and_asks_only_the_named_models(endpoint, project):
-    address = ("--triton", endpoint.url(""), "--frontend=openai")
+    address = ("--triton", url_of(endpoint), "--frontend=openai")
     unnamed = project.run(*address)
     assert {result["verdict"] for result in unnamed.results} == {"error"} and "server.models" in unnamed.output
 
@@ -85,14 +90,14 @@ def test_it_attaches_and_asks_only_the_named_models(endpoint, project):
 
 def test_an_address_may_end_in_v1(endpoint, project):
     project.write("tritoncheck.toml", '[server]\nmodels = ["counter", "absent"]\n')
-    ran = project.command("doctor", "--triton", endpoint.url("/v1/"), "--frontend=openai")
+    ran = project.command("doctor", "--triton", url_of(endpoint, "/v1/"), "--frontend=openai")
     assert ran.code == 1 and "does not serve: absent" in ran.output
 
 
 def test_each_known_answer_counts(endpoint, project):
     prompts = '[[prompts]]\nprompt = "1 2"\nanswer = "3"\n[[prompts]]\nprompt = "5 6"\nanswer = "9"\n'
     project.write("tritoncheck.toml", f'{prompts}[server]\nmodels = ["counter"]\n')
-    ran = project.run("--triton", endpoint.url(""), "--frontend=openai", "-k", "model_answers")
+    ran = project.run("--triton", url_of(endpoint), "--frontend=openai", "-k", "model_answers")
     assert ran.only["verdict"] == "failed" and "for prompt 2: wanted" in ran.only["message"]
 
 
@@ -101,3 +106,14 @@ def test_chat_through_the_servers_own_template_is_judged_on_the_models_turn_alon
     client = FrontendClient(replace(route, chat_keeps_the_prompt=False), 30, endpoint, None, lambda _: None, set())
     _, chat = client.answers("parrot", Question("Hello!"), 48)
     assert (chat.text, chat.error) == ("Hello!", None)
+
+
+def test_send_gives_a_logged_request_to_it_again(endpoint, project):
+    project.write(
+        "chat.jsonl",
+        "".join(json.dumps({"model": "parrot", "prompt": text, "max_tokens": 9}) + "\n" for text in ("one", "two")),
+    )
+    project.write("tritoncheck.toml", '[server]\nmodels = ["parrot"]\n[requests]\nparrot = "chat.jsonl"\n')
+    sent = project.command("send", "parrot", "chat.jsonl, line 2", "--triton", url_of(endpoint), "--frontend=openai")
+    reply = Path(sent.output.partition("The reply is in ")[2].splitlines()[0]).read_text()
+    assert sent.code == 0 and '"text": "two' in reply and '"text"' not in sent.output

@@ -59,3 +59,5 @@ def test_each_fault_is_worse_in_its_own_part_and_an_embedding_is_compared_as_flo
     for each in (each for each in found if each["state"] != "same"):
         worse[each["of"]["name"]].add(each["part"])
     assert worse == {**WORSE_IN, "rounded": set(), "flipped": {"text_output"}}
+    sent = project.command("send", "ignores_stop", "built-in stop, 1", "--model-repository=new", "--gpus=none")
+    assert sent.code == 0 and '"text": "' in sent.output

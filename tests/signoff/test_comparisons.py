@@ -1,7 +1,6 @@
 """What a sign-off makes of a stored comparison: waivers, failures that production has too, and its files."""
 
 import json
-import re
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
@@ -80,9 +79,9 @@ def test_the_policy_leaves_out_the_timing_or_the_answers_of_one_model(compared):
     names = [f"{TIMING}[m:1]", "model_answers.outputs_are_as_declared[b:1]"]
     assert [compared(*sides, f"[signoff]\nleave_out = {[name]}").answer for name in names] == ["NO-GO"] * 2
     done = compared(*sides, f"[signoff]\nleave_out = {names}")
-    assert done.answer == "GO" and {"answers of b", "latency; throughput; stalls; first_response of m"} <= set(
-        re.findall(r"- (.*): the policy leaves it out", done.output)
-    )
+    left_out = done.output.partition("Since the policy leaves it out:")[2].partition("\n  - ")[0]
+    assert done.answer == "GO" and "answers of b" in left_out
+    assert "latency; throughput; stalls; first_response of m" in left_out
     assert "leave_out names" not in done.said
 
 
@@ -264,9 +263,9 @@ def test_values_reach_only_the_private_page_if_the_user_gave_samples(compared):
     given = {"setup": ServerSetup(requests_hash="1")}
     done = compared([Model()], [Model(outputs=OTHER)], there=given, here=given)
     public = [done.output, *(file.read_text() for file in Path("out").glob("*.*") if file.name != "rounds.jsonl")]
-    assert not any("5.5 for 4" in text or "Output y" in text for text in public)
+    assert not any("5.5 for 4" in text or ">5.5<" in text for text in public)
     private = Path("out/private/index.html").read_text()
-    assert "5.5 for 4" in private and "Output y" in private
+    assert "5.5 for 4" in private and ">5.5<" in private
 
 
 def test_the_page_puts_what_is_worse_first_and_draws_it(compared):
@@ -275,7 +274,7 @@ def test_the_page_puts_what_is_worse_first_and_draws_it(compared):
     policy = f'[signoff]\nleave_out = ["{TIMING}[a:1]"]'
     compared([Model("a"), Model("z")], [Model("a"), Model("z", holdings=holdings)], policy, rounds=rounds)
     page = Path("out/index.html").read_text()
-    assert page.index("<h2>z (version 1)") < page.index("<h2>a (version 1)")
+    assert page.index("<b>z (version 1)") < page.index("<b>a (version 1)")
     assert "Latency: 2.50 times as long" in page and "The server: the number of open files" in page
 
 

@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from tritoncheck.differences import attempt_exhibits
 from tritoncheck.differences.deviations import Deviation, missing_record, summed_up
-from tritoncheck.differences.difference import BATCHES, WAYS_IN, Difference, gravest
+from tritoncheck.differences.difference import BATCHES, WAYS_IN, Difference, State, gravest
+from tritoncheck.differences.exhibit import Exhibit
 from tritoncheck.differences.pairing import Pair
 from tritoncheck.judges.attempts import WHAT_HAPPENS, AnsweredAttempts
 from tritoncheck.judges.outputs import Agreement, GivenTolerances, tolerances_by_output
@@ -134,8 +136,10 @@ def _of_outcomes(key: Key, before: _Side, after: _Side) -> Iterator[Deviation]:
     if was.outcome != now.outcome and not (was.outcome in HARMS and now.outcome in HARMS):
         is_lost = was.outcome == "served" and now.kind != "mistake" and not after.answered.served(key)
         text = f"{WHAT_HAPPENS[now.outcome]}, and on production it {WHAT_HAPPENS[was.outcome]}"
+        state: State = "worse" if is_lost or now.outcome in HARMS else "changed"
+        replies = (attempt_exhibits.last_reply(key, side.answered, side.stored) for side in (before, after))
         yield Deviation(
-            "worse" if is_lost or now.outcome in HARMS else "changed", now.name, text, said and private(said)
+            state, now.name, text, said and private(said), attempt_exhibits.of_outcomes(now, text, *replies)
         )
     elif now.outcome == "served" and here[0].outcome != "served" and there[0].outcome == "served":
         yield Deviation(
@@ -188,13 +192,13 @@ def _of_values(key: Key, before: _Side, after: _Side, excused: set[str], differi
     beside = _beside_production(key, before, after)
     for name, agreement in wrong_here.items():
         if name not in wrong_there and (beside is None or name in beside):
-            yield _wrong(
-                attempt, name, agreement, "is not as it is alone", after.record.entries[agreement.sample].origin
-            )
+            exhibit = attempt_exhibits.beside_itself(attempt, name, agreement, after.answered)
+            yield _wrong(attempt, name, agreement, "is not as it is alone", exhibit)
     for name, agreement in (beside or {}).items():
         is_told = name in wrong_here and name not in wrong_there
         if name not in excused | differing and not is_told and (name in wrong_here or not attempt.rows):
-            yield _wrong(attempt, name, agreement, "is not as on production", attempt.origin)
+            exhibit = attempt_exhibits.beside_production(attempt, name, agreement, before.answered, after.answered)
+            yield _wrong(attempt, name, agreement, "is not as on production", exhibit)
 
 
 def _unlike_alone(key: Key, answered: AnsweredAttempts, excused: set[str]) -> dict[str, Agreement]:
@@ -202,9 +206,10 @@ def _unlike_alone(key: Key, answered: AnsweredAttempts, excused: set[str]) -> di
     return {name: agreement for name, agreement in found if name not in excused}
 
 
-def _wrong(attempt: Attempt, output: str, agreement: Agreement, how: str, origin: str) -> Deviation:
-    detail = f"{f'for {origin}, ' if origin else ''}it {agreement.problem}"
-    return Deviation("unknown" if agreement.is_unknown else "worse", attempt.name, f"gets {output} that {how}", detail)
+def _wrong(attempt: Attempt, output: str, agreement: Agreement, how: str, exhibit: Exhibit) -> Deviation:
+    detail = f"{f'for {exhibit.origin}, ' if exhibit.origin else ''}it {agreement.problem}"
+    state: State = "unknown" if agreement.is_unknown else "worse"
+    return Deviation(state, attempt.name, f"gets {output} that {how}", detail, exhibit)
 
 
 def _not_sent(pair: Pair, aspect: str, before: _Side, after: _Side) -> Iterator[Difference]:

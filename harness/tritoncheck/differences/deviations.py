@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tritoncheck.differences.difference import GRAVEST_FIRST, Compared, Difference, State
+from tritoncheck.differences.exhibit import MOST_EXHIBITS, Exhibit
 from tritoncheck.record.schema import Verdict
 from tritoncheck.record.sourced import SourcedResult
 from tritoncheck.support.grouping import grouped
@@ -17,6 +18,7 @@ class Deviation(NamedTuple):
     subject: str
     predicate: str
     detail: str | None = None
+    exhibit: Exhibit | None = None
 
 
 def summed_up(of: Compared, aspect: str, deviations: Iterable[Deviation], same: str) -> Difference:
@@ -27,7 +29,9 @@ def summed_up(of: Compared, aspect: str, deviations: Iterable[Deviation], same: 
     first, *others = (
         _sentence(alike) for alike in grouped(in_order, lambda each: (each.state, each.predicate)).values()
     )
-    return Difference(of=of, aspect=aspect, state=in_order[0].state, text=first, evidence=some_of(others))
+    found = Difference(of=of, aspect=aspect, state=in_order[0].state, text=first, evidence=some_of(others))
+    found.exhibits = [each.exhibit for each in in_order if each.exhibit][:MOST_EXHIBITS]
+    return found
 
 
 def _sentence(alike: Sequence[Deviation]) -> str:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from tritoncheck.differences.exhibit import Exhibit
 from tritoncheck.record.labels import label_of
 
 State = Literal["worse", "unknown", "changed", "same", "not_compared"]
@@ -44,23 +45,6 @@ class Compared(BaseModel):
 SERVER = Compared(name="the server", is_a_model=False)
 
 
-class Excerpt(BaseModel):
-    """Some neighbouring values of one output, on production and on the candidate. None is not a finite number."""
-
-    before: list[float | None]
-    after: list[float | None]
-
-
-class SideBySide(BaseModel):
-    """A reply beside production's. Only a page shows it."""
-
-    origin: str
-    shared: str  # how both begin
-    before: str
-    after: str
-    parting: str | None = None  # the two tokens, if they are known
-
-
 class Figures(BaseModel):
     """The two values of a measure. In each ratio, more than 1 is worse."""
 
@@ -93,9 +77,8 @@ class Difference(BaseModel):
     evidence: list[str] = []  # the samples and places
     remedy: str | None = None
     figures: Figures | None = None
-    excerpt: Excerpt | None = None
+    exhibits: list[Exhibit] = []
     curves: Curves | None = None
-    replies: list[SideBySide] = []
     is_a_malfunction: bool = False  # nobody means to accept it by accepting new answers, so its waiver names its part
     waived: str | None = None  # the waiver's terms
 

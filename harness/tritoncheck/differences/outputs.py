@@ -1,11 +1,10 @@
 """Holds each of a model's outputs to production's, over all samples together."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from itertools import islice
 
-import numpy as np
-
-from tritoncheck.differences.difference import ANSWERS, Difference, Excerpt
+from tritoncheck.differences.difference import ANSWERS, Difference
+from tritoncheck.differences.exhibit import MOST_EXHIBITS, Exhibit, of_an_output, of_replies
 from tritoncheck.differences.pairing import Pair
 from tritoncheck.judges.line_to_paste import advice_for
 from tritoncheck.judges.outputs import Agreement, ReferenceOutputs
@@ -15,8 +14,6 @@ from tritoncheck.record.tolerances import FLOAT_TOLERANCE, NamedRule
 from tritoncheck.support.privacy import private
 from tritoncheck.support.wording import counted, first_line, some_of
 
-MOST_VALUES_DRAWN = 64
-
 
 def refusals(pair: Pair, before: Replies, after: Replies) -> Iterator[Difference]:
     there, here = before.index.errors, after.index.errors
@@ -25,12 +22,14 @@ def refusals(pair: Pair, before: Replies, after: Replies) -> Iterator[Difference
             ANSWERS, f"it refuses {counted(len(refused), 'sample')} that production serves", "refusals"
         )
         found.evidence = some_of([f"{after.origin(n)}: {private(first_line(here[n]))}" for n in refused])
+        found.exhibits = [_of_a_refusal(number, before, after) for number in refused[:MOST_EXHIBITS]]
         yield found
     elif served := sorted(there.keys() - here.keys()):
         text = f"it serves {counted(len(served), 'sample')} that production refuses, so those were not compared"
-        yield pair.difference(ANSWERS, "changed", text).model_copy(
-            update={"evidence": some_of(list(map(before.origin, served)))}
-        )
+        found = pair.difference(ANSWERS, "changed", text)
+        found.evidence = some_of(list(map(before.origin, served)))
+        found.exhibits = [_of_a_refusal(number, before, after) for number in served[:MOST_EXHIBITS]]
+        yield found
 
 
 def served_by_both(before: Replies, after: Replies) -> list[int]:
@@ -65,11 +64,11 @@ def output_differences(
             places = [f"{after.origin(number)}: it {problem}" for number, problem in agreement.places.items()]
             found.evidence = [f"It differs in {len(places):,} of {counted(len(numbers), 'sample')}.", *some_of(places)]
             found.remedy = advice
+            shown = islice(agreement.places.items(), MOST_EXHIBITS)
+            found.exhibits = [_of_an_output(name, number, problem, before, after) for number, problem in shown]
         elif found.state == "same" and _is_widened(tolerances.get(name)) and reference.is_blind(name):
             found.state, found.remedy = "changed", "Narrow its tolerance, or give samples whose outputs differ more."
             found.text += ", but its tolerance is blind: each sample's neighbour would pass in its place"
-        shown = numbers.index(agreement.sample) if agreement.places else 0
-        found.excerpt = _excerpt(name, [(before.outputs[n], after.outputs[n]) for n in numbers], shown)
         yield found
     judged = {*agreements, *(name for agreement in agreements.values() for name in agreement.also)}
     for name in sorted({name for name in tolerances if tolerances[name] == "ignore"} - judged):
@@ -95,19 +94,16 @@ def _is_widened(tolerance: Tolerance | None) -> bool:
     return isinstance(tolerance, NamedRule) or (isinstance(tolerance, float) and tolerance > FLOAT_TOLERANCE)
 
 
-def _excerpt(name: str, samples: Sequence[tuple[SampleOutputs, SampleOutputs]], shown: int) -> Excerpt | None:
-    # A short output is drawn for several samples, one after the other.
-    size = sum(array.size for array in samples[shown][0].get(name, ()))
-    count = max(MOST_VALUES_DRAWN // max(size, 1), 1)
-    drawn = samples[(first := max(shown - count // 2, 0)) : first + count]
-    before, after = ([array for sample in side for array in sample.get(name, ())] for side in zip(*drawn, strict=True))
-    are_numbers = all(array.dtype.kind in "biuf" for array in (*before, *after))
-    if not (size and are_numbers) or [array.shape for array in before] != [array.shape for array in after]:
-        return None
-    one, other = (np.concatenate([array.ravel() for array in side]).astype(np.float64) for side in (before, after))
-    with np.errstate(invalid="ignore"):
-        worst = int(np.nan_to_num(np.abs(one - other), nan=0).argmax())
-    start = max(0, min(worst - MOST_VALUES_DRAWN // 2, one.size - MOST_VALUES_DRAWN))
-    values = [side[start : start + MOST_VALUES_DRAWN].tolist() for side in (one, other)]
-    finite = [[value if math.isfinite(value) else None for value in side] for side in values]
-    return Excerpt(before=finite[0], after=finite[1])
+def _of_an_output(name: str, number: int, problem: str, before: Replies, after: Replies) -> Exhibit:
+    there, here = (side.outputs[number].get(name, ()) for side in (before, after))
+    return of_an_output(after.origin(number), f"it {problem}", there, here)
+
+
+def _of_a_refusal(number: int, before: Replies, after: Replies) -> Exhibit:
+    there, here = (side.index.errors.get(number) or _stored(side, number) for side in (before, after))
+    problem = "it is refused" if number in after.index.errors else "it is served, and production refuses it"
+    return of_replies(after.origin(number), problem, there, here)
+
+
+def _stored(side: Replies, number: int) -> SampleOutputs | str:
+    return side.outputs[number] if number < len(side.outputs) else "It was served, and its outputs were not stored."

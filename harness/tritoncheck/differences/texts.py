@@ -3,22 +3,20 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tritoncheck.differences.difference import ANSWERS, Difference, SideBySide, State
+from tritoncheck.differences.difference import ANSWERS, Difference, State
+from tritoncheck.differences.exhibit import MOST_EXHIBITS, Exhibit, of_generated_text, of_replies
 from tritoncheck.differences.pairing import Pair
 from tritoncheck.judges.completion import Completion
 from tritoncheck.judges.flaws import FEWEST_TO_BE_SURE, Flaw, flaw_in, weigh, where_they_part
 from tritoncheck.judges.logprobs import Parting
 from tritoncheck.judges.questions import Question, counting
-from tritoncheck.judges.string_search import common_prefix
 from tritoncheck.record.model_facts import TextReplies
 from tritoncheck.record.stored_replies import Index
 from tritoncheck.support.privacy import private
-from tritoncheck.support.redaction import shorten
 from tritoncheck.support.wording import some_of
 
 _HELD_BACK = 5  # a stream that arrives this many times faster than production's was not sent as it was made
 _MORE_PROMPTS = f"To tell that from drift, give more requests of this kind, and at least {FEWEST_TO_BE_SURE}."
-_MOST_SHOWN, _CHARACTERS_SHOWN = 20, 400
 
 
 class Judged(NamedTuple):
@@ -76,7 +74,7 @@ def difference_of(pair: Pair, part: str, replies: Sequence[Judged], among: int =
         return pair.difference(ANSWERS, "same", "the same text", part)
     found = pair.difference(ANSWERS, state, text, part, _MORE_PROMPTS if state == "unknown" else None)
     found.evidence = some_of([f"{each.origin}: it {_problem_of(each)}" for each in shown])
-    found.replies = [_side_by_side(each) for each in shown[:_MOST_SHOWN] if not each.after.error]
+    found.exhibits = list(map(_side_by_side, shown[:MOST_EXHIBITS]))
     return found
 
 
@@ -101,17 +99,14 @@ def _problem_of(judged: Judged) -> str:
     return judged.flaw.problem if judged.flaw else where_they_part(judged.before.wording, judged.after.wording)
 
 
-def _side_by_side(judged: Judged) -> SideBySide:
-    was, now = judged.before.wording, judged.after.wording
-    fork, tokens = common_prefix(was, now), None
+def _side_by_side(judged: Judged) -> Exhibit:
+    problem = f"it {_problem_of(judged)}"
+    if judged.after.error:
+        return of_replies(judged.origin, problem, judged.before.wording, judged.after.error)
     if judged.parted and (place := judged.parted.place) is not None:
         one, other = (
-            repr(reply.logprobs[place][0][0]) if reply.logprobs[place:] else "its end"
+            private(repr(reply.logprobs[place][0][0]) if reply.logprobs[place:] else "its end")
             for reply in (judged.before, judged.after)
         )
-        tokens = (
-            f"token {place + 1} is {private(other)} in place of {private(one)}, by a gap of {judged.parted.gap:.2f}"
-        )
-    before, after = (private(shorten(text[fork:], _CHARACTERS_SHOWN)) for text in (was, now))
-    shared = private(was[:fork][-_CHARACTERS_SHOWN:])
-    return SideBySide(origin=judged.origin, shared=shared, before=before, after=after, parting=tokens)
+        problem += f". Token {place + 1} is {other} in place of {one}, by a gap of {judged.parted.gap:.2f}"
+    return of_generated_text(judged.origin, problem, judged.before.wording, judged.after.wording)

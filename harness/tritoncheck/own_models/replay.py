@@ -55,6 +55,9 @@ class Replay:
             facts.caveats.append(f"{self._served.name}: {counted(unsent, 'request')} can go only through a frontend.")
         return self._of_refusals(own, facts)
 
+    def once(self, request: TextRequest) -> Completion:
+        return self._ask([request])[0].reply
+
     def _bodies(self, facts: ModelFacts) -> list[TextRequest]:
         name = self._served.name
         if not (isinstance(given := self._settings.requests.get(name), Path) and are_openai_bodies(given)):

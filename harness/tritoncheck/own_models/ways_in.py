@@ -10,7 +10,15 @@ from tritoncheck.deployment.server_files import Region
 from tritoncheck.models.declared_tensors import inputs_of
 from tritoncheck.own_models.asking import Asking, varied_samples
 from tritoncheck.own_models.probe import Probe
-from tritoncheck.record.client_view import GENERATE, HTTP_JSON, NOT_PASSED_ON, SHARED_MEMORY, SWITCHED_OFF, Attempt
+from tritoncheck.record.client_view import (
+    GENERATE,
+    HTTP_JSON,
+    NOT_PASSED_ON,
+    SHARED_MEMORY,
+    SWITCHED_OFF,
+    WAY_IN_OF,
+    Attempt,
+)
 from tritoncheck.samples import mistakes
 from tritoncheck.samples.sample import Sample
 from tritoncheck.support.errors import BadInput, CouldNotAsk, NotRun
@@ -19,16 +27,11 @@ from tritoncheck.traffic.over_grpc import GrpcCaller
 from tritoncheck.traffic.over_http import GenerateCaller, HttpBinaryCaller, HttpJsonCaller
 from tritoncheck.traffic.over_shared_memory import SharedMemoryCaller
 from tritoncheck.traffic.tensor_caller import TensorCaller
-from tritoncheck.traffic.ways_in import usual_caller
+from tritoncheck.traffic.ways_in import CALLERS, usual_caller
 
 _MOST_SAMPLES, _MOST_FOR_A_RUNNING_SERVER = 4, 2
 _MOST_VALUES_IN_JSON = 1 << 21
-_WAYS: dict[str, type[TensorCaller]] = {
-    "a request over gRPC": GrpcCaller,
-    "a request over HTTP binary": HttpBinaryCaller,
-    HTTP_JSON: HttpJsonCaller,
-    GENERATE: GenerateCaller,
-}
+_WAYS = {name: CALLERS[way_in] for name, way_in in WAY_IN_OF.items()}
 _NO_SUCH_VERSION = "999999"
 
 

@@ -1,7 +1,6 @@
 """Says which check is running, and how many there are."""
 
 from collections.abc import Generator
-from contextlib import ExitStack
 
 import pytest
 
@@ -13,8 +12,6 @@ class Steps:
     def __init__(self, side: str | None) -> None:
         self._side = side
         self._names: dict[str, str] = {}  # by pytest's id; xdist's controller has none
-        self._held = ExitStack()
-        self._step: progress.Step | None = None
         self._begun = 0
 
     @pytest.hookimpl(wrapper=True)
@@ -24,7 +21,7 @@ class Steps:
             variant, case = item.stash[PLANNED].variant, item.stash[PLANNED].case.name
             where = "" if self._side else f" on {variant.target.name}"
             self._names[item.nodeid] = f"{variant.model}, {case}{where}" if variant.model else f"{case}{where}"
-        with self._held:
+        with progress.step(", ".join(filter(None, [self._side, "preparing the checks"]))) as self._step:
             return (yield)
 
     @pytest.hookimpl(wrapper=True)
@@ -32,7 +29,6 @@ class Steps:
         self._begun += 1
         place = ", ".join(filter(None, [self._side, f"check {self._begun} of {self._session.testscollected}"]))
         with progress.aside():
-            self._step = self._step or self._held.enter_context(progress.step(""))
             self._step.text = f"{place}: {self._names.get(nodeid, nodeid.rpartition('::')[2])}"
             return (yield)
 
@@ -43,5 +39,10 @@ class Steps:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_logfinish(self) -> Generator[None, None, None]:
+        with progress.aside():
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True, optionalhook=True)
+    def pytest_xdist_node_collection_finished(self) -> Generator[None, None, None]:
         with progress.aside():
             return (yield)

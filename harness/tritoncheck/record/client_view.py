@@ -19,6 +19,12 @@ Kind = Literal[
 ]
 HTTP_JSON, GENERATE = "a request over HTTP JSON", "a request to generate"
 SHARED_MEMORY = "a request through system shared memory"
+WAY_IN_OF = {
+    "a request over gRPC": "grpc",
+    "a request over HTTP binary": "http_binary",
+    HTTP_JSON: "http_json",
+    GENERATE: "generate",
+}
 # Two of the reasons for which a way in is left out.
 SWITCHED_OFF, NOT_PASSED_ON = "its flags turn that protocol off", "its gateway does not pass that on"
 

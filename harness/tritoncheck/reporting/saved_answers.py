@@ -43,7 +43,7 @@ class SavedAnswer(BaseModel):
         """Months of answers are held at once."""
         self.records = []
         for difference in self.differences:
-            difference.evidence, difference.excerpt = [], None
+            difference.evidence, difference.exhibits = [], []
         return self
 
     @property

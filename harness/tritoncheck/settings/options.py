@@ -28,6 +28,11 @@ OPTIONS: dict[str, tuple[str, str]] = {
     "report-dir": ("DIR", "the run's folder (default: a new one under reports/)"),
     "keep-server": ("", "at the first failure, keep its server up and say how to reach it"),
 }
+# Those that say which server is asked, and with which samples.
+OF_A_SIDE = (
+    *("triton", "model-repository", "samples", "side", "frontend"),
+    *("runtime", "base-image", "gpus", "model", "backend"),
+)
 REPEATABLE = ("triton", "engine", "backend", "model-repository")
 
 

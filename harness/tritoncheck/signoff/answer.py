@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from tritoncheck.differences.difference import Compared, Difference, State
 from tritoncheck.record.holdings import Holdings
+from tritoncheck.record.rounds import SideName
 from tritoncheck.record.schema import Gpu, ServerSetup, TargetRecord, Verdict
 from tritoncheck.settings.policy import Policy, Waiver
 
@@ -68,6 +69,16 @@ class Baseline(BaseModel):
     command: str | None = None  # which compares them again
 
 
+class Trail(BaseModel):
+    """Says how one side's model was asked, and where the evidence is."""
+
+    side: SideName
+    model: str  # as `send` takes it
+    options: list[str]  # likewise
+    reruns: dict[str, str]  # for the cases whose requests `send` cannot make, the command that runs each
+    servers: dict[str, list[str]]  # by the folder of its evidence, the cases that it served
+
+
 class ModelRow(BaseModel):
     """One version of one of the candidate's models, with what its own checks found."""
 
@@ -76,6 +87,7 @@ class ModelRow(BaseModel):
     checks: dict[str, Verdict] = {}  # the worst of each case
     holdings: list[Holdings] = []
     holdings_before: list[Holdings] = []
+    trails: list[Trail] = []  # production's comes first
 
 
 class SignOff(BaseModel):

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from tritoncheck.differences.difference import Compared, Difference
 from tritoncheck.differences.leaks import holdings_in
+from tritoncheck.differences.pairing import Pair
 from tritoncheck.record.conditions import describe_setup
 from tritoncheck.record.reading import severity
+from tritoncheck.record.rounds import CANDIDATE, PRODUCTION
 from tritoncheck.record.sourced import Key
 from tritoncheck.settings.policy import Policy, Waiver
 from tritoncheck.signoff import running_servers
@@ -27,6 +29,7 @@ from tritoncheck.signoff.required_checks import (
 )
 from tritoncheck.signoff.requirements import Requirements, left_out, requirements
 from tritoncheck.signoff.target_results import TargetResults
+from tritoncheck.signoff.trail import trail_of
 from tritoncheck.signoff.upgrade import Upgrade, unapplied_limits
 from tritoncheck.signoff.waiver_advice import review, to_paste
 from tritoncheck.support.grouping import grouped
@@ -140,9 +143,11 @@ def _model_rows(candidate: TargetResults, upgrade: Upgrade | None, required: Req
             made_up=any(facts.made_up for seen in results if (facts := seen.result.measurements.model)),
             checks={seen.check.case: seen.result.verdict for seen in results},
             holdings=holdings_in(results),
+            trails=[trail_of(CANDIDATE, model)],
         )
-        paired = [
-            row.model_copy(update={"of": pair.compared, "holdings_before": holdings_in(pair.production.results)})
-            for pair in pairs.get(id(model), [])
-        ]
-        yield from paired or [row]
+        yield from [_beside_production(row, pair) for pair in pairs.get(id(model), [])] or [row]
+
+
+def _beside_production(row: ModelRow, pair: Pair) -> ModelRow:
+    before, trails = holdings_in(pair.production.results), [trail_of(PRODUCTION, pair.production), *row.trails]
+    return row.model_copy(update={"of": pair.compared, "holdings_before": before, "trails": trails})

@@ -1,69 +1,70 @@
-"""Renders the page for the person who decides."""
+"""Renders the page for the person who decides, and the one for the engineer, which puts the samples first."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
 
-from tritoncheck.differences.difference import Curves, Difference, gravest
+from tritoncheck.differences import attempts
+from tritoncheck.differences.difference import Curves
 from tritoncheck.differences.leaks import curves_of
 from tritoncheck.differences.measures import LEAK
-from tritoncheck.record.schema import Verdict
+from tritoncheck.record.rounds import CANDIDATE, PRODUCTION, SideName
 from tritoncheck.reporting.page import environment
-from tritoncheck.signoff import pictures, render
-from tritoncheck.signoff.answer import ModelRow, SignOff
-from tritoncheck.support.grouping import grouped
+from tritoncheck.signoff import pictures, render, table
+from tritoncheck.signoff.answer import RunSummary, SignOff
+from tritoncheck.signoff.table import Row
+from tritoncheck.signoff.trail import Link, Links, command_to_send, from_here
 
 MOST_MODELS_DRAWN = 40
 
-
-@dataclass(frozen=True)
-class ModelSection:
-    row: ModelRow
-    differences: Sequence[Difference]
-
-    @property
-    def is_unremarkable(self) -> bool:
-        has_passed = all(verdict is Verdict.PASSED for verdict in self.row.checks.values())
-        return has_passed and all(each.state in ("same", "not_compared") for each in self.differences)
-
-    @property
-    def intervals(self) -> list[pictures.Interval]:
-        return list(filter(None, map(pictures.interval_of, self.differences)))
-
-    @property
-    def charts(self) -> list[pictures.Chart]:
-        """Without a comparison's own load, memory is drawn as the model's checks saw it."""
-        curves = [_excerpt(self.differences), *(each.curves for each in self.differences)]
-        if self.row.holdings and not any(each.curves for each in self.differences if each.aspect == LEAK.aspect):
-            curves.append(curves_of(self.row.holdings_before, self.row.holdings))
-        return [pictures.chart_of(each) for each in curves if each]
+Kind = Literal["public", "private", "only"]  # with made-up samples nothing is private, so one page has it all
 
 
-def signoff_html(answer: SignOff) -> str:
-    found = grouped([*answer.differences, *answer.not_compared], lambda each: each.of)
-    models = [ModelSection(row, found.get(row.of, [])) for row in answer.models]
-    models.sort(key=lambda model: model.is_unremarkable)
-    sections = [section for section in render.sections(answer) if section[0] != render.MODELS]
+def signoff_html(answer: SignOff, folder: Path = Path(), kind: Kind = "only", name: str = "") -> str:
+    """`folder` is the page's own, and `name` is the file's name, which both pages have."""
+    groups, links = table.alike_in(table.rows_of_models(answer)), Links(folder, is_private=kind == "private")
+    rows = [row for group in groups for row in group]
+    sections = dict(render.sections(answer))
+    sections.pop(render.MODELS, None)  # which the table replaces
+    reasons, changes = (
+        [(title, sections.pop(title)) for title in titles if title in sections]
+        for titles in (render.REASONS, render.AFTER_THE_TABLE)
+    )
     template = environment().get_template("signoff.html")
     return template.render(
         answer=answer,
+        kind=kind,
+        name=name,
         render=render,
-        reasons=[section for section in sections if section[0] in render.REASONS],
-        others=[section for section in sections if section[0] not in render.REASONS],
-        aspects=list(dict.fromkeys(each.aspect for model in models for each in model.differences)),
-        models=models,
         pictures=pictures,
-        gravest=gravest,
+        reasons=reasons,
+        changes=changes,
+        others=sections.items(),
+        groups=groups,
+        aspects=table.aspects_in(rows),
+        servers=table.rows_of_servers(answer),
+        anchors={of: number for number, row in enumerate(rows, start=1) for of in row.subjects},
+        memory_in_its_checks=_memory_in_its_checks,
+        links=links,
+        links_of_the_sides=_links_of_the_sides(answer, links),
+        command_to_send=command_to_send,
+        from_here=from_here,
+        CASE_OF_ASPECT=attempts.CASES,
         MOST_MODELS_DRAWN=MOST_MODELS_DRAWN,
     )
 
 
-def _excerpt(differences: Sequence[Difference]) -> Curves | None:
-    drawable = [each for each in differences if each.excerpt]
-    if not drawable or not (excerpt := (worst := gravest(drawable)).excerpt):
-        return None
-    before, after = (
-        [(float(place), value) for place, value in enumerate(side) if value is not None]
-        for side in (excerpt.before, excerpt.after)
-    )
-    along = "values around the largest difference"
-    return Curves(title=f"Output {worst.part}", along=along, unit="", before=before, after=after)
+def _memory_in_its_checks(row: Row) -> Curves | None:
+    """Without a comparison's own load, memory is drawn as the model's checks saw it."""
+    has_its_own = any(each.curves for each in row.differences if each.aspect == LEAK.aspect)
+    if row.model and row.model.holdings and not has_its_own:
+        return curves_of(row.model.holdings_before, row.model.holdings)
+    return None
+
+
+def _links_of_the_sides(answer: SignOff, links: Links) -> dict[SideName, list[Link]]:
+    runs: dict[SideName, list[RunSummary]] = {
+        PRODUCTION: answer.baseline.records if answer.baseline else [],
+        CANDIDATE: answer.records,
+    }
+    found = {side: [link for run in runs[side] for link in links.to_a_run(side, run.folder)] for side in runs}
+    return {side: list(dict.fromkeys(own)) for side, own in found.items() if own}

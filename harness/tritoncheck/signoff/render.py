@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain, zip_longest
 
 from tritoncheck.differences.difference import (
     ANSWERS,
@@ -11,6 +12,7 @@ from tritoncheck.differences.difference import (
     LOG,
     LOGPROBS,
     OF_THE_CLIENT_VIEW,
+    Compared,
     Difference,
 )
 from tritoncheck.judges.line_to_paste import BEFORE_THE_LINE
@@ -19,19 +21,24 @@ from tritoncheck.record.schema import Verdict
 from tritoncheck.record.triage import MOST_UNFOLDED
 from tritoncheck.reporting.text import code_block, markdown, printable
 from tritoncheck.signoff.answer import Baseline, Failure, ModelRow, RunSummary, SignOff, Waived
+from tritoncheck.signoff.table import Row, rows_of_models, rows_of_servers
 from tritoncheck.support.grouping import grouped
 from tritoncheck.support.wording import counted, some_of
 
 _MOST_UNLIMITED = 3  # changes of one measure that pass no limit; the worst come first
-_MOST_NAMED = 6
+_MOST_NAMED, _MOST_EVIDENCE, _MOST_MODELS_IN_FULL = 6, 4, 3
+MOST_REASONS = 8  # in one section, of which the rest is folded
 _NEW, _KNOWN = "New failures", "Known upstream bugs with no waiver"
 _BROUGHT = "Known upstream bugs that the baseline does not show"
 _YOURS = "Known upstream bugs with no waiver that concern your models"
 _WORSE, _GAPS, _CHANGED = "Worse than in production", "Gaps", "Changed, but not blocking"
 _FOR_CLIENTS = "What changes for your clients and dashboards"
+_NO_ENGINE = "Not tested, since the engine cannot load a model"
 _SEEN_BY_CLIENTS = (*OF_THE_CLIENT_VIEW, LOG, KNOWN_BUGS)
 # The titles of sections.
-REASONS, MODELS = (_NEW, _BROUGHT, _WORSE, _YOURS, _KNOWN, _GAPS, _FOR_CLIENTS, _CHANGED), "Your models"
+REASONS, MODELS = (_NEW, _BROUGHT, _WORSE, _YOURS, _KNOWN, _GAPS), "Your models"
+AFTER_THE_TABLE = (_FOR_CLIENTS, _CHANGED, "Waived", "Not compared", _NO_ENGINE)
+MORE = "The page has more."
 PASTE = "Waivers to paste into tritoncheck.toml; each counts once its reason and owner are filled in"
 
 
@@ -41,6 +48,7 @@ class Item:
     details: list[str | None] = field(default_factory=list)
     command: str | None = None
     folded: list["Item"] = field(default_factory=list)  # the page and the Markdown have these, and the terminal not
+    of: Compared | None = None  # the page links to it
 
 
 def headline(answer: SignOff) -> str:
@@ -70,18 +78,20 @@ def qualifications(answer: SignOff) -> Iterator[str]:
 
 def as_text(answer: SignOff) -> str:
     """Returns the sign-off as plain text, without the headline and the waivers to paste."""
-    lines = facts(answer)
+    lines = []
     for title, items in sections(answer):
         lines += ["", f"{title}:"]
         for item in items:
             lines.append(_wrapped(item.text, "  - ", "    "))
             lines += [_wrapped(detail, "    ", "    ") for detail in item.details if detail]
             lines += [f"    $ {item.command}"] if item.command else []
-    return printable("\n".join(lines))
+    return printable("\n".join([*lines, "", *facts(answer)]))
 
 
 def waivers_as_text(answer: SignOff) -> str:
     """Returns the waivers to paste under a heading, as text that is valid TOML throughout."""
+    if answer.standing_as("worse")[2 * MOST_REASONS :]:  # they would push the answer off the screen
+        return "# The waivers to paste into tritoncheck.toml are on the page, and in signoff.md."
     return f"# {PASTE}.\n\n{answer.waivers_to_paste}"
 
 
@@ -166,13 +176,16 @@ def sections(answer: SignOff) -> list[tuple[str, list[Item]]]:
     inherited = grouped(answer.inherited, lambda failure: failure.concerns_models)
     changes = grouped(answer.standing_as("changed"), lambda each: each.aspect in _SEEN_BY_CLIENTS)
     titled = {
-        _NEW: [_failure(*alike) for alike in grouped(failures.get(_NEW, []), _cause).values()],
+        _NEW: _first_few([_failure(*alike) for alike in grouped(failures.get(_NEW, []), _cause).values()]),
         _BROUGHT: [_failure(failure) for failure in failures.get(_BROUGHT, [])],
-        _WORSE: list(map(_difference, answer.standing_as("worse"))),
+        _WORSE: _first_few(_each_aspect_first(answer.standing_as("worse"))),
         _YOURS: _listing(failures.get(_YOURS, [])),
         _KNOWN: _listing(failures.get(_KNOWN, []), by_impact=True),
-        _GAPS: [*(Item(g.why, [_listed(g.checks), g.remedy], g.command) for g in answer.gaps), *_unknowns(answer)],
-        _FOR_CLIENTS: _for_clients(changes.get(True, [])),
+        _GAPS: [
+            *(Item(g.why, [_listed(g.checks), g.remedy], g.command) for g in answer.gaps),
+            *_first_few(list(_unknowns(answer))),
+        ],
+        _FOR_CLIENTS: _first_few(_for_clients(changes.get(True, [])), 2 * MOST_REASONS),
         _CHANGED: _changes(changes.get(False, [])),
         MODELS: _models(answer),
         "Also in production, so not blocking": [
@@ -184,7 +197,7 @@ def sections(answer: SignOff) -> list[tuple[str, list[Item]]]:
             *(_difference(each) for each in answer.differences if each.waived),
         ],
         "Not compared": _not_compared(answer),
-        "Not tested, since the engine cannot load a model": [
+        _NO_ENGINE: [
             Item(f"This answer says nothing about {engine}.", [_listed(checks)])
             for engine, checks in answer.untested_engines.items()
         ],
@@ -195,11 +208,35 @@ def sections(answer: SignOff) -> list[tuple[str, list[Item]]]:
     }
     if baseline := answer.baseline:
         checks = {"Newly failing": baseline.newly_failing, "Fixed": baseline.fixed}
-        titled["Beside the baseline"] = [
-            Item(f"{title}: {', '.join(names)}") for title, names in checks.items() if names
-        ]
-    titled["Notes"] = [Item(note) for note in answer.notes]
+        titled["Beside the baseline"] = [Item(f"{title}: {_listed(names)}") for title, names in checks.items() if names]
+    titled["Notes"] = _notes(answer)
     return [(title, items) for title, items in titled.items() if items]
+
+
+def _first_few(items: list[Item], most: int = MOST_REASONS) -> list[Item]:
+    if not items[most + 1 :]:
+        return items
+    rest = items[most:]
+    names = list(dict.fromkeys(item.of.name for item in rest if item.of))
+    about = f", in {_named(names)}" if names else ""
+    return [*items[:most], Item(f"And {len(rest):,} more{about}.", [MORE], folded=rest)]
+
+
+def _each_aspect_first(differences: list[Difference]) -> list[Item]:
+    """So that what is wrong with many models does not hide what is wrong with one."""
+    by_aspect = grouped(differences, lambda each: each.aspect).values()
+    in_order = chain.from_iterable(zip_longest(*by_aspect)) if differences[MOST_REASONS:] else differences
+    return [_difference(each) for each in in_order if each]
+
+
+def _named(names: list[str]) -> str:
+    return ", ".join(some_of(names, _MOST_NAMED))
+
+
+def _notes(answer: SignOff) -> list[Item]:
+    names = {row.of.name for row in answer.models}
+    notes = grouped(map(Item, answer.notes), lambda item: item.text.partition(": ")[0] in names)
+    return [*notes.get(False, []), *_first_few(notes.get(True, []))]
 
 
 def _section_of(failure: Failure) -> str:
@@ -265,9 +302,15 @@ def _failure(failure: Failure, *alike: Failure) -> Item:
 
 
 def _difference(found: Difference) -> Item:
-    shown, rest = found.evidence[:_MOST_NAMED], found.evidence[_MOST_NAMED:]
-    details = [*shown, "The page has more." if rest else None, found.waived and f"Waived: {found.waived}", found.remedy]
-    return Item(str(found), details, folded=list(map(Item, rest)))
+    shown, rest = found.evidence[:_MOST_EVIDENCE], found.evidence[_MOST_EVIDENCE:]
+    details = [*shown, MORE if rest else None, found.waived and f"Waived: {found.waived}", found.remedy]
+    return Item(str(found), details, folded=list(map(Item, rest)), of=found.of)
+
+
+def evidence_beside_the_samples(found: Difference) -> list[str]:
+    """Leaves out the lines about those samples that the page shows in full."""
+    shown = {exhibit.origin for exhibit in found.exhibits}
+    return [line for line in found.evidence if line.partition(": ")[0] not in shown]
 
 
 def _unknowns(answer: SignOff) -> Iterator[Item]:
@@ -275,7 +318,7 @@ def _unknowns(answer: SignOff) -> Iterator[Item]:
     for alike in grouped(answer.standing_as("unknown"), lambda each: (each.text, each.remedy)).values():
         item = _difference(alike[0])
         item.details.insert(
-            0, f"Likewise: {', '.join(some_of([each.name for each in alike[1:]]))}" if alike[1:] else None
+            0, f"Likewise: {', '.join(some_of([each.name for each in alike[1:]], _MOST_NAMED))}" if alike[1:] else None
         )
         item.command = answer.baseline.command if answer.baseline else None
         yield item
@@ -288,18 +331,18 @@ def _for_clients(changes: list[Difference]) -> list[Item]:
     items = []
     for line, alike in grouped(lines, lambda pair: pair[0]).items():
         subjects = dict.fromkeys(of.name for _, of in alike)
-        items.append(Item(f"{', '.join(some_of(list(subjects), _MOST_NAMED))}: {line.removesuffix('.')}."))
+        items.append(Item(f"{_named(list(subjects))}: {line.removesuffix('.')}."))
     for each in bugs:
         text = f"By the cases' records, and not by a test, {each.text}."
         rest = each.evidence[_MOST_NAMED:]
-        details: list[str | None] = [*each.evidence[:_MOST_NAMED], "The page has more." if rest else None]
+        details: list[str | None] = [*each.evidence[:_MOST_NAMED], MORE if rest else None]
         items.append(Item(text, details, folded=list(map(Item, rest))))
     return items
 
 
 def _changes(changes: list[Difference]) -> list[Item]:
-    """Lists every change in a model. Of those that checks measured in separate runs, the lesser ones are folded."""
-    items = [_difference(each) for each in changes if each.of.is_a_model]
+    """Of the changes that checks measured in separate runs, the lesser ones are folded."""
+    items = _first_few(_each_aspect_first([each for each in changes if each.of.is_a_model]))
     of_checks = sorted((each for each in changes if not each.of.is_a_model), key=_ratio, reverse=True)
     for title, alike in grouped(of_checks, lambda each: each.title).items():
         items += map(_difference, alike[:_MOST_UNLIMITED])
@@ -313,14 +356,38 @@ def _ratio(found: Difference) -> float:
 
 
 def _models(answer: SignOff) -> list[Item]:
-    differences = grouped(answer.differences, lambda each: each.of)
-    return [
-        Item(
-            str(row.of),
-            [*(f"{each.title}: {each.text}" for each in differences.get(row.of, [])), f"checks: {checks_of(row)}"],
-        )
-        for row in answer.models
-    ]
+    """Gives the figures of a few models. Of many, those that fared alike share a line."""
+    rows, servers = rows_of_models(answer), list(map(_in_full, rows_of_servers(answer)))
+    if not rows[_MOST_MODELS_IN_FULL:]:
+        return [*map(_in_full, rows), *servers]
+    items = []
+    for summary, alike in grouped(rows, summary_of).items():
+        names = _named(list(dict.fromkeys(row.of.name for row in alike)))
+        items.append(Item(f"{names}: {summary}.", folded=list(map(_in_full, alike))))
+    return [*items, *servers]
+
+
+def _in_full(row: Row) -> Item:
+    lines: list[str | None] = []
+    for each in (each for each in row.differences if each.state != "not_compared"):
+        told = "waived" if each.waived else f"{each.state}, as above"
+        lines.append(f"{each.title}: {each.text if each.state == 'same' else told}")
+    return Item(str(row.of), [*lines, f"checks: {checks_of(row.model)}" if row.model else None])
+
+
+def summary_of(row: Row) -> str:
+    parts = []
+    cells = filter(None, map(row.cell, grouped(row.gravest_first, lambda each: each.aspect)))
+    by_state = grouped(cells, lambda each: "waived" if each.waived else each.state)
+    by_state.pop("not_compared", None)
+    is_any_the_same = by_state.pop("same", None)
+    for state, alike in by_state.items():
+        parts.append(f"{state} in {', '.join(each.aspect for each in alike)}")
+    if is_any_the_same:
+        parts.append("otherwise the same" if parts else "the same in all that was compared")
+    not_passed = {verdict: cases for verdict, cases in row.checks_by_verdict.items() if verdict is not Verdict.PASSED}
+    parts += [f"{verdict}: {', '.join(cases)}" for verdict, cases in not_passed.items()]
+    return "; ".join([*parts, *(["every check passed"] if row.checks and not not_passed else [])])
 
 
 def checks_of(row: ModelRow) -> str:
@@ -331,11 +398,21 @@ def checks_of(row: ModelRow) -> str:
 
 
 def _not_compared(answer: SignOff) -> list[Item]:
-    """Names together the models of which the same was left out for the same reason."""
-    models: dict[tuple[str, str], list[str]] = {}
-    for (name, why), own in grouped(answer.not_compared, lambda each: (each.of.name, each.text)).items():
-        models.setdefault(("; ".join(grouped(own, lambda each: each.title)), why), []).append(name)
-    return [Item(f"{titles} of {', '.join(some_of(names))}: {why}.") for (titles, why), names in models.items()]
+    """Gives each reason once, with what it kept from being compared."""
+    items, everyone = [], {row.of.name for row in answer.models}
+    for why, alike in grouped(answer.not_compared, lambda each: each.text).items():
+        by_model = grouped(alike, lambda each: each.of.name)
+        titles = {name: "; ".join(grouped(own, lambda each: each.title)) for name, own in by_model.items()}
+        subjects, whole = [], []
+        for title, names in grouped(titles, titles.__getitem__).items():
+            are_all = names[_MOST_NAMED:] and everyone == set(names)
+            subjects.append(f"{title} of {f'all {len(names)} models' if are_all else _named(names)}")
+            whole.append(subjects[-1] if are_all else f"{title} of {', '.join(names)}")
+        shown = some_of(subjects, _MOST_NAMED)
+        item = Item(f"Since {why}:", [*shown]) if shown[1:] else Item(f"{shown[0]}: {why}.")
+        item.folded = list(map(Item, whole)) if whole != shown else []
+        items.append(item)
+    return _first_few(items)
 
 
 def _describe(record: RunSummary) -> str:

@@ -43,12 +43,12 @@ def save(answer: SignOff, folder: Path, *, is_a_comparison: bool) -> tuple[SignO
     if privacy.is_withholding():
         public = _rewritten(answer, privacy.public)
         for difference in public.differences:
-            difference.excerpt, difference.replies = None, []
-    if public != answer:
-        whole = signoff_html(_rewritten(answer, privacy.revealed))
-        private_pages.append(write_whole(privacy.private_folder(folder / PRIVATE) / page, whole, mode=0o600))
+            difference.exhibits = []
+        own = privacy.private_folder(folder / PRIVATE)
+        whole = signoff_html(_rewritten(answer, privacy.revealed), own, "private", page)
+        private_pages.append(write_whole(own / page, whole, mode=0o600))
     texts = {
-        page: signoff_html(public),
+        page: signoff_html(public, folder, "public" if private_pages else "only", page),
         **({JUNIT: signoff_junit(public)} if is_a_comparison else {}),
         own_files.SIGNOFF_JSON: public.model_dump_json(indent=1),
         "signoff.md": render.as_markdown(public),

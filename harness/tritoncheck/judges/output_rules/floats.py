@@ -85,7 +85,8 @@ class Floats(OutputRule):
             before, after = _stacked([each.before for each in block], [each.after for each in block])
             is_ordinary = np.isfinite(before) & (before > self._extent.masks_below)
             if (is_changed := self._changed_specials(before, after, is_ordinary)).any():
-                return _blamed(block, is_changed, "has other NaN, infinity or mask values")
+                others = [response for response, own in zip(block, is_changed, strict=True) if not own.any()]
+                return _blamed(block, is_changed, "has other NaN, infinity or mask values") + self._of_a_block(others)
             before[~is_ordinary] = after[~is_ordinary] = 0
             errors = np.abs(after - before)
             if self._extent.are_ids and self._tolerance <= FLOAT_TOLERANCE and is_whole(after) and errors.any():
