@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tritoncheck.differences.exhibit import MOST_BARS, of_an_output, of_replies
+from tritoncheck.differences.side_by_side import MOST_BARS, of_an_output, of_replies
 
 
 def numbers(before, after, problem=""):

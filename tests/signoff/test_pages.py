@@ -13,7 +13,7 @@ from differences.stored import Model, write_comparison
 from tritoncheck.differences.difference import Compared, Difference
 from tritoncheck.record.schema import ServerSetup
 from tritoncheck.signoff import pictures
-from tritoncheck.signoff.table import Row
+from tritoncheck.signoff.table import TableRow
 from tritoncheck.signoff.trail import from_here
 
 WITH_SAMPLES = dict.fromkeys(["there", "here"], {"setup": ServerSetup(requests_hash="1")})  # noqa: RUF024
@@ -125,5 +125,5 @@ def test_a_waived_difference_does_not_hide_an_unknown_one_in_its_cell():
         return Difference(of=Compared(name="m"), aspect="answers", state=state, text="", **fields)
 
     waived, unknown, changed = found("worse", waived="for now"), found("unknown"), found("changed")
-    assert Row(waived.of, None, [waived, unknown]).cell("answers") is unknown
-    assert Row(waived.of, None, [changed, waived]).cell("answers") is waived
+    assert TableRow(waived.of, None, [waived, unknown]).cell("answers") is unknown
+    assert TableRow(waived.of, None, [changed, waived]).cell("answers") is waived

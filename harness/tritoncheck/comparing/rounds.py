@@ -57,7 +57,7 @@ def time_both(sides: Sequence[Side], pairs: Sequence[Pair], folder: Path) -> lis
     return [each for timing in timings for each in timing.rounds]
 
 
-def _step_of(timing: ModelTiming, timings: Sequence[ModelTiming]) -> AbstractContextManager[progress.Step]:
+def _step_of(timing: ModelTiming, timings: Sequence[ModelTiming]) -> AbstractContextManager[progress.Activity]:
     return progress.step(f"{timing.label}, model {timings.index(timing) + 1} of {len(timings)}")
 
 

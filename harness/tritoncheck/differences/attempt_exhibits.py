@@ -1,6 +1,7 @@
 """Finds the two answers that show what became of a request in the aspects `batches` and `ways_in`."""
 
-from tritoncheck.differences.exhibit import Exhibit, of_an_output, of_replies
+from tritoncheck.differences.exhibit import Exhibit
+from tritoncheck.differences.side_by_side import of_an_output, of_replies
 from tritoncheck.judges.attempts import WHAT_HAPPENS, AnsweredAttempts
 from tritoncheck.judges.outputs import Agreement
 from tritoncheck.record.client_view import WAY_IN_OF, Attempt

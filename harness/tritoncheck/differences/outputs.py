@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 
 from tritoncheck.differences.difference import ANSWERS, Difference
-from tritoncheck.differences.exhibit import MOST_EXHIBITS, Exhibit, of_an_output, of_replies
+from tritoncheck.differences.exhibit import MOST_EXHIBITS, Exhibit
 from tritoncheck.differences.pairing import Pair
+from tritoncheck.differences.side_by_side import of_an_output, of_replies
 from tritoncheck.judges.line_to_paste import advice_for
 from tritoncheck.judges.outputs import Agreement, ReferenceOutputs
 from tritoncheck.record.model_facts import Tolerance

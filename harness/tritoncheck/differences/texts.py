@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tritoncheck.differences.difference import ANSWERS, Difference, State
-from tritoncheck.differences.exhibit import MOST_EXHIBITS, Exhibit, of_generated_text, of_replies
+from tritoncheck.differences.exhibit import MOST_EXHIBITS, Exhibit
 from tritoncheck.differences.pairing import Pair
+from tritoncheck.differences.side_by_side import of_generated_text, of_replies
 from tritoncheck.judges.completion import Completion
 from tritoncheck.judges.flaws import FEWEST_TO_BE_SURE, Flaw, flaw_in, weigh, where_they_part
 from tritoncheck.judges.logprobs import Parting

@@ -11,7 +11,7 @@ from tritoncheck.record.rounds import CANDIDATE, PRODUCTION, SideName
 from tritoncheck.reporting.page import environment
 from tritoncheck.signoff import pictures, render, table
 from tritoncheck.signoff.answer import RunSummary, SignOff
-from tritoncheck.signoff.table import Row
+from tritoncheck.signoff.table import TableRow
 from tritoncheck.signoff.trail import Link, Links, command_to_send, from_here
 
 MOST_MODELS_DRAWN = 40
@@ -53,7 +53,7 @@ def signoff_html(answer: SignOff, folder: Path = Path(), kind: Kind = "only", na
     )
 
 
-def _memory_in_its_checks(row: Row) -> Curves | None:
+def _memory_in_its_checks(row: TableRow) -> Curves | None:
     """Without a comparison's own load, memory is drawn as the model's checks saw it."""
     has_its_own = any(each.curves for each in row.differences if each.aspect == LEAK.aspect)
     if row.model and row.model.holdings and not has_its_own:

@@ -21,7 +21,7 @@ from tritoncheck.record.schema import Verdict
 from tritoncheck.record.triage import MOST_UNFOLDED
 from tritoncheck.reporting.text import code_block, markdown, printable
 from tritoncheck.signoff.answer import Baseline, Failure, ModelRow, RunSummary, SignOff, Waived
-from tritoncheck.signoff.table import Row, rows_of_models, rows_of_servers
+from tritoncheck.signoff.table import TableRow, rows_of_models, rows_of_servers
 from tritoncheck.support.grouping import grouped
 from tritoncheck.support.wording import counted, some_of
 
@@ -367,7 +367,7 @@ def _models(answer: SignOff) -> list[Item]:
     return [*items, *servers]
 
 
-def _in_full(row: Row) -> Item:
+def _in_full(row: TableRow) -> Item:
     lines: list[str | None] = []
     for each in (each for each in row.differences if each.state != "not_compared"):
         told = "waived" if each.waived else f"{each.state}, as above"
@@ -375,7 +375,7 @@ def _in_full(row: Row) -> Item:
     return Item(str(row.of), [*lines, f"checks: {checks_of(row.model)}" if row.model else None])
 
 
-def summary_of(row: Row) -> str:
+def summary_of(row: TableRow) -> str:
     parts = []
     cells = filter(None, map(row.cell, grouped(row.gravest_first, lambda each: each.aspect)))
     by_state = grouped(cells, lambda each: "waived" if each.waived else each.state)

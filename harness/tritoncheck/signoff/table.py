@@ -21,7 +21,7 @@ _OF_A_SERVER = ("the server", "the OpenAI frontend")  # how their names begin; o
 
 
 @dataclass
-class Row:
+class TableRow:
     of: Compared
     model: ModelRow | None = None  # a server has none, and nor has a model that the candidate lacks
     differences: list[Difference] = field(default_factory=list)
@@ -67,23 +67,23 @@ def _weight_of(difference: Difference) -> State:
     return "changed" if difference.waived else difference.state
 
 
-def rows_of_models(answer: SignOff) -> list[Row]:
+def rows_of_models(answer: SignOff) -> list[TableRow]:
     """Returns the gravest first. What is said of a model as a whole goes with its last version."""
-    rows = {model.of: Row(model.of, model) for model in answer.models}
+    rows = {model.of: TableRow(model.of, model) for model in answer.models}
     by_name = {(of.name, of.repository): row for of, row in rows.items() if not of.frontend}
     for each in (each for each in (*answer.differences, *answer.not_compared) if each.of.is_a_model):
         as_a_whole = None if each.of.version else by_name.get((each.of.name, each.of.repository))
-        (rows.get(each.of) or as_a_whole or rows.setdefault(each.of, Row(each.of))).differences.append(each)
+        (rows.get(each.of) or as_a_whole or rows.setdefault(each.of, TableRow(each.of))).differences.append(each)
     return sorted(rows.values(), key=lambda row: GRAVEST_FIRST.index(row.state))
 
 
-def alike_in(rows: Sequence[Row]) -> list[list[Row]]:
+def alike_in(rows: Sequence[TableRow]) -> list[list[TableRow]]:
     """Of many models, those whose rows would look the same share one. The others come first."""
     if not rows[_MOST_ROWS_APART:]:
         return [[row] for row in rows]
     aspects = aspects_in(rows)
 
-    def looks_of(row: Row) -> object:
+    def looks_of(row: TableRow) -> object:
         cells = (row.cell(aspect) for aspect in aspects)
         return frozenset(row.checks.items()), *(cell and (cell.state, bool(cell.waived)) for cell in cells)
 
@@ -93,12 +93,12 @@ def alike_in(rows: Sequence[Row]) -> list[list[Row]]:
     return sorted(groups, key=lambda group: (GRAVEST_FIRST.index(group[0].state), len(group)))
 
 
-def rows_of_servers(answer: SignOff) -> list[Row]:
+def rows_of_servers(answer: SignOff) -> list[TableRow]:
     own = (each for each in answer.differences if not each.of.is_a_model and each.of.name.startswith(_OF_A_SERVER))
-    return [Row(alike[0].of, None, alike) for alike in grouped(own, lambda each: each.of.name).values()]
+    return [TableRow(alike[0].of, None, alike) for alike in grouped(own, lambda each: each.of.name).values()]
 
 
-def aspects_in(rows: Sequence[Row]) -> list[str]:
+def aspects_in(rows: Sequence[TableRow]) -> list[str]:
     """Leaves out an aspect that was compared for no model."""
     found = dict.fromkeys(each.aspect for row in rows for each in row.differences if each.state != "not_compared")
     return [aspect for aspect in dict.fromkeys([*_FIRST_ASPECTS, *found]) if aspect in found]

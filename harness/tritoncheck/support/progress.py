@@ -26,7 +26,7 @@ _ONE_LINE_DOWN, _BACK_UP = "\x1bD\x1bM\x1b7\x1bD\r", "\x1b8"
 
 
 @dataclass(eq=False)
-class Step:
+class Activity:
     text: str
 
 
@@ -34,7 +34,7 @@ class Step:
 class _Display:
     started: float = field(default_factory=time.monotonic)
     shown: float = field(default_factory=time.monotonic)  # when the user last saw something
-    steps: list[Step] = field(default_factory=list)  # the outermost first
+    steps: list[Activity] = field(default_factory=list)  # the outermost first
     own: TextIO | None = None
     borrowed: TextIO | None = None
     shows_steps: bool = True
@@ -103,9 +103,9 @@ def pass_on_warnings(output: Path, has_ended: Callable[[], bool]) -> None:
 
 
 @contextmanager
-def step(text: str) -> Iterator[Step]:
+def step(text: str) -> Iterator[Activity]:
     """Names the work of the block, after the steps that it is part of. The block may change the step's text."""
-    own = Step(text)
+    own = Activity(text)
     with _writing:
         _display.steps.append(own)
         if _display.shows_steps and not _display.is_ticking:
@@ -121,7 +121,7 @@ def step(text: str) -> Iterator[Step]:
 
 
 @contextmanager
-def working(text: str) -> Iterator[Step]:
+def working(text: str) -> Iterator[Activity]:
     """Is a step that also leaves a line behind, for work that is done only once."""
     say(f"{text} (once)")
     with step(text) as own:
