@@ -1,15 +1,18 @@
-"""The load generator's CPU time for each streamed token, beside perf_analyzer's on the same server and model.
+"""The client's CPU time for each streamed token, beside perf_analyzer's and AIPerf's on the same server and model.
 
 It also measures through the OpenAI frontend: that of the install given as an argument, or else the tests' double.
+AIPerf is measured if `aiperf` is on the PATH. It takes its tokenizer from AIPERF_TOKENIZER, or downloads GPT-2's.
 """
 
 import json
 import os
 import resource
+import shutil
 import subprocess
 import sys
 import time
 import zipfile
+from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -22,6 +25,8 @@ from tritoncheck.deployment.evidence import ServerEvidence
 from tritoncheck.deployment.starting import ServerRequest, start_server
 from tritoncheck.deployment.testbed import Testbed
 from tritoncheck.engines.reference import Reference
+from tritoncheck.judges.text_requests import TextRequest
+from tritoncheck.own_models.replay_senders import OpenAiSender
 from tritoncheck.settings.file import Settings
 from tritoncheck.support import cache
 from tritoncheck.targets.base import PreparedTarget
@@ -66,6 +71,37 @@ def ours(server: Deployment, concurrency: int) -> float:
     return (time.process_time() - before) / tokens * 1e6
 
 
+def our_replay(server: Deployment, concurrency: int, *, with_logprobs: bool) -> float:
+    _, body = server.models["llm"].text.request("chat", PROMPT, TOKENS, stream=True)
+    sender, before = OpenAiSender(server, "llm", 60), time.process_time()
+    replies = sender.send([TextRequest(body)] * REQUESTS, concurrency, with_logprobs=with_logprobs)
+    if error := next((reply.error for reply in replies if reply.error), None):
+        raise AssertionError(error)
+    return (time.process_time() - before) / (REQUESTS * TOKENS) * 1e6
+
+
+def aiperf(server: Deployment, folder: Path, concurrency: int) -> float:
+    """Its start takes many seconds, so a run of one request is taken off."""
+
+    def seconds_for(requests: int) -> float:
+        command = ["aiperf", "profile", "--model=llm", "--endpoint-type=chat", "--streaming", "--ui-type=none"]
+        command += [f"--url=127.0.0.1:{server.endpoint.ports.http}", "--no-gpu-telemetry", "--no-server-metrics"]
+        command += [f"--tokenizer={os.environ.get('AIPERF_TOKENIZER', 'openai-community/gpt2')}", "--isl=12"]
+        command += [f"--osl={TOKENS}", "--use-legacy-max-tokens", "--use-server-token-count"]
+        command += [f"--concurrency={min(concurrency, requests)}", f"--request-count={requests}"]
+        return cpu_seconds_of(command, folder, os.environ)
+
+    return (seconds_for(REQUESTS + 1) - seconds_for(1)) / (REQUESTS * TOKENS) * 1e6
+
+
+def cpu_seconds_of(command: list[str], folder: Path, env: Mapping[str, str]) -> float:
+    """It counts only the processes that the command waits for."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run(command, cwd=folder, env=env, check=True, stdout=subprocess.DEVNULL, timeout=600)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
 def how_to_ask(server: Deployment) -> tuple[dict[str, Any], list[str]]:
     """Returns perf_analyzer's inputs and flags. It streams from Triton only over gRPC."""
     route, ports = server.models["llm"].text, server.endpoint.ports
@@ -86,12 +122,8 @@ def theirs(server: Deployment, program: Path, folder: Path, concurrency: int) ->
     (folder / "inputs.json").write_text(json.dumps({"data": [{name: [value] for name, value in inputs.items()}]}))
     command = [str(program), "-m", "llm", *flags]
     command += ["--async", f"--concurrency-range={concurrency}", f"--request-count={REQUESTS}"]
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
     env = os.environ | {"LD_LIBRARY_PATH": str(program.parent)}
-    command.append("--input-data=inputs.json")
-    subprocess.run(command, cwd=folder, env=env, check=True, stdout=subprocess.DEVNULL, timeout=300)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime) / (REQUESTS * TOKENS) * 1e6
+    return cpu_seconds_of([*command, "--input-data=inputs.json"], folder, env) / (REQUESTS * TOKENS) * 1e6
 
 
 def compare(server: Deployment, program: Path, folder: Path, concurrency: int) -> None:
@@ -99,6 +131,11 @@ def compare(server: Deployment, program: Path, folder: Path, concurrency: int) -
         "perf_analyzer": lambda: theirs(server, program, folder, concurrency),
         "tritoncheck": lambda: ours(server, concurrency),
     }
+    if server.is_frontend:
+        ways["its replay"] = lambda: our_replay(server, concurrency, with_logprobs=False)
+        ways["with log-probabilities"] = lambda: our_replay(server, concurrency, with_logprobs=True)
+        if shutil.which("aiperf"):
+            ways["AIPerf"] = lambda: aiperf(server, folder, concurrency)
     where = " through the OpenAI frontend" if server.is_frontend else ""
     show(f"Client CPU for each token{where}, {concurrency} streams", interleaved(ways, 2), "µs", ["perf_analyzer"])
 

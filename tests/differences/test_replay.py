@@ -136,3 +136,14 @@ def test_chats_must_have_gone_through_a_frontend(compared, frontends, answer):
         for each in frontends
     ]
     assert compared(side, side, frontends=frontends[1:]).answer == answer
+
+
+@pytest.mark.parametrize(
+    ("ending", "state"), [(USUAL[30:], "unknown"), (" a city that its kings chose long ago.", "changed")]
+)
+def test_the_only_reply_of_its_kind_may_begin_otherwise_only_if_others_drift_too(replayed, ending, state):
+    def side(usual, rare):
+        common = replay([reply(usual, has_logprobs=False)] * 9)
+        return common + replay([reply(rare, has_logprobs=False)], kind="your chats with history")
+
+    assert parts(replayed(side(USUAL, USUAL), side(USUAL[:30] + ending, DRIFTED)))["your chats with history"] == state

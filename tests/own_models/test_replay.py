@@ -34,6 +34,9 @@ class Server:
     def __init__(self, refuses=lambda body, with_logprobs: False):
         self.refuses, self.sent = refuses, []
 
+    def set_refusals_aside(self):
+        self.set_aside = len(self.sent)
+
     def takes(self, request):
         return True
 
@@ -88,7 +91,7 @@ def test_long_prompts_double_up_to_the_context_or_the_first_refusal(tmp_path, co
         0.8 * longest < max(len(body.get("prompt", "").replace(".", " .").split()) for body, _ in server.sent) < longest
     )
     refused = {each.request.kind.split()[-2] for each in replayed if each.reply.error}
-    assert refused == {"8,000", "16,000", "32,000"}
+    assert refused == {"8,000", "16,000", "32,000"} and server.set_aside == len(server.sent)
 
 
 def test_a_large_log_is_sampled_by_kind_and_the_run_says_how(tmp_path):

@@ -44,4 +44,6 @@ def _refuses_a_prompt(deployment: Deployment, model: ServedModel, settings: Sett
     [reply] = generate(
         deployment.endpoint, route, ["Hello"], concurrency=1, max_tokens=1, stall_seconds=seconds
     ).replies
-    return _REFUSAL in (reply.error or "")
+    if embeds := _REFUSAL in (reply.error or ""):
+        deployment.evidence.log.diagnose_only_what_follows()
+    return embeds

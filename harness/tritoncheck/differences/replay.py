@@ -41,7 +41,11 @@ def replay_differences(pair: Pair, before: Index, after: Index, tolerances: Give
     yield from _of_productions_refusals(pair, both)
     by_kind = grouped(served, lambda each: each[0].request.kind)
     judged = {kind: [_judge(*each) for each in alike] for kind, alike in by_kind.items()}
-    yield from (difference_of(pair, kind, replies, len(served)) for kind, replies in judged.items())
+    # Where nothing else has drifted, drift is a poor excuse for even one odd reply.
+    has_drifted = any(_has_drifted(each) for replies in judged.values() for each in replies)
+    yield from (
+        difference_of(pair, kind, replies, len(served) if has_drifted else 0) for kind, replies in judged.items()
+    )
     yield from _of_embeddings(pair, served, tolerances)
     yield from _of_sampling(pair, served)
     measured = [
@@ -66,6 +70,10 @@ def unsent_requests(pairs: Sequence[Pair]) -> Iterator[Difference]:
 
 def _of_the_user(replay: Mapping[str, Replayed]) -> set[str]:
     return {key for key, each in replay.items() if not each.request.is_built_in}
+
+
+def _has_drifted(judged: Judged) -> bool:
+    return judged.before.wording != judged.after.wording and not judged.flaw
 
 
 def _judge(was: Replayed, now: Replayed) -> Judged:

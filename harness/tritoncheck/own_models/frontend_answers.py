@@ -38,7 +38,7 @@ def judge_through_the_frontend(
         findings, replies = asking.judge(), asking.replies
     if endpoint.permissions.is_ours or not findings.problems:  # a waiver must not keep them from being compared
         seconds = client.seconds if client else settings.timeouts.request
-        sender = OpenAiSender(endpoint, name, list(deployment.status.states()), seconds)
+        sender = OpenAiSender(deployment, name, seconds)
         findings.add(Replay(sender, deployment.models[name], settings, endpoint.permissions).into(replies.index, facts))
     return replies, findings
 

@@ -154,6 +154,7 @@ class Replay:
             if not any(reply.error for reply in replies):
                 texts = [reply.wording for reply in replies]
                 each.with_its_seed, each.with_other_seeds = texts[:_SEEDS], texts[_SEEDS - 1 :]
+                self._sender.set_refusals_aside()  # these come last, so the engine has outlived whatever it refused
 
     def _of_refusals(self, own: Sequence[Replayed], facts: ModelFacts) -> Findings:
         needed = own or ([] if self._served.text else self._replayed)

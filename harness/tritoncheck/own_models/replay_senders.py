@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
-from tritoncheck.client.endpoint import Endpoint
 from tritoncheck.client.tensors import plain
+from tritoncheck.deployment.deployment import Deployment
 from tritoncheck.judges.completion import Completion
 from tritoncheck.judges.logprobs import TOP_TOKENS
 from tritoncheck.judges.structure import is_whole_json
@@ -31,14 +31,18 @@ class Sender(Protocol):
     def send(self, requests: Sequence[TextRequest], at_once: int, *, with_logprobs: bool) -> list[Completion]:
         """Returns whatever came back. It raises only if the server dies or falls silent."""
 
+    def set_refusals_aside(self) -> None:
+        """Keeps what the server has logged so far from being blamed for a later check's failure."""
+
 
 class OpenAiSender:
     may_give_logprobs = True
 
-    def __init__(self, endpoint: Endpoint, name: str, listed: Sequence[str], stall_seconds: float) -> None:
-        self._name, self._listed, self._seconds = name, listed, stall_seconds
+    def __init__(self, deployment: Deployment, name: str, stall_seconds: float) -> None:
+        self._name, self._listed, self._seconds = name, list(deployment.status.states()), stall_seconds
+        self.set_refusals_aside = deployment.evidence.log.diagnose_only_what_follows
         bounds = ReplyBounds(_MOST_BYTES, stall_seconds * STALLS_IN_A_REPLY)
-        self._caller = JsonCaller(endpoint, name, bounds, has_a_token=bool)
+        self._caller = JsonCaller(deployment.endpoint, name, bounds, has_a_token=bool)
 
     def takes(self, request: TextRequest) -> bool:
         return True
@@ -81,6 +85,7 @@ class TensorSender:
 
     def __init__(self, probe: Probe, route: TextRoute) -> None:
         self._probe, self._route, self._declared = probe, route, inputs_of(probe.config)
+        self.set_refusals_aside = probe.deployment.evidence.log.diagnose_only_what_follows
         self.may_give_logprobs = LOGPROBS_INPUT in self._declared and is_vllms(route.dialect)
 
     def takes(self, request: TextRequest) -> bool:
