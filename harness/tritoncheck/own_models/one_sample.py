@@ -34,7 +34,7 @@ def reply_to(
     served = deployment.models[name]
     if deployment.is_frontend:
         seconds = settings.timeouts.stall or (served.text.stall_seconds if served.text else settings.timeouts.request)
-        sender = OpenAiSender(deployment.endpoint, name, list(deployment.status.states()), seconds)
+        sender = OpenAiSender(deployment, name, seconds)
         return _of_text(sender, deployment, served, origin, settings)
     with closing(Probe(deployment, name, version, settings)) as probe:
         if served.text:
