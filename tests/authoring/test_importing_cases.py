@@ -22,7 +22,7 @@ def test_it(triton):
 def test_a_model_may_be_annotated_and_a_broken_case_does_not_take_the_others_results(project):
     project.case("annotated", ANNOTATED)
     project.case("broken", "from tritoncheck import pb\nERROR = pb.TritonError('early')")
-    ran = project.run("-k", "test_annotated")
+    ran = project.run("-k", "test_annotated.py")
     assert ran.code == 1 and ran.only["verdict"] == "passed" and "missing or damaged" not in ran.everything_written
     (problem,) = ran.record["problems"]
     assert "test_broken.py" in problem and "pb.TritonError exists only inside Triton" in problem

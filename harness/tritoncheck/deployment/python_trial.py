@@ -23,28 +23,30 @@ _CANNOT_START = re.compile(
 
 
 @dataclass(frozen=True)
-class Trouble:
+class PythonProblem:
     text: str
     # Only a known fault of the set-up makes checks `error`. Any other may be a bug of Triton's, for them to report.
     is_set_up: bool
 
 
-def try_python(target: PreparedTarget, settings: Settings) -> Trouble | None:
+def try_python(target: PreparedTarget, settings: Settings) -> PythonProblem | None:
     """Serves the simplest Python model, and says what is wrong if it does not echo a number."""
     if target.inventory.embedded or "python" in settings.backend:
         return None  # the harness set that Python up itself, or the user's patch is what is being tested
     name, backends = target.target.name, target.inventory.backends
     if "python" not in backends:
-        return Trouble(f"{name} cannot run Python models: it has no python backend.", is_set_up=True)
+        return PythonProblem(f"{name} cannot run Python models: it has no python backend.", is_set_up=True)
     if STUB not in backends["python"]:
-        return Trouble(f"{name} cannot run Python models: its python backend has no {STUB}.", is_set_up=True)
+        return PythonProblem(f"{name} cannot run Python models: its python backend has no {STUB}.", is_set_up=True)
     evidence = ServerEvidence(target.workspace.new_job()[1] / "trial", settings)
     try:
         _echo_a_number(target, settings, evidence)
     except AssertionError as failure:
         if cause := _fault_of_set_up(str(failure), evidence.log.text(), target.inventory.packages.get("numpy")):
-            return Trouble(f"{name} cannot run Python models: {cause}", is_set_up=True)
-        return Trouble(f"{name} fails on the simplest Python model: {redaction.shorten(str(failure), 400)}", False)
+            return PythonProblem(f"{name} cannot run Python models: {cause}", is_set_up=True)
+        return PythonProblem(
+            f"{name} fails on the simplest Python model: {redaction.shorten(str(failure), 400)}", False
+        )
     return None
 
 

@@ -8,7 +8,7 @@ from tritoncheck.deployment.attaching import discover
 from tritoncheck.deployment.inspection import take_inventory
 from tritoncheck.deployment.offered_flags import with_offered_flags
 from tritoncheck.deployment.pool import ServerPool
-from tritoncheck.deployment.python_trial import Trouble, try_python
+from tritoncheck.deployment.python_trial import PythonProblem, try_python
 from tritoncheck.deployment.running_frontend import discover_frontend
 from tritoncheck.gpus.pool import GpuPool
 from tritoncheck.runtimes.base import Runtime
@@ -29,7 +29,7 @@ class Testbed:
         # By target, the models that get no further kinds of request, since even their samples went badly.
         self.spared: dict[Target, set[str]] = defaultdict(set)
         self._prepared: dict[Target, PreparedTarget | Infrastructure] = {}
-        self._python_trouble: dict[PreparedTarget, Trouble | None] = {}
+        self._python_trouble: dict[PreparedTarget, PythonProblem | None] = {}
         self._runtimes: list[Runtime] = []
         self.gpus = GpuPool(settings.gpus, lambda: self.workspace.folder)
 
@@ -65,7 +65,7 @@ class Testbed:
                 turn.enter_context(cache.lock("attaching"))  # so that xdist's workers do not all ask at once
             return (discover_frontend if target.is_frontend else discover)(target.name, self.settings)
 
-    def python_trouble(self, target: PreparedTarget) -> Trouble | None:
+    def python_trouble(self, target: PreparedTarget) -> PythonProblem | None:
         """Says what keeps the target from running Python models. It is tried only once, when that first matters."""
         if target not in self._python_trouble:
             self._python_trouble[target] = try_python(target, self.settings)
