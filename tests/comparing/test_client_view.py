@@ -19,6 +19,7 @@ X = 'x = pb.get_input_tensor_by_name(request, "x").as_numpy()\n'
 MODELS = {
     "same_with_one_row": ("return x[:1]", f"{FLOATS} max_batch_size: 4"),
     "same_though_it_refuses_short_samples": ("assert x.size > 8\nreturn x", ANY_LENGTH),
+    "same_without_an_output": ("return x", FLOATS + ' output { name: "z" data_type: TYPE_FP32 dims: 1 }'),
     "batches_long": ("return x * (1 + (NEW and x.size > 128))", ANY_LENGTH),
     "batches_optional": (f"{X}assert not NEW or len(request.inputs()) == 1\nreturn x", f"{FLOATS} {OPTIONAL}"),
     "batches_of_its_own": ("return x[::-1].copy() if NEW else x", FLOATS.replace("dims: 4", "dims: [-1, 4]")),

@@ -8,6 +8,7 @@ from differences.stored import Model, replies
 from reporting.records import entry
 
 SAME, NEAR, FAR = ([{"y": [1.0, 2.0]}, {"y": [3.0, last]}] for last in (4.0, 4.04, 5.0))
+SOMETIMES = [SAME[0], {**SAME[1], "z": [1.0]}]
 FAILED = {"model_answers": "failed"}
 UNTIMED = '[signoff]\nleave_out = ["model_under_load.is_as_fast_as_production"]\n'
 VARIES = {"answers": {"varying": ["y"]}, "facts": {"largest_errors": {"y": 0.1}}}
@@ -21,6 +22,9 @@ VARIES = {"answers": {"varying": ["y"]}, "facts": {"largest_errors": {"y": 0.1}}
         ({}, {"outputs": [{"y": np.int32(each["y"])} for each in SAME]}, ["worse"], "int32"),
         ({}, {"outputs": [{"z": each["y"]} for each in SAME]}, ["worse", "changed"], "only the candidate gives it"),
         ({}, {"outputs": [{**each, "z": [1]} for each in SAME]}, ["same", "changed"], "only the candidate gives it"),
+        ({"outputs": SOMETIMES}, {"outputs": SOMETIMES}, ["same", "same"], "answers, z: the same"),
+        ({"outputs": SOMETIMES}, {}, ["same", "worse"], "it does not give z for 1 sample that production gives"),
+        ({}, {"outputs": [{}, FAR[1]]}, ["worse", "worse"], "answers, y missing"),
         ({"outputs": [{}, {}]}, {}, ["worse"], "answers, y"),
         ({"outputs": [{}]}, {"outputs": [{}]}, ["not_compared"], "no output of m was compared"),
         ({}, {"errors": {1: "no"}}, ["worse", "same"], "it refuses 1 sample that production serves"),
@@ -117,3 +121,8 @@ def test_the_headline_of_a_go_names_a_model_whose_outputs_are_all_ignored(compar
     models = [Model(), Model("half", outputs=[{"y": [1], "z": [1]}])]
     done = compared(models, models, '[tolerances]\nm = "ignore"\nhalf.y = "ignore"')
     assert done.answer == "GO" and "; no output of m was compared" in done.output.splitlines()[0]
+
+
+def test_only_production_can_excuse_an_output_that_is_left_out(compared):
+    done = compared([Model()], [Model(), Model("new", answers={"left_out": {"z": 1}})])
+    assert done.answer == "INCOMPLETE" and "it does not always give z" in done.said

@@ -24,7 +24,10 @@ def model(name, gpus, backend="onnxruntime", **more):
 
 
 def verdicts(models, history, listed_pid=10):
-    """`history` has, for each turn, its models, their activity, and what the server took on each GPU."""
+    """`history` has, for each turn, its models, their activity, and what the server took on each GPU.
+
+    The activity "served" is a turn of answering in which the first of its models gave an answer.
+    """
     held, turns = dict.fromkeys(IDLE, 0), []
 
     def sample():
@@ -34,7 +37,8 @@ def verdicts(models, history, listed_pid=10):
         before = sample()
         for gpu, size in zip(IDLE, taken, strict=True):
             held[gpu] += size + (IDLE[gpu] if activity == "starting" else 0)
-        turns.append(Turn(names.split(), activity, before, sample()))
+        was_served = activity == "served"
+        turns.append(Turn(names.split(), "answering" if was_served else activity, before, sample(), was_served))
     idle = IdleServer(0, {gpu: size * MIB for gpu, size in IDLE.items()}, 582 * MIB)
     memory, found = attribute(models, Readings(list(IDLE), idle, TREE, sample(), turns)), {}
     for each in (each for each in models if each.gpus):
@@ -94,11 +98,36 @@ def test_a_backends_kernels_are_not_taken_for_weights(gpus, taken, verdict):
     assert verdicts([model("m", gpus)], [("m", "starting", taken)]) == {"m": verdict}
 
 
-@pytest.mark.parametrize(("is_only_a_step", "verdict"), [(True, "unknown"), (False, "NotOnGpu")])
-def test_what_two_steps_take_together_clears_neither(is_only_a_step, verdict):
-    models = [model("a", [0]), model("b", [0], is_only_a_step=is_only_a_step)]
-    history = [("a", "loading", [50, 0]), ("b", "loading", [0, 0]), ("b", "answering", [0, 0])]
+@pytest.mark.parametrize(("alone", "verdict"), [("answering", "unknown"), ("served", "NotOnGpu")])
+def test_what_two_steps_take_together_clears_neither(alone, verdict):
+    models = [model("a", [0]), model("b", [0])]
+    history = [("a", "loading", [50, 0]), ("b", "loading", [0, 0]), ("b", alone, [0, 0])]
     assert verdicts(models, [*history, ("ensemble a b", "answering", [900, 0])]) == {"a": "right", "b": verdict}
+
+
+@pytest.mark.parametrize("listed_pid", [10, 999])
+@pytest.mark.parametrize("caller", ["ensemble a b", "business_logic"])
+@pytest.mark.parametrize(
+    ("home_of_b", "alone", "taken", "expected"),
+    [
+        (0, "served", [0, 3000], ["Misplaced", "Misplaced"]),  # neither belongs there
+        (0, "served", [0, 100], ["right", "right"]),  # kernels
+        (0, "answering", [3000, 0], ["right", "right"]),
+        (1, "answering", [3000, 0], ["right", "unknown"]),
+        (1, "answering", [900, 900], ["unknown", "unknown"]),  # they may have swapped
+        (1, "served", [900, 900], ["right", "right"]),  # each has shown where its first request puts it
+    ],
+)
+def test_memory_that_either_of_two_may_have_taken_is_not_dropped(listed_pid, caller, home_of_b, alone, taken, expected):
+    models = [model("a", [0]), model("b", [home_of_b])]
+    loads = [("a", "loading", [100, 0]), ("b", "loading", [0, 100] if home_of_b else [100, 0])]
+    history = [*loads, ("a", alone, [0, 0]), ("b", alone, [0, 0]), (caller, "answering", taken)]
+    assert list(verdicts(models, history, listed_pid).values()) == expected
+
+
+def test_what_a_model_takes_alone_is_its_own_though_it_loaded_with_others():
+    history = [("a b", "starting", [100, 100]), ("b", "served", [3000, 0])]
+    assert verdicts([model("a", [0]), model("b", [1])], history) == {"a": "right", "b": "Misplaced"}
 
 
 def test_memory_that_is_taken_through_business_logic_is_no_fall_back_to_the_cpu():

@@ -34,10 +34,11 @@ def test_an_ordinary_repository_passes_and_its_memory_is_counted(project, gpus):
     in_server_model(project, "everywhere", ONNX, None, gpu_mib=10)
     in_server_model(project, "network", ONNX, [last], lazy_gpu_mib=3000)
     python_model(project, "prepare", [0], gpu_mib=1000)
-    ensemble(project, "pipeline", ["prepare", "network"])
+    in_server_model(project, "head", ONNX, [0], gpu_mib=10, lazy_gpu_mib=500)
+    ensemble(project, "pipeline", ["prepare", "network", "head"])
     ran = run(project, gpus, "gpu_selection or model_answers")
     placed = by_model(ran, "gpu_selection")
-    assert {result["verdict"] for result in ran.results} == {"passed"} and len(placed) == 6 and ran.code == 0
+    assert {result["verdict"] for result in ran.results} == {"passed"} and len(placed) == 7 and ran.code == 0
     held = {
         name: {int(gpu): size // MIB for gpu, size in placement["net_bytes"].items() if size}
         for name, result in placed.items()
@@ -48,11 +49,12 @@ def test_an_ordinary_repository_passes_and_its_memory_is_counted(project, gpus):
         "vision": {0: 4000},
         "everywhere": dict.fromkeys(range(gpus), 10),
         "network": {last: 3000},
+        "head": {0: 510},
         "prepare": {0: 1000 - 64},
     }
     answers = [result["measurements"]["model"]["answers"] for result in by_model(ran, "model_answers").values()]
     assert {each["gpu_bytes"] for each in answers} == {each["host_bytes"] for each in answers} == {None}
-    assert max(each["server_gpu_bytes"] for each in answers) == (40 + 4000 + 10 * gpus + 3000 + 1000 + 518) * MIB
+    assert max(each["server_gpu_bytes"] for each in answers) == (40 + 4000 + 10 * gpus + 3510 + 1000 + 518) * MIB
     assert 100 * MIB < answers[-1]["server_host_bytes"] < 200 * MIB
 
 
@@ -67,13 +69,19 @@ def test_a_model_on_the_wrong_gpu_or_on_the_cpu_fails_alone(project, mode, proce
     python_model(project, "python_astray", [1], gpu_mib=1000, wrong_gpu=1)
     python_model(project, "python_fallen", [1], gpu_mib=1000, on_the_cpu=1)
     ensemble(project, "pipeline", ["python_astray", "torch_fallen"])
-    ran = run(project, 2, "gpu_selection", env={"SIMGPU_PROCESSES": processes})
+    for name, gpu in (("swapped_a", 0), ("swapped_b", 1)):  # together they take what they should, on each GPU
+        in_server_model(project, name, ONNX, [gpu], lazy_gpu_mib=900, wrong_gpu=1)
+    ensemble(project, "inner", ["swapped_b"])
+    ensemble(project, "outer", ["healthy", "swapped_a", "inner"])
+    ran = run(project, 2, "gpu_selection or (model_answers and outer)", env={"SIMGPU_PROCESSES": processes})
     failed = {
         name: each["message"] for name, each in by_model(ran, "gpu_selection").items() if each["verdict"] != "passed"
     }
     assert {result["verdict"] for result in ran.results} == {"passed", "failed"} and ran.code == 1
     assert "wanted GPU 1, but 20 MiB of 20 MiB is on GPU 0" in failed.pop("onnx_astray")
     assert "wanted GPU 0, but 20 MiB of 20 MiB is on GPU 1" in failed.pop("torch_astray")
+    assert "wanted GPU 0, but 900 MiB of 900 MiB is on GPU 1" in failed.pop("swapped_a")
+    assert "wanted GPU 1, but 900 MiB of 900 MiB is on GPU 0" in failed.pop("swapped_b")
     assert "wanted GPU 1, but 936 MiB of 936 MiB is on GPU 0" in failed.pop("python_astray")
     assert {name for name in failed if ON_THE_CPU in failed[name]} == failed.keys()
     assert failed.keys() == {"onnx_fallen", "torch_fallen", "python_fallen"}

@@ -333,6 +333,7 @@ def test_a_known_race_fails_no_model_unless_the_server_dies_each_time(project):
 def test_a_first_request_may_be_slow_and_only_the_outputs_that_are_due_must_come(project):
     write_model(project, "passed_builds_its_engine", "time.sleep(0 if kept else 2)\nkept.append(1)\nreturn x")
     write_model(project, "failed_hangs_later", "time.sleep(5 if kept else 0)\nkept.append(1)\nreturn x")
+    write_model(project, "failed_once_whatever_the_input", "kept.append(1)\nassert len(kept) != 1\nreturn x")
     statistics = 'output { name: "z" data_type: TYPE_FP32 dims: 1 }'
     for name in ("passed_without_what_is_ignored", "failed_without_an_output"):
         write_model(project, name, config=f"{FLOATS} {statistics}")
@@ -341,4 +342,5 @@ def test_a_first_request_may_be_slow_and_only_the_outputs_that_are_due_must_come
     )
     ran = project.run(*OWN, "-k", "model_answers")
     verdicts = verdicts_by_model(ran, "model_answers")
-    assert len(verdicts) == 4 and verdicts == named(verdicts) and "(timeouts.request)" in ran.output
+    assert len(verdicts) == 5 and verdicts == named(verdicts) and "(timeouts.request)" in ran.output
+    assert 'put "failed_without_an_output" = { "z" = "ignore" } under [tolerances]' in ran.output

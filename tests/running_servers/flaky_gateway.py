@@ -13,6 +13,7 @@ TIMED_OUT = 504, "upstream request timeout"
 RESET = 503, "upstream connect error or disconnect/reset before headers. reset reason: connection termination"
 NOBODY = 503, "no healthy upstream"
 LIMITED = 429, "local_rate_limited"
+TOO_QUICK = 503, "<h1>503 Service Temporarily Unavailable</h1>"  # from nginx's limit_req
 
 
 @dataclass
@@ -39,6 +40,10 @@ class _Handler(BaseHTTPRequestHandler):
         gateway, body = self.server, self.rfile.read(int(self.headers.get("Content-Length", 0)))
         due = [each for each in gateway.failures if re.search(each.path, self.path)]
         due = [each for each in due if next(each.counter) in each.numbers]
+        if (now := time.monotonic()) - gateway.last_let_through < gateway.least_gap:
+            due = [Failure("", (), TOO_QUICK)]
+        else:
+            gateway.last_let_through = now
         gateway.seen.append(Seen(self.path, body, time.monotonic(), bool(due)))
         if gateway.host and self.headers.get_all("Host") != [gateway.host]:
             self._reply(404, b"", {})
@@ -81,6 +86,7 @@ class FlakyGateway(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.behind, self.address = behind, f"http://127.0.0.1:{self.server_port}"
         self.failures, self.seen, self.host = [], [], None
+        self.least_gap, self.last_let_through = float("-inf"), 0
         self.before, self.rewrite = lambda path: None, lambda body: body
         Thread(target=self.serve_forever, args=[0.01]).start()
 

@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import nullcontext
 from email.utils import formatdate
 
 import pytest
@@ -9,8 +10,10 @@ from hypothesis import given, settings, strategies as st
 
 from tritoncheck.client import retries
 from tritoncheck.client.gateway_failures import GatewayFailure, Trouble, seconds_in, trouble_in
+from tritoncheck.client.pace import RequestPace
 from tritoncheck.client.retries import OF_A_READ, OF_A_STEP, OF_AN_INFERENCE, Retries, Watcher
 from tritoncheck.client.server_sent_events import has_data, parse_events, whole_events
+from tritoncheck.support.errors import Infrastructure
 from tritoncheck.traffic.exchange import Exchange, seconds_lost_in
 
 RESET = "upstream connect error or disconnect/reset before headers. "
@@ -27,8 +30,9 @@ RESET = "upstream connect error or disconnect/reset before headers. "
         ("UNAVAILABLE", f"{RESET}reset reason: remote connection failure", Trouble.NO_SERVER),
         (503, f"{RESET}retried and the latest reset reason: connection timeout", Trouble.NO_REPLY),
         (503, f"{RESET}reset reason: connection termination", Trouble.NO_REPLY),
-        (503, '{"error": {"code": 503}}', Trouble.NO_REPLY),
-        (503, "", Trouble.NO_REPLY),
+        (503, '{"error": {"code": 503}}', Trouble.UNEXPLAINED),
+        (503, "", Trouble.UNEXPLAINED),
+        ("UNAVAILABLE", "Received http2 header with status: 503", Trouble.UNEXPLAINED),
         (504, '{"error": "timeout"}', Trouble.NO_REPLY),
         ("UNAVAILABLE", "upstream request timeout", Trouble.NO_REPLY),
         ("UNAVAILABLE", "Received http2 header with status: 502", Trouble.NO_REPLY),
@@ -79,6 +83,33 @@ def test_nothing_is_sent_again_to_a_server_that_is_down_or_when_nobody_waits(is_
         Retries(Watcher(finds_it_up=lambda: is_up), 0.3, OF_A_READ).wait_after(
             GatewayFailure("It failed.", Trouble.NO_REPLY), lambda: is_given_up
         )
+
+
+@pytest.mark.parametrize(
+    ("trouble", "turns_reads_away", "failures", "requests", "counted", "is_rare"),
+    [
+        (Trouble.NO_REPLY, False, 1, 10, 1, True),
+        (Trouble.NO_REPLY, False, 2, 100, 2, False),
+        (Trouble.NO_REPLY, False, 20, 2000, 20, True),
+        (Trouble.RATE_LIMIT, False, 10, 10, 0, True),
+        (Trouble.NO_SERVER, False, 10, 10, 0, True),
+        (Trouble.UNEXPLAINED, False, 5, 10, 5, False),
+        (Trouble.UNEXPLAINED, True, 4, 10, 0, True),
+        (Trouble.UNEXPLAINED, True, 10, 10, 6, False),  # a limit does not excuse what goes on at the slowest pace
+    ],
+)
+def test_only_rare_failures_pass(monkeypatch, trouble, turns_reads_away, failures, requests, counted, is_rare):
+    monkeypatch.setattr(retries, "poll", lambda *_: False)
+    monkeypatch.setattr(RequestPace, "seconds_to_wait", lambda _: 0)
+    watcher = Watcher(turns_reads_away=lambda: turns_reads_away)
+    for number in range(requests):
+        its_retries = Retries(watcher, 30, OF_AN_INFERENCE)
+        its_retries.seconds_before_a_try()
+        if number < failures:
+            its_retries.wait_after(GatewayFailure("It failed.", trouble))
+    assert (watcher.tally.resent, watcher.tally.inferences) == (counted, requests)
+    with nullcontext() if is_rare else pytest.raises(Infrastructure, match=f"{counted} times in {requests} requests"):
+        watcher.tally.require_failures_to_be_rare()
 
 
 def test_a_failed_try_and_its_wait_count_in_no_timing():

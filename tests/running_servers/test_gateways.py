@@ -42,15 +42,17 @@ def test_passing_failures_on_every_path_are_retried_named_and_not_timed(project,
         gateway.fail(path, [2], NOBODY)
     gateway.fail("double.*infer", [2], TIMED_OUT)
     gateway.fail("double.*infer", [4], (429, '{"error":{"code":429,"message":"Quota exceeded"}}'), Retry_After="1")
-    gateway.fail("double.*infer", [60, 80], RESET)  # under load
+    gateway.fail("double.*infer", [80], RESET)  # under load
     gateway.fail("total.*infer", [2], LIMITED)
     gateway.fail("llm/versions/1/generate", [1], RESET)
-    gateway.fail("llm/generate", [2, 25, 35], (502, "<h1>Bad Gateway</h1>"))  # alone, and under load
+    gateway.fail("llm/generate", [2, 25], NOBODY)
+    gateway.fail("llm/generate", [35], (502, "<h1>Bad Gateway</h1>"))  # under load
     configure(project, site, 'models = ["double", "total", "llm"]\nmax_concurrency = 32\nhost = "a.example.com"')
     ran = project.run("--triton", gateway.address)
     assert ran.code == 0 and {result["verdict"] for result in ran.results} <= {"passed", "not_applicable"}
     assert any(re.search("504 on a request to double.*sent again", json.dumps(each)) for each in ran.results)
     assert sum(each.failed for each in gateway.asked("llm/generate")) == 3
+    assert re.search("double, model_answers: the gateway at .* failed 1 time in", ran.output)
 
     limited, again = gateway.asked("double.*infer")[3:5]
     assert again.when - limited.when >= 1 and again.body == limited.body
@@ -73,6 +75,23 @@ def test_a_gateway_that_keeps_failing_is_an_error_and_tritons_own_503_is_not(pro
     assert verdicts_by_model(ran, "model_ready")["differs"] == "error" and not ran.record["problems"]
     assert [len(gateway.asked(path)) for path in ("double.*infer", "llm.*generate")] == [3, 1]
     assert len(gateway.asked("total.*infer")) == 3 and steps_that_arrived(gateway) == [(True, False), (False, True)]
+
+
+def test_failures_that_retries_hide_are_an_error_and_a_model_that_errs_by_turns_has_failed(project, site, gateway):
+    gateway.fail("double.*infer", [2, 5, 8], (503, "<h1>An error occurred.</h1>"))
+    gateway.fail("differs.*infer", ALWAYS[1::2], (500, '{"error":"model broke"}'))
+    configure(project, site, 'models = ["double", "differs"]\nmade_up_inputs = true')
+    ran = project.run("--triton", gateway.address, "-k", "model_answers or model_ready")
+    assert verdicts_by_model(ran, "model_answers") == {"double": "error", "differs": "failed"}
+    assert set(verdicts_by_model(ran, "model_ready").values()) == {"passed"}
+    assert "failed 3 times in" in ran.output and "did not take made-up input" not in ran.output
+
+
+def test_a_rate_limit_that_answers_503_is_no_death_and_no_failure(project, site, gateway):
+    gateway.least_gap = 0.1
+    configure(project, site, 'models = ["double"]', "[requests.double]\nx = [1, 2, 3, 4]")
+    ran = project.run("--triton", gateway.address, "-k", "model_answers")
+    assert ran.code == 0 and any(each.failed for each in gateway.seen) and "the gateway at" not in ran.output
 
 
 def test_a_last_step_that_may_have_arrived_is_not_sent_again(project, site, gateway):
@@ -156,7 +175,7 @@ class OpenAiServer(BaseHTTPRequestHandler):
         is_changed = self.headers["Host"] == "changed" and body["model"] == self.models[0]
         text = "Lyon, and no other town at all" if is_changed else "Paris is the capital of France"
         event = json.dumps({"choices": [{"text": text, "finish_reason": "stop"}]})
-        self.reply(f": ping\n\ndata:{event}\n\ndata:[DONE]\n\n" if body["stream"] else event)
+        self.reply(f": ping\n\ndata:{event}\n\ndata:[DONE]\n\n" if body.get("stream") else event)
 
     def reply(self, text):
         self.send_response(200)

@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 
 from tritoncheck.authoring.observations import Observations
+from tritoncheck.client.retries import Tally
 from tritoncheck.deployment.endings import require_a_good_end
 from tritoncheck.judges.verdict import Event, Happened
+from tritoncheck.record.schema import Resent
 from tritoncheck.settings.file import Timeouts
 from tritoncheck.support import redaction
 from tritoncheck.support.deadline import OutOfTime
@@ -77,7 +79,12 @@ def record_server_endings(seen: Observations, timeouts: Timeouts) -> None:
     for deployment in seen.servers.deployments:
         for overflow in deployment.endpoint.overflows:
             seen.record(overflow)
+        watcher = deployment.endpoint.watcher
+        tally, watcher.tally = watcher.tally, Tally()  # the next check may get the same server
+        if tally.resent:
+            seen.measurements.resent = Resent(times=tally.resent, requests=tally.inferences)
         try:
+            tally.require_failures_to_be_rare()
             if deployment.process:
                 require_a_good_end(deployment.process, timeouts, symptoms)
         except (AssertionError, Infrastructure, OSError) as failure:

@@ -18,6 +18,7 @@ from tritoncheck.own_models import answers, leaks, load, survival
 from tritoncheck.own_models.asking import Asking
 from tritoncheck.own_models.attempt_findings import judge_attempts
 from tritoncheck.own_models.batches import ask_for_batches
+from tritoncheck.own_models.first_requests import ask_its_parts_alone
 from tritoncheck.own_models.frontend_answers import judge_through_the_frontend
 from tritoncheck.own_models.interface import interface_of
 from tritoncheck.own_models.model_load import ModelLoad
@@ -69,7 +70,8 @@ class OwnModel:
     def ask(self) -> list[Answer]:
         """Makes one request. It makes none to a step of an ensemble, which answers through the ensemble."""
         served = self._deployment.models[self.name]
-        if served.is_only_a_step and served.gpus:
+        self._ask_the_parts_alone(self.name)
+        if served.gpus:
             self._ask_its_ensembles()
         return self.server.ask_all(only=self.name, version=self.version)
 
@@ -79,10 +81,16 @@ class OwnModel:
         for name, model in deployment.models.items():
             is_a_caller = any(part.name == self.name for part in deployment.parts_of(name)[1:])
             if is_a_caller and not model.cannot_be_prompted:
+                self._ask_the_parts_alone(name)
                 deployment.give_turn_to(name)
-                with suppress(NotRun):
+                with suppress(NotRun, CouldNotAsk, Refused):
                     self.server.ask_all(only=name)
         deployment.give_turn_to(self.name)
+
+    def _ask_the_parts_alone(self, name: str) -> None:
+        if not self._deployment.is_frontend:  # which takes no tensors
+            with plain_asserts.not_watching():
+                ask_its_parts_alone(self._deployment, name, self._settings)
 
     def gpu_memory(self) -> GpuMemory:
         memory = self.server.gpu_memory()
@@ -167,6 +175,7 @@ class OwnModel:
     def _probing(self) -> Iterator[tuple[Probe, ModelFacts]]:
         seen = observations.current()
         seen.asked_the_server = True
+        self._ask_the_parts_alone(self.name)
         with (
             plain_asserts.not_watching(),
             closing(Probe(self._deployment, self.name, self.version, self._settings)) as probe,

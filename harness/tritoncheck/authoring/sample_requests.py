@@ -30,9 +30,10 @@ def _gravity(answer: Answer) -> tuple[bool, bool]:
 
 def ask_for_tensors(deployment: Deployment, name: str, version: str, settings: Settings) -> Answer:
     with closing(Probe(deployment, name, version, settings)) as probe:
-        [exchange] = probe.send([probe.caller.prepare(probe.samples[0]())])
+        [exchange] = probe.send([probe.caller.prepare(sample := probe.samples[0]())])
+        blames_the_input = probe.may_be_the_inputs_fault(sample) if exchange.error else probe.is_made_up
     shapes = [{output.name: list(output.array.shape) for output in each} for each in exchange.responses()[:10]]
     may_be_silent = probe.config.model_transaction_policy.decoupled
-    answer = Answer(name, None, str(shapes) if shapes or may_be_silent else "", exchange.error, probe.is_made_up)
+    answer = Answer(name, None, str(shapes) if shapes or may_be_silent else "", exchange.error, blames_the_input)
     deployment.evidence.keep_reply(answer)
     return answer

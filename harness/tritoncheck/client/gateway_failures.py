@@ -15,14 +15,15 @@ from tritoncheck.support.errors import Infrastructure
 SERVERS_OWN_ERROR = re.compile(r'\s*\{\s*"error"\s*:\s*"')
 _FROM_A_GATEWAY = (408, 502, 503, 504, 520, 521, 522, 523, 524, "DEADLINE_EXCEEDED")
 _RATE_LIMIT = re.compile(r"status(?: code)?:? 429|^local_rate_limited|^too many requests", re.IGNORECASE)
+_BARE_503 = re.compile(r"status(?: code)?:? 503|^(service )?unavailable$", re.IGNORECASE)
 # Envoy's words for a request that it had no connection to send on. With "retried", an earlier try may have had one.
 _NEVER_SENT = re.compile(
     r"no healthy upstream|upstream connect error or disconnect/reset before headers\. reset reason: "
     r"((local |remote )?connection (failure|timeout)|overflow)"
 )
 _GATEWAYS_WORDS = re.compile(
-    r"status(?: code)?:? 50[234]|upstream (connect error|request timeout)|^stream timeout|RST_STREAM"
-    r"|^(bad gateway|gateway time-?out|(service )?unavailable|)$",
+    r"status(?: code)?:? 50[24]|upstream (connect error|request timeout)|^stream timeout|RST_STREAM"
+    r"|^(bad gateway|gateway time-?out|)$",
     re.IGNORECASE,
 )
 
@@ -31,6 +32,8 @@ class Trouble(Enum):
     RATE_LIMIT = "its gateway limits the rate of requests"
     NO_SERVER = "its gateway has no server to pass requests to"
     NO_REPLY = "its gateway got no reply from the server"  # so the request may have reached the model
+    # A bare 503. nginx gives one for its rate limit, and for the server's own error if it rewrites errors.
+    UNEXPLAINED = "its gateway limits the rate of requests, or got no good reply from the server"
 
 
 class GatewayFailure(Infrastructure):
@@ -42,7 +45,7 @@ class GatewayFailure(Infrastructure):
 
     @property
     def may_have_arrived(self) -> bool:
-        return self.trouble is Trouble.NO_REPLY
+        return self.trouble in (Trouble.NO_REPLY, Trouble.UNEXPLAINED)
 
 
 def trouble_in(status: int | str, said: str) -> Trouble | None:
@@ -55,6 +58,8 @@ def trouble_in(status: int | str, said: str) -> Trouble | None:
         return Trouble.NO_SERVER
     if status == 503 and SERVERS_OWN_ERROR.match(said):
         return None
+    if (status == 503 and "upstream connect error" not in said) or (status == "UNAVAILABLE" and _BARE_503.search(said)):
+        return Trouble.UNEXPLAINED
     is_cut_off = status == "INTERNAL" and "RST_STREAM" in said
     if status in _FROM_A_GATEWAY or is_cut_off or (status == "UNAVAILABLE" and _GATEWAYS_WORDS.search(said)):
         return Trouble.NO_REPLY

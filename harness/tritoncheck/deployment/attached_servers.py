@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from tritoncheck.client.flights import InFlight
 from tritoncheck.client.retries import Watcher
@@ -28,6 +29,10 @@ class _Attached:
     def is_up(self) -> bool:
         return self.life.look(_SECONDS_FOR_A_LOOK, self.in_flight.last_model)
 
+    def watcher(self) -> Watcher:
+        turns_reads_away = partial(self.life.turns_reads_away, _SECONDS_FOR_A_LOOK)
+        return Watcher(finds_it_up=self.is_up, turns_reads_away=turns_reads_away, pace=self.life.pace)
+
     def look(self, seconds: float = _SECONDS_FOR_A_LOOK) -> str | None:
         last_asked, self.in_flight.last_model = self.in_flight.last_model, None
         self.life.look(seconds, last_asked)
@@ -48,7 +53,7 @@ class AttachedServers:
             self._servers[url] = _Attached(endpoint.in_flight, life)
             self._servers[url].look()
         server = self._servers[url]
-        endpoint = replace(endpoint, in_flight=server.in_flight, watcher=Watcher(finds_it_up=server.is_up))
+        endpoint = replace(endpoint, in_flight=server.in_flight, watcher=server.watcher())
         deployment = (attach_to_frontend if is_frontend else attach)(endpoint, models, evidence)
         recognise_embedding_models(deployment, self._settings)
         return deployment

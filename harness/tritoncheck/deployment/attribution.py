@@ -9,7 +9,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from tritoncheck.deployment.gpu_readings import Readings, Turn, listed_bytes
-from tritoncheck.judges.placement_evidence import LEAST_IN_THE_SERVER, GpuMemory, ModelMemory, OwnedMemory
+from tritoncheck.judges.placement_evidence import (
+    LEAST_IN_THE_SERVER,
+    GpuMemory,
+    ModelMemory,
+    OwnedMemory,
+    UnclearMemory,
+)
 from tritoncheck.models.served import ServedModel
 from tritoncheck.runtimes.base import Process
 
@@ -44,7 +50,7 @@ def attribute(models: Sequence[ServedModel], readings: Readings) -> GpuMemory:
 def _of_a_python_model(model: ServedModel, models: Sequence[ServedModel], readings: Readings) -> ModelMemory:
     stubs = _stubs_of(model, models, readings)
     by_process = _by_process(model, stubs, set(), readings) if stubs else None
-    return _better_of(by_process, _of_stubs_by_growth(model, readings), readings)
+    return _better_of(by_process, _of_stubs_by_growth(model, models, readings), readings)
 
 
 def _stubs_of(model: ServedModel, models: Sequence[ServedModel], readings: Readings) -> list[list[Process]]:
@@ -61,15 +67,21 @@ def _stubs_of(model: ServedModel, models: Sequence[ServedModel], readings: Readi
     return [] if spawned and _rivals_in_the_server(model, models) else [[*stubs, *spawned]]
 
 
-def _of_stubs_by_growth(model: ServedModel, readings: Readings) -> ModelMemory | None:
-    turns = [turn for turn in readings.turns if list(turn.models) == [model.name]]
+def _of_stubs_by_growth(model: ServedModel, models: Sequence[ServedModel], readings: Readings) -> ModelMemory | None:
+    rivals = _rivals_on_the_gpus(model, models)
+    turns = [
+        turn
+        for turn in readings.turns
+        if list(turn.models) == [model.name] or (turn.activity == "answering" and _is_its_own(turn, model, rivals))
+    ]
     if all(turn.activity == "answering" for turn in turns) or not _has_totals(readings):
         return None
     gross, net = _growth(turns, readings, by_process=False), {}
     for number, gpu in enumerate(readings.gpus):
         contexts = max(list(model.gpus).count(number), 1)
         net[gpu] = max(gross[gpu] - contexts * (readings.idle.context_bytes or 0), 0)
-    return ModelMemory([OwnedMemory(model.name, net)], BY_GROWTH, gross_bytes=sum(gross.values()))
+    unclear = list(_unclear_memory(model, rivals, readings, by_process=False))
+    return ModelMemory([OwnedMemory(model.name, net)], BY_GROWTH, gross_bytes=sum(gross.values()), unclear=unclear)
 
 
 def _of_a_model_in_the_server(model: ServedModel, models: Sequence[ServedModel], readings: Readings) -> ModelMemory:
@@ -122,49 +134,64 @@ def _by_turns(model: ServedModel, models: Sequence[ServedModel], readings: Readi
     if not (by_process or _has_totals(readings)):
         return None
     rivals = _rivals_in_the_server(model, models) if by_process else _rivals_on_the_gpus(model, models)
-    its_turns = [turn for turn in readings.turns if model.name in turn.models]
-    own = [turn for turn in its_turns if not any(rival.name in turn.models for rival in rivals)]
-    if all(turn.activity == "answering" for turn in own):
-        return _together(model, rivals, _growth(its_turns, readings, by_process=by_process), readings)
+    own = [turn for turn in readings.turns if _is_its_own(turn, model, rivals)]
     net = _growth(own, readings, by_process=by_process)
-    taken = _growth(_unclear_turns(model, own, models, readings), readings, by_process=by_process)
+    unclear = list(_unclear_memory(model, rivals, readings, by_process=by_process))
+    if all(turn.activity == "answering" for turn in own):
+        return _together(model, rivals, net, unclear, readings)
+    at_most = dict(net)
+    for each in (each for each in unclear if each.may_be_its_first):
+        at_most[each.gpu] += each.size
     return ModelMemory(
         [OwnedMemory(model.name, net)],
         BY_TURNS if by_process else BY_GROWTH,
-        pooled_on=_pools_that_may_hold(model, {gpu: net[gpu] + taken[gpu] for gpu in net}, rivals, readings),
-        unclear_bytes=sum(taken.values()),
+        pooled_on=_pools_that_may_hold(model, at_most, rivals, readings),
+        unclear=unclear,
     )
 
 
-def _unclear_turns(
-    model: ServedModel, own: Sequence[Turn], models: Sequence[ServedModel], readings: Readings
-) -> Iterator[Turn]:
-    """Yields the turns of others in which it may have had its first request: as a step, or through business logic."""
+def _is_its_own(turn: Turn, model: ServedModel, rivals: Iterable[ServedModel]) -> bool:
+    return model.name in turn.models and not any(rival.name in turn.models for rival in rivals)
+
+
+def _unclear_memory(
+    model: ServedModel, rivals: Sequence[ServedModel], readings: Readings, *, by_process: bool
+) -> Iterator[UnclearMemory]:
+    """Yields what was taken in the turns of others in which it may have answered, as a step or for business logic."""
+    has_answered, everyone = False, sorted([model, *rivals], key=lambda each: each.name)
     for turn in (turn for turn in readings.turns if turn.activity == "answering"):
-        if turn in own and not model.is_only_a_step:
-            return
-        if turn not in own and (model.name in turn.models or not _has_one_in_the_server(turn, models)):
-            yield turn
+        if _is_its_own(turn, model, rivals):
+            has_answered |= turn.was_served
+            continue
+        named = [each for each in everyone if each.name in turn.models]
+        candidates = named or [each for each in everyone if each.is_in_the_server]
+        grown = _growth([turn], readings, by_process=by_process)
+        for number, gpu in enumerate(readings.gpus):
+            if grown[gpu] and model in candidates:
+                is_meant = any(number in each.gpus or not each.gpus for each in candidates)
+                yield UnclearMemory(gpu, grown[gpu], [each.name for each in candidates], is_meant, not has_answered)
 
 
 def _rivals_on_the_gpus(model: ServedModel, models: Iterable[ServedModel]) -> list[ServedModel]:
     return [other for other in models if other is not model and other.may_use_a_gpu]
 
 
-def _has_one_in_the_server(turn: Turn, models: Iterable[ServedModel]) -> bool:
-    return any(model.name in turn.models and model.is_in_the_server and model.may_use_a_gpu for model in models)
-
-
 def _together(
-    model: ServedModel, rivals: Sequence[ServedModel], net: Mapping[str, int], readings: Readings
+    model: ServedModel,
+    rivals: Sequence[ServedModel],
+    alone: Mapping[str, int],
+    unclear: Sequence[UnclearMemory],
+    readings: Readings,
 ) -> ModelMemory | None:
-    """Gives the model all that they hold, but for what is on a GPU where only the others belong."""
+    """Gives the model all that they hold, but on a GPU where only the others belong just what it took `alone`."""
     if not (readings.lists_our_processes and rivals):
         return None
+    net = _growth((turn for turn in readings.turns if model.name in turn.models), readings, by_process=True)
     numbers = range(len(readings.gpus))
     theirs = {number for rival in rivals for number in rival.gpus or numbers} - set(model.gpus)
-    own = {gpu: 0 if number in theirs else net[gpu] for number, gpu in enumerate(readings.gpus)}
-    return ModelMemory([OwnedMemory(model.name, own)], TOGETHER, together_with=[rival.name for rival in rivals])
+    own = {gpu: alone[gpu] if number in theirs else net[gpu] for number, gpu in enumerate(readings.gpus)}
+    others = [rival.name for rival in rivals]
+    return ModelMemory([OwnedMemory(model.name, own)], TOGETHER, together_with=others, unclear=unclear)
 
 
 def _pools_that_may_hold(

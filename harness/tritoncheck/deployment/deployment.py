@@ -40,6 +40,8 @@ class Deployment:
     resources: ExitStack = field(default_factory=ExitStack)  # held until the server is gone
     shapes_served: set[object] = field(default_factory=set)  # of the requests that the user's models have answered
     made_up: dict[tuple[str, str], "MadeUpSamples"] = field(default_factory=dict)  # by model and version
+    asked_alone: set[str] = field(default_factory=set)  # the models that have had their first request in their own turn
+    have_answered: set[tuple[str, str]] = field(default_factory=set)  # by model and version
     log_bytes_at_start: int = 0
     not_loaded: dict[str, LoadFailure] = field(default_factory=dict)  # the user's models that it goes on without
 
@@ -81,6 +83,11 @@ class Deployment:
         if self.gpu_watch:
             parts = self.parts_of(model) if model in self.models else self.models.values()
             self.gpu_watch.begin_asking([part.name for part in parts])
+
+    def note_an_answer(self, model: str, version: str) -> None:
+        self.have_answered.add((model, version))
+        if self.gpu_watch:
+            self.gpu_watch.note_an_answer(model)
 
     def destroy(self) -> None:
         with self.resources:

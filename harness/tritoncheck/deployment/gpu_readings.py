@@ -19,6 +19,7 @@ class Turn:
     activity: Activity
     before: Sample
     after: Sample
+    was_served: bool = False  # the first of them has answered a request in it
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,10 @@ class GpuWatch:
         self._turns = self._turns_until(now)
         self._asking = Turn(names, "answering", now, now)
 
+    def note_an_answer(self, name: str) -> None:
+        if self._asking and name in self._asking.models[:1]:
+            self._asking = replace(self._asking, was_served=True)
+
     def bytes_used(self) -> int:
         sample = self.sample("measuring use")
         used = [sample[gpu].used for gpu in self.gpus]

@@ -1,18 +1,29 @@
 """Sees whether a running server has died or restarted, by requests that only read."""
 
 import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from enum import Enum, auto
 
 from tritoncheck.client.endpoint import Endpoint
 from tritoncheck.client.gateway import Unreachable
 from tritoncheck.client.gateway_failures import GatewayFailure, Trouble
 from tritoncheck.client.http import own_request
 from tritoncheck.client.http_requests import model_path
+from tritoncheck.client.pace import GAPS, RequestPace
 from tritoncheck.deployment.running_status import READINESS_QUESTIONS
 from tritoncheck.support.errors import Infrastructure
 from tritoncheck.support.failures import NoAnswer
+
+_A_LITTLE_QUICKER = 0.8  # of the gap between requests, so that a pace at the very limit shows as too quick
+
+
+class _Sign(Enum):
+    ANSWER = auto()
+    TURNED_AWAY = auto()  # by the gateway, which does not say why
+    NONE = auto()
 
 
 class SignsOfLife:
@@ -27,11 +38,16 @@ class SignsOfLife:
         self._has_one_count = not is_frontend  # replicas have one each, which then shows nothing
         self._count: int | None = None
         self._is_down = self._is_silent = self._has_been_down = self._count_fell = False
+        self._was_only_turned_away = False  # when it was last found down
         self._lock = threading.Lock()
+        self.pace = RequestPace()
 
     @property
     def problem(self) -> str | None:
         """What the looks so far have found."""
+        if self._was_only_turned_away and (self._is_down or self._has_been_down):
+            when = "now turns" if self._is_down else "for a time turned"
+            return f"The gateway at {self._name} {when} every request away (503), so its server may have died."
         if self._is_down:
             return f"The server at {self._name} has died: it answered when the run began, and no longer does."
         if self._is_silent:
@@ -47,24 +63,46 @@ class SignsOfLife:
         """Returns whether the server is up now."""
         with self._lock:
             endpoint, was_down = replace(self._endpoint, seconds=seconds, has_been_silent=False), self._is_down
-            # A gateway may fail one request of many, so the server is down only if all of them fail.
-            tries = (self._answers(endpoint) or endpoint.has_been_silent for _ in range(READINESS_QUESTIONS))
-            self._is_down = not any(tries)
+            sign = self._best_sign(endpoint)
+            self._is_down = sign is not _Sign.ANSWER
+            if self._is_down:
+                self._was_only_turned_away = sign is _Sign.TURNED_AWAY
             self._is_silent = endpoint.has_been_silent
             has_lived_on = not self.problem and self._has_kept_its_count(endpoint, last_asked)
             self._has_been_down |= was_down and not self._is_down and not has_lived_on  # or only its gateway was
             return not self._is_down
 
-    def _answers(self, endpoint: Endpoint) -> bool:
+    def turns_reads_away(self, seconds: float) -> bool:
+        """Tells whether the gateway turns away even requests that reach no model, if they come at today's pace."""
+        endpoint = replace(self._endpoint, seconds=seconds, has_been_silent=False)
+        for _ in range(READINESS_QUESTIONS):
+            if (sign := self._sign(endpoint, _A_LITTLE_QUICKER)) is not _Sign.ANSWER:
+                break
+        return sign is _Sign.TURNED_AWAY
+
+    def _best_sign(self, endpoint: Endpoint) -> _Sign:
+        """A gateway may fail one request of many, or limit their rate. So all have to fail, and slow ones too."""
+        pauses = [*GAPS, 2 * GAPS[-1]]
+        for _ in range(READINESS_QUESTIONS):
+            sign = self._sign(endpoint)
+            if sign is _Sign.ANSWER or endpoint.has_been_silent:
+                return _Sign.ANSWER
+            if sign is _Sign.TURNED_AWAY and pauses:
+                time.sleep(pauses.pop(0))
+        return sign
+
+    def _sign(self, endpoint: Endpoint, part_of_the_gap: float = 1) -> _Sign:
+        self.pace.wait(part_of_the_gap)
         try:
             own_request(endpoint, "GET", self._path, is_retried=False)
         except GatewayFailure as failure:
-            return failure.trouble is Trouble.RATE_LIMIT
+            signs = {Trouble.RATE_LIMIT: _Sign.ANSWER, Trouble.UNEXPLAINED: _Sign.TURNED_AWAY}
+            return signs.get(failure.trouble, _Sign.NONE)
         except (NoAnswer, Unreachable):
-            return False
+            return _Sign.NONE
         except (Infrastructure, AssertionError):  # a refusal or a redirect is an answer too
             pass
-        return True
+        return _Sign.ANSWER
 
     def _has_kept_its_count(self, endpoint: Endpoint, last_asked: str | None) -> bool:
         """Tells whether the count shows that this is still the process which the last look saw."""
@@ -93,6 +131,7 @@ class SignsOfLife:
     def _counts(self, endpoint: Endpoint, model: str, times: int) -> list[int]:
         counts = []
         for _ in range(times):
+            self.pace.wait()
             with suppress(GatewayFailure):
                 about = own_request(endpoint, "GET", f"{model_path(model)}/stats", is_retried=False).json()
                 counts.append(sum(int(version.get("inference_count", 0)) for version in about["model_stats"]))

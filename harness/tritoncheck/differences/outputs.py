@@ -60,6 +60,13 @@ def output_differences(
         if reference.names and name not in reference.names:
             yield pair.difference(ANSWERS, "changed", "only the candidate gives it", name)
             continue
+        lost = [number for number in numbers if name in before.outputs[number] and name not in after.outputs[number]]
+        if lost:
+            text = f"it does not give {name} for {counted(len(lost), 'sample')} that production gives it for"
+            missing = pair.malfunction(ANSWERS, text, f"{name} missing")
+            yield missing.model_copy(update={"evidence": some_of(list(map(after.origin, lost)))})
+            if agreement.places.keys() <= set(lost):
+                continue
         found = _difference(pair, name, agreement, tolerances.get(name))
         if found.state == "worse":
             places = [f"{after.origin(number)}: it {problem}" for number, problem in agreement.places.items()]

@@ -127,6 +127,11 @@ def _models_on_one_side(sides: Sides, rules: Rules) -> Iterator[Difference]:
         is_related = model[0].frontend in production.frontends and any(
             after == model[0].repository for _, after in related
         )
+        if left_out := [name for version in model for _, answers in version.answers for name in answers.left_out]:
+            text = f"it does not always give {left_out[0]}, and production has no such model to show that it need not"
+            found = _of_model(model, ANSWERS, "unknown", text)
+            found.remedy = f'If that is meant, set the tolerance of {left_out[0]} to "ignore", and compare again.'
+            yield found
         if is_related and not production.may_have_other_models:
             yield _of_model(model, INTERFACE, "changed", "only the candidate serves it, so it was not compared")
         elif any(rules.is_required(seen) for version in model for seen, _ in version.answers):

@@ -4,12 +4,22 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence, Set
 
 from tritoncheck.judges.findings import Findings
-from tritoncheck.judges.placement_evidence import LEAST_IN_THE_SERVER, GpuMemory, ModelMemory, OwnedMemory
+from tritoncheck.judges.placement_evidence import (
+    LEAST_IN_THE_SERVER,
+    GpuMemory,
+    ModelMemory,
+    OwnedMemory,
+    UnclearMemory,
+)
 from tritoncheck.record.schema import Placement
 from tritoncheck.support.failures import Misplaced, NotOnGpu
 from tritoncheck.support.wording import size
 
 LEAST_PART_OF_A_FAIR_SHARE = 0.6
+_ASK_IT_ALONE = (
+    "Give it samples of its own under [requests], so that it is asked alone first. If it has some, run its check by "
+    "itself with -k."
+)
 
 
 def judge_placement(memory: GpuMemory, wanted: Mapping[str, Sequence[int]]) -> tuple[Findings, list[Placement]]:
@@ -33,6 +43,8 @@ def judge_placement(memory: GpuMemory, wanted: Mapping[str, Sequence[int]]) -> t
             _judge_owner(placements[-1], model, names, pooled, findings)
         if len(findings.problems) == problems_before and model.total >= model.smallest_measurable:
             findings.problems += _lacking_their_share(name, model, nets, gpus, names, pooled)
+        if len(findings.problems) == problems_before:
+            _judge_unclear_memory(name, model, gpus, memory.gpus, findings)
         if len(findings.problems) > problems_before:
             last = findings.problems.pop()
             findings.problems.append(type(last)("\n".join([str(last), *model.advice])))
@@ -109,12 +121,41 @@ def _judge_taking_nothing(owner: str, wanted: str, model: ModelMemory, findings:
     elif model.unclear_bytes >= model.smallest_measurable:
         findings.unknowns.append(
             f"{owner}: it took no GPU memory by itself, and {size(model.unclear_bytes)} was taken while other models "
-            "answered. Give it samples of its own under [requests], so that it is asked alone."
+            f"answered. {_ASK_IT_ALONE}"
         )
     elif model.total:
         findings.unknowns.append(f"{owner}: too small to place. It took only {size(model.total)} of GPU memory.")
     else:
         findings.problems.append(_on_the_cpu(owner, wanted))
+
+
+def _judge_unclear_memory(
+    name: str, model: ModelMemory, home: Sequence[int], leased: Sequence[str], findings: Findings
+) -> None:
+    """Says what became of memory on other GPUs that may be this model's. It counts if it would put the model astray."""
+    wanted = " and ".join(_name(gpu, leased[gpu], leased) for gpu in sorted(set(home)))
+
+    def would_be_astray(taken: Sequence[UnclearMemory]) -> bool:
+        net = Counter({home[0]: model.total})
+        for each in taken:
+            net[leased.index(each.gpu)] += each.size
+        weights = _without_kernels(net, home[:1], model)
+        return Placement(owner=name, wanted=list(home), net_bytes=weights, method=model.method).is_astray()
+
+    def described(taken: Sequence[UnclearMemory]) -> str:
+        where = " and ".join(dict.fromkeys(_name(leased.index(each.gpu), each.gpu, leased) for each in taken))
+        who = " or ".join(dict.fromkeys(candidate for each in taken for candidate in each.candidates))
+        return f"{size(sum(each.size for each in taken))} was taken on {where} by {who}"
+
+    away = [each for each in model.unclear if leased.index(each.gpu) not in home]
+    strays = [each for each in away if not each.is_meant]
+    doubtful = [each for each in away if each.may_be_its_first or not each.is_meant]
+    if would_be_astray(strays):
+        findings.problems.append(Misplaced(f"{name}: wanted {wanted}, but {described(strays)}. None belongs there."))
+    elif would_be_astray(doubtful):
+        findings.unknowns.append(f"{name}: wanted {wanted}, and {described(doubtful)}. {_ASK_IT_ALONE}")
+    elif away:
+        findings.notes.append(f"{name}: {described(away)}, which was not counted as its own.")
 
 
 def _judge_a_small_process(

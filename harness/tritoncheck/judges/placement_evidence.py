@@ -14,6 +14,17 @@ class OwnedMemory:
 
 
 @dataclass(frozen=True)
+class UnclearMemory:
+    """What was taken on one GPU while a model may have been answering beside others."""
+
+    gpu: str
+    size: int
+    candidates: Sequence[str]  # the models that may have taken it
+    is_meant: bool  # one of them belongs on that GPU
+    may_be_its_first: bool  # this model had not yet answered alone, so it may be what it takes at its first request
+
+
+@dataclass(frozen=True)
 class ModelMemory:
     owners: Sequence[OwnedMemory]  # one per instance or rank where they can be told apart; none if unknown
     method: str
@@ -24,7 +35,7 @@ class ModelMemory:
     gross_bytes: int | None = None  # with its contexts, where that is known
     is_in_the_server: bool = False  # so it has no context of its own
     pooled_on: Sequence[str] = ()  # the GPUs on which it would fit into what its backend had taken for others
-    unclear_bytes: int = 0  # what the server took while this model may have been answering beside others
+    unclear: Sequence[UnclearMemory] = ()
     together_with: Sequence[str] = ()  # the models whose memory is counted with its own
 
     @property
@@ -35,6 +46,10 @@ class ModelMemory:
     def kernels_bytes(self) -> int:
         """The most that a backend's kernels and handles may add on a GPU, for whichever model comes there first."""
         return self.context_bytes // 2 if self.is_in_the_server else 0
+
+    @property
+    def unclear_bytes(self) -> int:
+        return sum(each.size for each in self.unclear if each.may_be_its_first)
 
     @property
     def total(self) -> int:

@@ -95,6 +95,10 @@ def _of_model(model: UserModel) -> Iterator[str]:
         yield from (feature for feature, pattern in _IN_SOURCE.items() if re.search(pattern, source))
 
 
+def has_business_logic(model: UserModel) -> bool:
+    return model.runs_in_a_stub and any(re.search(_IN_SOURCE["bls"], source) for source in _sources(model))
+
+
 def _chooses_gpus(model: UserModel) -> bool:
     pinned = model.parameter("gpu_device_ids") or model.parameter("GPU_DEVICE_IDS")
     split = any((model.number(f"{kind}_parallel_size") or 1) > 1 for kind in ("tensor", "pipeline"))

@@ -61,6 +61,7 @@ class ServedModel:
     cannot_be_prompted: str | None = None  # the reason, for a text model that lacks an input
     cannot_load: str | None = None  # the reason, if that is known before the server starts
     steps: Sequence[str] = ()  # the models that it passes its requests through
+    calls_models: bool = False  # its code may ask any other, as business logic does
     is_only_a_step: bool = False  # it gets requests only through the models that use it
 
     @property

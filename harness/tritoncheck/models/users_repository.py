@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tritoncheck.models.config import vllm_config
+from tritoncheck.models.features_used import has_business_logic
 from tritoncheck.models.hub_cache import HubCache, hub_cache_for
 from tritoncheck.models.packages import with_packages
 from tritoncheck.models.private_copy import copy_repositories
@@ -204,6 +205,7 @@ class UsersRepository(ModelSource):
             notes=_advice_on_pinning(model),
             cannot_load=self._lacked_backend(model),
             steps=model.steps,
+            calls_models=bool(site.gpus) and has_business_logic(model),
             is_only_a_step=is_a_step and model.name not in self.settings.requests,
         )
 

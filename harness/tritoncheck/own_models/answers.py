@@ -1,6 +1,8 @@
 """Sends every sample once, judges the outputs against the config and the expected values, and stores them."""
 
 import hashlib
+import json
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -27,7 +29,7 @@ from tritoncheck.settings.recorded import digest_of_samples
 from tritoncheck.support import redaction
 from tritoncheck.support.errors import CouldNotAsk
 from tritoncheck.support.failures import WrongAnswer
-from tritoncheck.support.wording import first_line
+from tritoncheck.support.wording import counted, first_line
 from tritoncheck.traffic.tensor_caller import arrays_of
 
 _MOST_PROBLEMS = 3
@@ -39,7 +41,7 @@ def judge_answers_of(probe: Probe, facts: ModelFacts, run_folder: Path) -> Findi
     facts.answers = record = Answers(tolerances=probe.tolerances, is_text=bool(probe.served.text))
     file = RepliesFile(probe.deployment.evidence.log.private_folder())
     try:
-        replies, findings = _ask_each_sample(probe, file)
+        replies, findings = _ask_each_sample(probe, file, record)
     except CouldNotAsk as refusal:
         advice = f". {questions.request_advice(probe.name)}"
         record.refusal = redaction.clear(first_line(str(refusal))).removesuffix(advice)
@@ -50,7 +52,7 @@ def judge_answers_of(probe: Probe, facts: ModelFacts, run_folder: Path) -> Findi
         findings.add(replay.into(replies.index, facts))
     record.samples, record.samples_left_out = len(_all_samples(probe)), probe.samples_left_out
     record.were_resized = probe.is_made_up and probe.made_up.were_resized
-    facts.caveats += _caveats(probe)
+    facts.caveats += _caveats(probe, record)
     record.outputs = file.finish(replies.index, run_folder)
     facts.answers = record = record.model_copy(update=dict(memory_of(probe.deployment, probe.name)))
     if not findings.problems:
@@ -65,7 +67,9 @@ def _all_samples(probe: Probe) -> Samples:
     return probe.made_up.all if probe.samples and probe.is_made_up else probe.samples
 
 
-def _caveats(probe: Probe) -> Iterator[str]:
+def _caveats(probe: Probe, record: Answers) -> Iterator[str]:
+    for name, count in record.left_out.items():
+        yield f"{probe}: it does not give {name} for {count:,} of {counted(record.samples, 'sample')}."
     if refused := len(_all_samples(probe)) - len(probe.samples):
         yield f"{probe}: it refuses {refused} of its made-up samples, so it was tested with the others."
     if left_out := probe.samples_left_out:
@@ -73,11 +77,12 @@ def _caveats(probe: Probe) -> Iterator[str]:
         yield f"{probe}: {sent}, so {left_out:,} were left out."
 
 
-def _ask_each_sample(probe: Probe, file: RepliesFile) -> tuple[Replies, Findings]:
+def _ask_each_sample(probe: Probe, file: RepliesFile, record: Answers) -> tuple[Replies, Findings]:
     texts: list[dict[str, list[Any]]] = []
     replies, findings = Replies(outputs=texts if probe.served.text else file.outputs), Findings()
     digest, expectations = hashlib.sha256(), _Expectations(probe)
     has_values = False
+    left_out: dict[str, list[str]] = defaultdict(list)  # by output, the samples that did not get it
     for number, read in enumerate(_all_samples(probe)):
         sample = read()
         for tensor in (tensor for step in sample.steps for tensor in step):
@@ -101,9 +106,16 @@ def _ask_each_sample(probe: Probe, file: RepliesFile) -> tuple[Replies, Findings
         else:
             problems = [*_undeclared(probe, sample, exchange.responses()), *expectations.add(sample, arrays)]
             findings.problems += [WrongAnswer(f"{probe}: {problem}") for problem in problems]
+            for name in _left_out(probe, sample, exchange.responses()):
+                left_out[name].append(sample.origin)
         if exchange.error and not probe.permissions.is_ours:  # it gets no more requests that it must refuse
             break
     findings.problems += [WrongAnswer(f"{probe}: {problem}") for problem in expectations.judge()]
+    # In a comparison, production shows which outputs a sample has to get.
+    if probe.settings.side and has_values and not probe.served.text:
+        record.left_out = {name: len(origins) for name, origins in left_out.items()}
+    else:
+        findings.problems += [_lacking(probe, name, origins) for name, origins in left_out.items()]
     given = None if probe.served.text else probe.settings.requests.get(probe.name)
     # Two configs may turn the same file into tensors of another order or type.
     replies.index.digests = [digest.hexdigest(), *([digest_of_samples(given)] if given else [])]
@@ -130,20 +142,31 @@ def _with_advice(probe: Probe, findings: Findings) -> Findings:
 
 def _undeclared(probe: Probe, sample: Sample, responses: Sequence[Sequence[Tensor]]) -> Iterator[str]:
     """Yields each way in which the outputs are not what the config declares, or are not numbers."""
-    # A decoupled model may answer any number of times, with any of its outputs.
     whole = not probe.config.model_transaction_policy.decoupled
-    required = _required_outputs(probe, sample) if whole else set()
-    if required and len(responses) < len(sample.steps):
-        yield f"it gave no output for {sample.origin}."
     declared = inputs_of(probe.config)
     batched = [tensor for tensor in sample.steps[0] if tensor.name in declared and declared[tensor.name].batch_axis]
     rows = len(batched[0].array) if whole and batched else None
     for response in responses:
-        if missing := required - {tensor.name for tensor in response}:
-            yield f"it did not give {min(missing)} for {sample.origin}."
         for tensor in response:
             if problem := _problem_with(tensor, probe, sample, rows):
                 yield f"for {sample.origin}, {tensor.name} {problem}."
+
+
+def _left_out(probe: Probe, sample: Sample, responses: Sequence[Sequence[Tensor]]) -> list[str]:
+    """A decoupled model may answer any number of times, with any of its outputs."""
+    if probe.config.model_transaction_policy.decoupled:
+        return []
+    given = Counter(tensor.name for response in responses for tensor in response)
+    return sorted(name for name in _required_outputs(probe, sample) if given[name] < len(sample.steps))
+
+
+def _lacking(probe: Probe, output: str, origins: Sequence[str]) -> WrongAnswer:
+    others = f" and {len(origins) - 1:,} more" if origins[1:] else ""
+    key, name = (json.dumps(text, ensure_ascii=False) for text in (probe.name_in_the_settings, output))
+    return WrongAnswer(
+        f"{probe}: it did not give {output} for {origins[0]}{others}. If it is meant not to, "
+        f'put {key} = {{ {name} = "ignore" }} under [tolerances] in tritoncheck.toml.'
+    )
 
 
 def _required_outputs(probe: Probe, sample: Sample) -> set[str]:

@@ -88,9 +88,15 @@ class Probe:
             known[key] = tried_on(self._refusal_of, self.config, folder)
         return known[key]
 
+    def untried_sample(self) -> Sample:
+        """Returns its first sample, without sending any to find out whether it is taken."""
+        return (made_up(self.config, self.served.folder) if self.is_made_up else self.samples)[0]()
+
     def _refusal_of(self, sample: Sample) -> str | None:
-        [exchange] = self.send([self.caller.prepare(sample)])
+        [exchange] = self.send([request := self.caller.prepare(sample)])
         self.first_try_seconds = self.first_try_seconds or exchange.seconds
+        if exchange.error and not self.send([request])[0].error:
+            raise self.refusal(f"{sample.origin}, which it served when it was sent again", exchange.error)
         return exchange.error
 
     @property
@@ -135,10 +141,17 @@ class Probe:
     def ask_once(self, request: TensorRequest, caller: TensorCaller | None = None) -> TensorExchange:
         """Returns the reply, which may be an error. Refusing made-up input is no fault of the model's."""
         [exchange] = self.send([request], caller=caller)
-        if exchange.error and self.is_made_up and not self._another_version_takes(request.sample):
+        if exchange.error and self.may_be_the_inputs_fault(request.sample):
             said = private(exchange.error)
             raise CouldNotAsk(f"{self}: it did not take made-up input ({said}). {request_advice(self.name)}")
         return exchange
+
+    def may_be_the_inputs_fault(self, refused: Sample) -> bool:
+        """Made-up input is not the cause if the model serves some, or serves this now, or if another version does."""
+        if not self.is_made_up or (self.name, self.caller.version) in self.deployment.have_answered:
+            return False
+        [again] = self.send([self.caller.prepare(refused)])
+        return bool(again.error) and not self._another_version_takes(refused)
 
     def send(
         self, requests: Sequence[TensorRequest], at_once: int = 1, caller: TensorCaller | None = None
@@ -154,6 +167,8 @@ class Probe:
                 raise
             raise NoAnswer(f"{str(silence).removesuffix('.')} ({setting}).") from None
         self.deployment.shapes_served |= shapes
+        if not all(exchange.error for exchange in exchanges):
+            self.deployment.note_an_answer(self.name, (caller or self.caller).version)
         return exchanges
 
     def _patience(self, *, is_new: bool) -> tuple[str, float]:

@@ -45,6 +45,7 @@ class Answers(Memory):
     left_to_the_frontend: int = 0  # of the user's requests, which only it can send
     refusal: str | None = None  # of its made-up samples
     were_resized: bool = False  # its made-up samples, to fit a TensorRT profile
+    left_out: dict[str, int] = {}  # by output, how many samples did not get it. Only a side of a comparison may.
     varying: list[str] = []  # the outputs that differed when a sample was sent again
     tolerances: dict[str, Tolerance] = {}  # by output, those that the user set
     outputs: StoredFile | None = None  # all that it replied

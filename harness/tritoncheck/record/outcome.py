@@ -172,4 +172,15 @@ def caveats_on_models(results: Sequence[Result]) -> list[str]:
     made_up = [f"These models had only made-up samples, which may hide a fault: {', '.join(names)}."] if names else []
     in_part = dict.fromkeys(note for result in results for note in result.notes if note.startswith(STARTED_IN_PART))
     read = dict.fromkeys(facts.samples_read for _, facts in measured if facts.samples_read)
-    return [*in_part, *made_up, *read, *dict.fromkeys(caveat for _, facts in measured for caveat in facts.caveats)]
+    own = dict.fromkeys(caveat for _, facts in measured for caveat in facts.caveats)
+    return [*in_part, *made_up, *read, *own, *retries_in(results)]
+
+
+def retries_in(results: Sequence[Result]) -> list[str]:
+    """Counts the requests that were sent again though they may have reached the model, even in checks that passed."""
+    return [
+        f"{result.model}, {result.case}: the gateway at {result.target} failed {counted(resent.times, 'time')} in "
+        f"{counted(resent.requests, 'request')}, and the request was sent again."
+        for result in results
+        if (resent := result.measurements.resent)
+    ]

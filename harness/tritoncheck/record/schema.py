@@ -206,6 +206,13 @@ class BadReply(BaseModel):
     end: int
 
 
+class Resent(BaseModel):
+    """How often a gateway failed a request that may have reached the model, which was then sent again."""
+
+    times: int
+    requests: int
+
+
 class Measurements(BaseModel):
     start_seconds: float | None = None  # from launch until every model was ready
     start_compiled: bool = False  # the engine compiled kernels in that time, as it does on a first start
@@ -215,6 +222,7 @@ class Measurements(BaseModel):
     bad_replies: list[BadReply] = []
     model: ModelFacts | None = None
     server: ServerFacts | None = None
+    resent: Resent | None = None
     node_idle: bool = False  # nothing else was using this machine's cores or GPUs
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tritoncheck.record.conditions import describe_setup
-from tritoncheck.record.outcome import caveats_on_models
+from tritoncheck.record.outcome import caveats_on_models, retries_in
 from tritoncheck.record.schema import Verdict
 from tritoncheck.signoff.requirements import Requirements, idle_leave_outs
 from tritoncheck.signoff.target_results import TargetResults
@@ -20,6 +20,7 @@ def notes(candidate: TargetResults, baseline: TargetResults | None, required: Re
     yield from (f"{key} needed its server's start to be retried, after: {error}" for key, error in retries)
     yield from idle_leave_outs(required.policy, candidate)
     yield from caveats_on_models([seen.result for seen in candidate.results if seen.repository])
+    yield from retries_in([seen.result for seen in baseline.results] if baseline else [])
     yield from _about_the_runs(candidate)
     if baseline and (there := "; ".join(dict.fromkeys(filter(None, map(describe_setup, baseline.runs))))):
         yield f"The baseline's servers ran with {there}."

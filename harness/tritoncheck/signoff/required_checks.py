@@ -123,7 +123,7 @@ def set_aside_inherited(checks: RequiredChecks, candidate: TargetResults, baseli
 def gaps_in(checks: RequiredChecks, candidate: TargetResults, required: Requirements) -> Iterator[Gap]:
     yield from _open_gaps(checks.open, candidate)
     for message, alike in grouped(checks.broken_on_both, lambda seen: first_line(seen.result.message)).items():
-        why = f"Fails on production too, so nothing could be compared: {message}"
+        why = f"Fails on production too, so it cannot show whether the upgrade does harm. On the candidate: {message}"
         yield Gap(why=why, checks=list(grouped(alike, lambda seen: str(seen.key))), command=alike[0].check.rerun)
     yield from _untested_repositories(candidate, required, checks)
     if required.policy.frontends and not any(key.frontend for key in (*checks.tested, *checks.open)):

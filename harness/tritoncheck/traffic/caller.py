@@ -1,6 +1,7 @@
 """Defines a caller, which is one way in to one model."""
 
 import asyncio
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Generic
@@ -41,6 +42,16 @@ class Caller(ABC, Generic[S, R]):
 
     def conclude(self, exchange: Exchange[S, R]) -> None:
         """Is called once all requests have ended, for work that would have slowed them."""
+
+
+async def keep_the_pace(retries: Retries, exchange: Exchange[S, R], flight: Flight) -> None:
+    """Returns when a try may be sent. The wait is neither the server's silence nor part of any timing."""
+    if seconds := retries.seconds_before_a_try():
+        began = time.monotonic()
+        while (left := began + seconds - time.monotonic()) > 0:
+            await asyncio.sleep(min(left, _SECONDS_BETWEEN_MOVES))
+            flight.moved()
+        exchange.lose(since=began)
 
 
 async def wait_to_retry(

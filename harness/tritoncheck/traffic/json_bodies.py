@@ -16,7 +16,7 @@ from tritoncheck.client.server_sent_events import has_data, parse_events, whole_
 from tritoncheck.support.failures import Runaway
 from tritoncheck.support.redaction import clear_reply, shorten
 from tritoncheck.support.wording import quoted
-from tritoncheck.traffic.caller import Caller, wait_to_retry
+from tritoncheck.traffic.caller import Caller, keep_the_pace, wait_to_retry
 from tritoncheck.traffic.exchange import Exchange, Prepared
 from tritoncheck.traffic.http_connections import HttpConnection, HttpConnections
 
@@ -82,6 +82,7 @@ class JsonCaller(Caller[JsonBody, Event]):
     async def _post_through_a_gateway(self, exchange: JsonExchange, flight: Flight) -> None:
         retries = self.endpoint.retries(OF_AN_INFERENCE)
         while True:
+            await keep_the_pace(retries, exchange, flight)
             began = time.monotonic()
             try:
                 with closing(await self._connections.take()) as connection:

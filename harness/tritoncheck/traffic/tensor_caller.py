@@ -19,7 +19,7 @@ from tritoncheck.client.tensors import Tensor, from_raw_bytes
 from tritoncheck.samples.sample import Parameters, Sample
 from tritoncheck.support.errors import CouldNotAsk
 from tritoncheck.support.failures import WrongAnswer
-from tritoncheck.traffic.caller import Caller, wait_to_retry
+from tritoncheck.traffic.caller import Caller, keep_the_pace, wait_to_retry
 from tritoncheck.traffic.exchange import Exchange, Prepared
 
 TensorRequest = Prepared[Sample, list[Tensor]]
@@ -133,19 +133,20 @@ class _Steps:
             await self._caller.release(self._connection)
 
     async def _send_next(self, exchange: TensorExchange) -> float:
-        caller, flight, retries = self._caller, self._flight, None
+        caller, flight = self._caller, self._flight
+        repeats = OF_A_STEP if exchange.request.encoded is None else OF_AN_INFERENCE
+        retries = caller.endpoint.retries(repeats)
         before = exchange.first_response, len(exchange.received)
         ends_a_sequence = self.has_begun and len(self.unsent) == 1
         while True:
+            await keep_the_pace(retries, exchange, flight)
             self._connection = await caller.renewed(self._connection)
             step, began = self.unsent.popleft(), time.monotonic()
             try:
                 return await caller.send_step(self._connection, step, exchange, flight)
             except GatewayFailure as failure:
-                repeats = OF_A_STEP if exchange.request.encoded is None else OF_AN_INFERENCE
                 if repeats or not failure.may_have_arrived:
                     self.unsent.appendleft(step)
-                retries = retries or caller.endpoint.retries(repeats)
                 await wait_to_retry(retries, failure, flight, lambda: flight.is_given_up and not ends_a_sequence)
             if not self.has_begun:  # so that a load balancer may choose another way
                 await caller.release(self._connection)
