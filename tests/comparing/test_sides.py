@@ -140,3 +140,14 @@ def test_what_cannot_be_compared_is_refused(project, settings, arguments, messag
     project.write("tritoncheck.toml", settings)
     ran = project.command("compare", *arguments)
     assert ran.code == 2 and message in ran.output and not (project.folder / "reports").exists()
+
+
+def test_samples_that_no_longer_fit_the_candidate_are_no_bad_input(project):
+    for repository, dims in (("old", "dims: 4"), ("new", "dims: 3")):
+        write_model(project, "narrowed", config=FLOATS.replace("dims: 4", dims), repository=repository)
+        write_model(project, "kept", repository=repository)
+    project.write("tritoncheck.toml", UNTIMED + "[requests.narrowed]\nx = [1, 2, 3, 4]")
+    sides = "--model-repository=old", "--candidate-repository=new"
+    answer = compare(project, *sides, "-k", "model_ready or model_answers", targets=("2.51", "2.51"))
+    assert answer["answer"] == "NO-GO" and states(answer, "interface")["narrowed"] == "worse"
+    assert states(answer, "answers")["kept"] == "same"
