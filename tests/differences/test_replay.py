@@ -147,3 +147,10 @@ def test_the_only_reply_of_its_kind_may_begin_otherwise_only_if_others_drift_too
         return common + replay([reply(rare, has_logprobs=False)], kind="your chats with history")
 
     assert parts(replayed(side(USUAL, USUAL), side(USUAL[:30] + ending, DRIFTED)))["your chats with history"] == state
+
+
+def test_embeddings_need_not_be_timed_through_the_frontend(compared):
+    embedded = replay([Completion("", embeddings=[[1.0, 2.0]])])
+    side = [Model(), Model(frontend="openai", replay=embedded, seconds=None, answers={"is_text": False})]
+    done = compared(side, side, frontends=["openai"])
+    assert done.answer == "GO" and "timed only without the frontend" in done.said

@@ -201,6 +201,7 @@ class Server:
             if only in (None, name)
             and (name not in server.steps or name in settings.requests)
             and not model.cannot_be_prompted
+            and (model.text or not server.is_frontend)
         ]
 
     def ramp_load(self, name: str = "llm", *, peak: int = 64) -> LoadRun:

@@ -29,6 +29,7 @@ def pairs_to_time(sides: Sequence[Side], runs: Sequence[RecordedRun], terms: Ter
         pair
         for pair in pair_models(production, candidate, terms.names).pairs
         if _has_answered(pair.candidate) and pair.production.is_asked
+        if not (pair.production.embeds_through_a_frontend or pair.candidate.embeds_through_a_frontend)
         if _has_answered(pair.production) or not pair.production.of_case(ANSWERS_CASE)
         if not sides[1].settings.signoff.leaves_out(pair.compared, LATENCY.aspect)
     ]

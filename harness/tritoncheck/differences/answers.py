@@ -74,7 +74,7 @@ def _against(oracle: Asked, asked: Asked, pair: Pair, today: GivenTolerances | N
     has_the_same_samples = not set(there.index.digests).isdisjoint(here.index.digests)
     if has_the_same_samples:
         yield from refusals(pair, there, here)
-    if before.is_text and after.is_text and (there.index.texts or there.index.replay):
+    if before.is_text == after.is_text and (there.index.texts or there.index.replay):
         if has_the_same_samples and before.counts_right and not after.counts_right:
             yield pair.difference(ANSWERS, "worse", "it no longer goes on with a count, as it does on production")
         replayed = list(replay_differences(pair, there.index, here.index, after.tolerances if today is None else today))

@@ -48,6 +48,10 @@ class ModelVersion:
         facts = (seen.result.measurements.model for seen in self.results)
         return next((model.interface for model in facts if model and model.interface), None)
 
+    @property
+    def embeds_through_a_frontend(self) -> bool:
+        return bool(self.frontend and self.answers) and not any(answers.is_text for _, answers in self.answers)
+
     def of_case(self, case: str) -> list[SourcedResult]:
         return [seen for seen in self.results if seen.check.case == case]
 

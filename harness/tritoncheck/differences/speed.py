@@ -83,6 +83,8 @@ def _why_undecided(estimate: Estimate, rounds: ModelRounds) -> str:
 def _not_timed(pair: Pair, aspect: str, rounds: ModelRounds) -> Difference:
     if any(each.summary for each in rounds.rounds):
         return pair.difference(aspect, "not_compared", "the comparison did not measure it")
+    if pair.candidate.embeds_through_a_frontend:
+        return pair.difference(aspect, "not_compared", "embeddings are timed only without the frontend")
     there = rounds.of(SIDES[0], "alone", "saturated")
     if aspect == "first_response" and not any(each.first_responses for each in there):
         return pair.difference(aspect, "not_compared", "it does not stream" if there else "it was not timed")

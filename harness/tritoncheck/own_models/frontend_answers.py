@@ -33,7 +33,7 @@ def judge_through_the_frontend(
 ) -> tuple[Replies, Findings]:
     """`client` is None for a model that only embeds."""
     replies, findings, endpoint = Replies(), Findings(), deployment.endpoint
-    facts.answers = Answers(is_text=True)
+    facts.answers = Answers(is_text=bool(client))
     if client and (asking := FrontendAnswers(client, name, settings, facts)).questions:
         findings, replies = asking.judge(), asking.replies
     if endpoint.permissions.is_ours or not findings.problems:  # a waiver must not keep them from being compared
