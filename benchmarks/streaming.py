@@ -1,7 +1,7 @@
 """The client's CPU time for each streamed token, beside perf_analyzer's and AIPerf's on the same server and model.
 
 It also measures through the OpenAI frontend: that of the install given as an argument, or else the tests' double.
-AIPerf is measured if `aiperf` is on the PATH. It takes its tokenizer from AIPERF_TOKENIZER, or downloads GPT-2's.
+AIPerf is measured if `aiperf` is on the PATH. It takes its tokenizer from TOKENIZER_FOLDER, or downloads GPT-2's.
 """
 
 import json
@@ -12,11 +12,11 @@ import subprocess
 import sys
 import time
 import zipfile
-from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
 from measuring import embedded, interleaved, project, show
 
 from tritoncheck import Llm
@@ -29,6 +29,7 @@ from tritoncheck.judges.text_requests import TextRequest
 from tritoncheck.own_models.replay_senders import OpenAiSender
 from tritoncheck.settings.file import Settings
 from tritoncheck.support import cache
+from tritoncheck.support.waiting import poll
 from tritoncheck.targets.base import PreparedTarget
 from tritoncheck.targets.install import Install
 from tritoncheck.traffic.text_load import generate
@@ -86,20 +87,29 @@ def aiperf(server: Deployment, folder: Path, concurrency: int) -> float:
     def seconds_for(requests: int) -> float:
         command = ["aiperf", "profile", "--model=llm", "--endpoint-type=chat", "--streaming", "--ui-type=none"]
         command += [f"--url=127.0.0.1:{server.endpoint.ports.http}", "--no-gpu-telemetry", "--no-server-metrics"]
-        command += [f"--tokenizer={os.environ.get('AIPERF_TOKENIZER', 'openai-community/gpt2')}", "--isl=12"]
+        command += [f"--tokenizer={os.environ.get('TOKENIZER_FOLDER', 'openai-community/gpt2')}", "--isl=12"]
         command += [f"--osl={TOKENS}", "--use-legacy-max-tokens", "--use-server-token-count"]
         command += [f"--concurrency={min(concurrency, requests)}", f"--request-count={requests}"]
-        return cpu_seconds_of(command, folder, os.environ)
+        return cpu_seconds_of_a_tree(command, folder)
 
     return (seconds_for(REQUESTS + 1) - seconds_for(1)) / (REQUESTS * TOKENS) * 1e6
 
 
-def cpu_seconds_of(command: list[str], folder: Path, env: Mapping[str, str]) -> float:
-    """It counts only the processes that the command waits for."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run(command, cwd=folder, env=env, check=True, stdout=subprocess.DEVNULL, timeout=600)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+def cpu_seconds_of_a_tree(command: list[str], folder: Path) -> float:
+    """AIPerf does not wait for all of its processes itself, so each is read for as long as it lives."""
+    seconds: dict[int, float] = {}
+    with psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as root:
+
+        def has_ended() -> bool:
+            with suppress(psutil.NoSuchProcess):
+                for process in (root, *root.children(recursive=True)):
+                    seconds[process.pid] = sum(process.cpu_times()[:2])
+            return root.poll() is not None
+
+        if not poll(has_ended, 900) or root.returncode:
+            root.kill()
+            raise AssertionError(f"{command[0]} failed")
+    return sum(seconds.values())
 
 
 def how_to_ask(server: Deployment) -> tuple[dict[str, Any], list[str]]:
@@ -122,8 +132,12 @@ def theirs(server: Deployment, program: Path, folder: Path, concurrency: int) ->
     (folder / "inputs.json").write_text(json.dumps({"data": [{name: [value] for name, value in inputs.items()}]}))
     command = [str(program), "-m", "llm", *flags]
     command += ["--async", f"--concurrency-range={concurrency}", f"--request-count={REQUESTS}"]
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
     env = os.environ | {"LD_LIBRARY_PATH": str(program.parent)}
-    return cpu_seconds_of([*command, "--input-data=inputs.json"], folder, env) / (REQUESTS * TOKENS) * 1e6
+    command.append("--input-data=inputs.json")
+    subprocess.run(command, cwd=folder, env=env, check=True, stdout=subprocess.DEVNULL, timeout=300)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime) / (REQUESTS * TOKENS) * 1e6
 
 
 def compare(server: Deployment, program: Path, folder: Path, concurrency: int) -> None:
