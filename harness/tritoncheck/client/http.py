@@ -7,7 +7,6 @@ import time
 from collections.abc import Mapping
 from contextlib import closing
 from email.message import Message
-from functools import cached_property
 from http.client import HTTPResponse, IncompleteRead
 from typing import Any
 
@@ -45,6 +44,7 @@ class Connection:
         self._incoming = HTTPResponse(self.socket)
         self._whole: Response | None = None
         self._bytes = 0
+        self._has_passed = False  # its head has come, and is no gateway's refusal
         self._flight = Flight()
 
     def __bool__(self) -> bool:
@@ -168,15 +168,18 @@ class Connection:
             endpoint = self._endpoint
             raise endpoint.reply_too_large(self._when) if too_large else endpoint.unending(self._when, seconds)
 
-    @cached_property
+    @property  # before Python 3.12, a cached property would make every thread wait for the one that is reading
     def _head(self) -> HTTPResponse:
         endpoint, head = self._endpoint, self._incoming
+        if self._has_passed:
+            return head
         with endpoint.expecting_an_answer(self._when, self._seconds):
             head.begin()  # which does nothing the second time
             if endpoint.gateway and head.status != 200:
                 said = head.peek().decode(errors="replace") if head.length != 0 else ""
                 only_reads = not self._flight.is_left_to_end
                 endpoint.require_passage(head.status, said, self._when, head.getheader, may_be_hidden=only_reads)
+        self._has_passed = True
         return head
 
 
