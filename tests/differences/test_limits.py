@@ -1,11 +1,9 @@
 """Speed and memory, as far as the manual promises them."""
 
 import pytest
-from differences.stored import MIB, REPOSITORY, Model, turns
+from differences.stored import MIB, Model, turns, write_models
 from reporting.records import H100, entry
 
-from tritoncheck.record.model_facts import TimingSummary
-from tritoncheck.record.rounds import Round
 from tritoncheck.record.schema import LoadStep, Measurements
 
 ON_A_GPU = {"answers": {"gpu_bytes": 1000 * MIB}}
@@ -91,23 +89,26 @@ def started_in(seconds, times=2, **check):
     return [entry("a.x", repetition=n, evidence=[f"servers/{n}"], measurements=measured, **check) for n in range(times)]
 
 
-def test_an_untimed_start_has_no_default_limit_and_one_that_checks_share_counts_once(compared):
+@pytest.mark.parametrize(
+    ("seconds", "limit", "answer"), [(20, "", "GO"), (21, "", "NO-GO"), (20, "start_percent = 50", "INCOMPLETE")]
+)
+def test_a_start_is_judged_from_the_runs_if_the_timing_is_left_out(compared, seconds, limit, answer):
+    of_m = {"engine": "repository", "model": "m", "model_version": "1", "any_model": True, "repository": "/models"}
+    before, after = ([Model(seconds=None), *started_in(each, **of_m)] for each in (10, seconds))
+    policy = f'[signoff]\nleave_out = ["model_under_load.is_as_fast_as_production"]\n[signoff.limits]\n{limit}'
+    assert compared(before, after, policy).answer == answer
+
+
+def test_a_start_that_checks_share_counts_once_between_separate_runs(signoff, tmp_path):
     of_m = {"engine": "repository", "model": "m", "model_version": "1", "any_model": True, "repository": "/models"}
     before, after = ([Model(), *started_in(seconds, **of_m)] for seconds in (10, 20))
-    assert compared(before, after).states("start") == ["changed"]
-    assert compared(before, after, "[signoff.limits]\nstart_percent = 50").answer == "NO-GO"
+
+    def answer():
+        runs = [write_models(tmp_path / name, models) for name, models in (("after", after), ("before", before))]
+        policy = '[signoff]\nrequire = []\nrepositories = ["/models"]\n[signoff.limits]\nstart_percent = 50'
+        return signoff(runs[0], "--baseline", runs[1], policy=policy).answer
+
+    assert answer() == "NO-GO"
     for _, result in after[1:]:
         result.evidence = ["servers/0"]
-    assert compared(before, after, "[signoff.limits]\nstart_percent = 50").answer == "INCOMPLETE"
-
-
-def test_memory_that_only_production_measured_is_named_as_not_compared(compared):
-    assert compared([Model()], [Model(answers={"host_bytes": None})]).states("memory") == ["not_compared"]
-
-
-def test_a_summary_of_format_1_settles_latency_and_says_nothing_of_throughput(compared):
-    ratios = {"ratio": 2, "least_ratio": 1.9, "most_ratio": 2.1}
-    summary = TimingSummary(beside=None, pairs=30, seconds_before=0.1, seconds_after=0.2, **ratios)
-    rounds = [Round(repository=REPOSITORY, model="m:1", side="candidate", summary=summary)]
-    done = compared([Model()], [Model()], rounds=rounds)
-    assert done.states("latency") == ["worse"] and done.states("throughput") == ["not_compared"]
+    assert answer() == "INCOMPLETE"

@@ -39,7 +39,8 @@ def stalling(count, seconds=0.3, total=40):
     ("count", "seconds", "state"),
     [
         (0, 0.3, "same"),
-        (2, 0.3, "same"),
+        (1, 0.3, "changed"),
+        (2, 0.06, "same"),
         (3, 0.3, "unknown"),
         (9, 0.06, "same"),
         (10, 0.06, "unknown"),
@@ -60,6 +61,11 @@ def test_stalls_that_production_has_too_or_that_are_short_or_allowed_do_not_bloc
 
 def test_a_model_that_is_slower_throughout_needs_only_one_waiver(judged):
     assert judged(rounds_of(here=[0.4] * 40), waiver_of("throughput", "m")).answer == "GO"
+
+
+def test_one_long_freeze_is_not_said_to_be_ruled_out(judged):
+    said = judged(rounds_of(here=[[2.0] * 16, *STEADY[1:]])).said
+    assert "up to 2,000 ms" in said and "no stall" not in said
 
 
 def test_a_pass_says_which_stall_it_has_ruled_out(judged):
@@ -92,6 +98,13 @@ def test_a_first_response_is_judged_alone_and_under_load(judged, first, states):
         each.first_responses = [first]
     assert judged(rounds).states("first_response") == states
     assert "first_response of m: it does not stream" in judged(rounds_of()).said
+
+
+def test_a_queue_that_turns_most_requests_away_does_not_look_faster(judged):
+    rounds = rounds_of(here=[[0.02]] * 40, after={"turned_away": 3, "requests": 4})
+    for turn in under_load(rounds, "candidate"):
+        turn.seconds = 0.06
+    assert judged(rounds).states("throughput") == ["worse"]
 
 
 def test_shorter_replies_do_not_make_an_engine_look_faster(judged):
@@ -308,7 +321,8 @@ LONG = [0.04] * 500
         (rounds_of(LONG, LONG), 1, False),
         (rounds_of(here=[0.04, 0.06] * 20), 59, True),
         (rounds_of(here=[0.04, 0.06] * 20), 150, False),
-        (rounds_of(here=stalling(3)), 149, True),
+        (rounds_of(here=stalling(1)), 149, True),
+        (rounds_of([0.04] * 3000, stalling(3, total=3000)), 149, True),
         (rounds_of(here=stalling(3)), 150, False),
         (with_flaws("errors", 0, 1), 149, True),
         (with_flaws("errors", 0, 2), 1, False),

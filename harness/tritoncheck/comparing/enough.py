@@ -30,13 +30,11 @@ def goes_on(load: Load, rounds: ModelRounds, seconds: float, limits: Limits) -> 
             return True
     if load != "saturated":
         return False
-    requests = sum(turn.requests for turn in turns)
-    return USUAL.has_room(requests, seconds) or (ON_A_SIGN.has_room(requests, seconds) and has_a_sign(rounds, limits))
-
-
-def has_a_sign(rounds: ModelRounds, limits: Limits) -> bool:
-    stalls = weigh_stalls(rounds, limits)
-    return bool(stalls and stalls.has_a_sign) or may_leak(rounds, limits) or awaits_another_error(rounds)
+    requests, stalls = sum(turn.requests for turn in turns), weigh_stalls(rounds, limits)
+    if stalls and stalls.state == "unknown":  # a stall may come by the clock, however many requests fit in between
+        return seconds < ON_A_SIGN.seconds
+    has_a_sign = (stalls and stalls.has_a_sign) or may_leak(rounds, limits) or awaits_another_error(rounds)
+    return (ON_A_SIGN if has_a_sign else USUAL).has_room(requests, seconds)
 
 
 def is_undecided(rounds: ModelRounds, limits: Limits) -> bool:

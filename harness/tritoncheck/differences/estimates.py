@@ -98,7 +98,7 @@ def of_rounds(measure: Measure, rounds: ModelRounds) -> Estimate | None:
 def _as_rates(estimate: Estimate, rounds: ModelRounds) -> Estimate:
     """Gives it the time between one request's or token's end and the next, from the turns' own lengths."""
     there, here = (rounds.of(side, "saturated") for side in (PRODUCTION, CANDIDATE))
-    before, after = (median(1 / rate for turn in side if (rate := rate_of(turn))) for side in (there, here))
+    before, after = (median(1 / rate_of(turn) for turn in side) for side in (there, here))
     return replace(
         estimate,
         before=before,
@@ -109,7 +109,7 @@ def _as_rates(estimate: Estimate, rounds: ModelRounds) -> Estimate:
 
 def rate_of(turn: Round) -> float:
     """Returns its tokens a second, or else its requests."""
-    return (turn.tokens or len(turn.microseconds)) / turn.seconds
+    return (turn.tokens or len(turn.microseconds) or 1) / turn.seconds
 
 
 def _of_format_1(summaries: Sequence[TimingSummary]) -> Estimate:

@@ -72,7 +72,11 @@ def _time_of_a_first_response(turn: Round) -> float | None:
 
 def _time_of_tensors(turn: Round) -> float | None:
     """At a fixed concurrency, the mean time is the inverse of throughput. It is steadier than a turn's length."""
-    return None if turn.tokens else _mean_seconds(turn.microseconds)
+    if turn.tokens:
+        return None
+    if turn.turned_away:  # the few that are served then wait for nobody, so only their number tells
+        return turn.seconds * turn.at_once / max(len(turn.microseconds), 1)
+    return _mean_seconds(turn.microseconds)
 
 
 def _time_of_a_token(turn: Round) -> float | None:

@@ -4,6 +4,7 @@ One stall delays its whole batch and the queue behind it. So requests are not in
 each turn counts by its worst request. If the worst turns of all are the candidate's, that is no chance.
 """
 
+import heapq
 import math
 from collections.abc import Mapping, Sequence
 from statistics import mean, median
@@ -39,7 +40,10 @@ def weigh_stalls(rounds: ModelRounds, limits: Mapping[str, float]) -> Stalls | N
     odds, odds_by_far = (min(_odds(pairs, each) for pairs in worst) for each in (limit, limit * _FAR_PAST_THE_LIMIT))
     if odds >= _SURE:
         return Stalls("worse", has_a_sign=False)
-    return Stalls("unknown" if odds >= _LIKELY or odds_by_far >= _A_SIGN else "same", odds >= _A_SIGN)
+    if odds >= _LIKELY or odds_by_far >= _A_SIGN:
+        return Stalls("unknown", has_a_sign=True)
+    stands_out = odds_by_far > 1  # the very worst turn is the candidate's by far, as a rare freeze would be
+    return Stalls("changed" if stands_out else "same", stands_out or odds >= _A_SIGN)
 
 
 def stall_difference(pair: Pair, rounds: ModelRounds, limits: Mapping[str, float]) -> Difference | None:
@@ -49,7 +53,11 @@ def stall_difference(pair: Pair, rounds: ModelRounds, limits: Mapping[str, float
     before, after = _among_the_worst(there), _among_the_worst(here)
     requests = sum(len(turn.microseconds) for turn in here)
     if stalls.state != "same":
-        text = f"its worst requests take {after:,.0f} ms, and production's {before:,.0f} ms, in {requests:,} requests"
+        worst_before, worst_after = (max(map(_worst_seconds, side)) * 1000 for side in (there, here))
+        text = f"its worst requests take up to {worst_after:,.0f} ms, and production's {worst_before:,.0f} ms"
+        text += f", in {requests:,} requests" + (
+            ", but too seldom to tell from chance" if stalls.state == "changed" else ""
+        )
     elif (one_in := requests // _REQUESTS_FOR_EACH_STALL) > 1:
         text = f"no stall of {math.floor(after) + 1:,} ms in 1 request of {one_in:,}"
     else:
@@ -57,7 +65,7 @@ def stall_difference(pair: Pair, rounds: ModelRounds, limits: Mapping[str, float
     found = pair.difference(STALLS.aspect, stalls.state, text)
     if stalls.state == "unknown":
         found.remedy = "Its stalls were too few to be sure of. Compare again on an idle node."
-    ratio, method = after / before, "the worst request of each turn"
+    ratio, method = after / before, "the ninth worst request"
     found.figures = Figures(
         before=before, after=after, unit="ms", ratio=ratio, least=ratio, most=ratio, limit=_limit(limits), method=method
     )
@@ -88,9 +96,8 @@ def _odds(pairs: Pairs, limit: float) -> float:
 
 
 def _among_the_worst(turns: Sequence[Round]) -> float:
-    """Returns the milliseconds that a few turns' worst requests reached. One or two may be the machine's fault."""
-    worst = sorted((_worst_seconds(turn) for turn in turns if turn.microseconds), reverse=True)
-    return worst[min(len(worst) // 10, 8)] * 1000
+    """Returns the milliseconds of the ninth worst request. A stall that was due twenty times would have reached it."""
+    return heapq.nlargest(9, (time for turn in turns for time in turn.microseconds))[-1] / 1000
 
 
 def _spread(turns: Sequence[Round]) -> list[tuple[float, float]]:

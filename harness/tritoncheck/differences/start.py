@@ -32,7 +32,7 @@ def start_differences(server: Compared, timed: Timed, limits: Mapping[str, float
     if not (before and after):
         yield Difference(of=server, aspect=START.aspect, state="not_compared", text="it was not timed")
         return
-    is_busy = any(rounds.was_busy("alone") for _, rounds in timed)
+    is_busy = not all(_was_on_an_idle_node(pair, rounds) for pair, rounds in timed)
     found = _judged(server, "to the first answers", before.seconds, after.seconds, limits, is_busy=is_busy)
     # Many models' loading must not hide one whose first answer has become slow.
     for model, seconds in after.first_answers.items():
@@ -52,26 +52,33 @@ def _judged(
 ) -> Difference:
     usual = max(_USUAL_LIMIT, 1 + _FEWEST_SECONDS_MORE / before)
     estimate = Estimate.of(before, after, "each side's better start", START.unit.noise)
-    if is_busy and estimate.ratio <= usual:
+    if is_busy and 1 < estimate.ratio <= usual and START.highest_ratio(limits, None):
         estimate = replace(estimate, least=1)  # a limit that is tighter than the usual one needs an idle node
     found = judged(server, START, estimate, START.highest_ratio(limits, None) or usual)
     found.text = f"{what}, {found.text}"
     return found
 
 
+def _was_on_an_idle_node(pair: Pair, rounds: ModelRounds) -> bool:
+    if rounds.rounds:
+        return not rounds.was_busy("alone")
+    return all(seen.result.measurements.node_idle for seen in (*pair.production.results, *pair.candidate.results))
+
+
 def _start_of(side: SideName, timed: Timed) -> _Start | None:
     ready, first_answers = [], {}
     for pair, rounds in timed:
+        ready += _starts_in_its_run(pair.production if side == PRODUCTION else pair.candidate)
         if firsts := rounds.of(side, "first"):
             ready += [first.ready_seconds for first in firsts]
-            ready += _starts_in_its_run(pair.production if side == PRODUCTION else pair.candidate)
             first_answers[str(pair.compared)] = min(first.seconds for first in firsts)
     known = list(filter(None, ready))
     return _Start(min(known), first_answers) if known else None
 
 
 def _starts_in_its_run(model: ModelVersion) -> list[float | None]:
-    return [seen.result.measurements.start_seconds for seen in model.results]
+    """A comparison of format 1 had no default limit on the start, and signs off as it did."""
+    return [seen.result.measurements.start_seconds for seen in model.results if seen.run.format > 1]
 
 
 def _parts(before: _Start, after: _Start) -> Iterator[str]:
