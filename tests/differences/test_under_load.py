@@ -68,6 +68,16 @@ def test_one_long_freeze_is_not_said_to_be_ruled_out(judged):
     assert "up to 2,000 ms" in said and "no stall" not in said
 
 
+def test_a_pause_now_and_then_in_every_start_leaves_servers_that_were_up_in_turn_decided(judged):
+    def start(number, side, pauses):
+        times = [0.08 if turn in pauses else 0.04 for turn in range(20)]
+        return [*turns([0.01] * 20, side, start=number), *turns(times, side, load="saturated", start=number)]
+
+    rounds = [*start(1, "production", (0, 9, 18)), *start(1, "candidate", (1, 10, 11, 19))]
+    rounds += [*start(2, "candidate", (3, 12)), *start(2, "production", (5, 14))]
+    assert judged(rounds).answer == "GO"
+
+
 def test_a_pass_says_which_stall_it_has_ruled_out(judged):
     assert "no stall of 41 ms in 1 request of 8" in judged(rounds_of()).said
     assert "36 requests are too few" in judged(rounds_of([[0.04] * 3] * 12, [[0.04] * 3] * 12)).said
@@ -324,6 +334,7 @@ LONG = [0.04] * 500
         (rounds_of(here=stalling(1)), 149, True),
         (rounds_of([0.04] * 3000, stalling(3, total=3000)), 149, True),
         (rounds_of(here=stalling(3)), 150, False),
+        (rounds_of(here=[[0.4, 0.4, 0.4, 9]] * 3 + [0.4] * 37), 61, False),
         (with_flaws("errors", 0, 1), 149, True),
         (with_flaws("errors", 0, 2), 1, False),
         (leaking(growing(0), growing(9 << 10)), 149, True),

@@ -1,7 +1,8 @@
 """Says when a load has gone on for long enough. A limit only decides that here: the sign-off does the judging."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
+from tritoncheck.differences.difference import State
 from tritoncheck.differences.estimates import NOTABLE, of_rounds
 from tritoncheck.differences.leaks import may_leak, runs_away
 from tritoncheck.differences.measures import DEFAULT_LIMIT_PERCENT, IN_TURNS, Measure
@@ -24,13 +25,16 @@ def goes_on(load: Load, rounds: ModelRounds, seconds: float, limits: Limits) -> 
         return not runs_away(rounds)
     if runs_away(rounds) or state_of_replies(rounds) == "worse":
         return False
-    if len(turns) < _PAIRS_TO_BE_CLEAR or seconds < _SECONDS_TO_DECIDE:
+    is_worse = "worse" in _states(rounds, limits)
+    if seconds < _SECONDS_TO_DECIDE or (len(turns) < _PAIRS_TO_BE_CLEAR and not is_worse):
         measures = (measure for measure in IN_TURNS if measure.load == load)
         if not all(_is_settled(measure, rounds, len(turns), limits) for measure in measures):
             return True
     if load != "saturated":
         return False
     requests, stalls = sum(turn.requests for turn in turns), weigh_stalls(rounds, limits)
+    if is_worse and seconds > _SECONDS_TO_DECIDE:
+        stalls = None  # the answer is settled, and a slower model's turns take long
     if stalls and stalls.state == "unknown":  # a stall may come by the clock, however many requests fit in between
         return seconds < ON_A_SIGN.seconds
     has_a_sign = (stalls and stalls.has_a_sign) or may_leak(rounds, limits) or awaits_another_error(rounds)
@@ -39,11 +43,14 @@ def goes_on(load: Load, rounds: ModelRounds, seconds: float, limits: Limits) -> 
 
 def is_undecided(rounds: ModelRounds, limits: Limits) -> bool:
     stalls = weigh_stalls(rounds, limits)
-    states = [stalls.state] if stalls else []
+    states = [*_states(rounds, limits), *([stalls.state] if stalls else [])]
+    return "unknown" in states and "worse" not in states
+
+
+def _states(rounds: ModelRounds, limits: Limits) -> Iterator[State]:
     for measure in IN_TURNS:
         if estimate := of_rounds(measure, rounds):
-            states.append(estimate.state(measure.highest_ratio(limits, DEFAULT_LIMIT_PERCENT)))
-    return "unknown" in states and "worse" not in states
+            yield estimate.state(measure.highest_ratio(limits, DEFAULT_LIMIT_PERCENT))
 
 
 def _is_settled(measure: Measure, rounds: ModelRounds, pairs: int, limits: Limits) -> bool:

@@ -81,18 +81,25 @@ def of_rounds(measure: Measure, rounds: ModelRounds) -> Estimate | None:
         return _of_format_1(summaries) if not measure.part else None
     if not (pairings := list(rounds.pairings(measure.load, measure.in_a_round))):
         return None
-    estimate = of_pairs([pair for pairs in pairings for pair in pairs])
-    if rounds.were_apart(measure.load):
-        each = list(map(of_pairs, pairings))
-        is_whole = len(each) == 4  # with one start of a side, a machine that drifts could have decided
-        estimate = replace(
-            estimate,
-            least=min(pairing.least for pairing in each) if is_whole else 0,
-            most=max(pairing.most for pairing in each) if is_whole else math.inf,
-            method="two starts of each side, one after the other, with the 99% intervals of every pairing",
-        )
+    estimate = _of_starts(pairings) if rounds.were_apart(measure.load) else of_pairs(pairings[0])
     estimate = replace(estimate, noise=measure.unit.noise, dilution=rounds.dilution(measure.load))
     return _as_rates(estimate, rounds) if measure.unit.is_a_rate else estimate
+
+
+def _of_starts(pairings: Sequence[Pairs]) -> Estimate:
+    """The interval is of the first starts' turns and the second starts' together, so each turn counts once.
+
+    It is widened to hold the ratio of every pairing of starts, since one start may be slower than the next throughout.
+    """
+    if len(pairings) < 4:  # with one start of a side, a machine that drifts could have decided
+        return replace(of_pairs(pairings[0]), least=0, most=math.inf)
+    estimate, ratios = of_pairs([*pairings[0], *pairings[-1]]), [of_pairs(pairs).ratio for pairs in pairings]
+    return replace(
+        estimate,
+        least=min(estimate.least, *ratios),
+        most=max(estimate.most, *ratios),
+        method="two starts of each side, one after the other: a 99% interval, and every pairing of starts",
+    )
 
 
 def _as_rates(estimate: Estimate, rounds: ModelRounds) -> Estimate:
