@@ -98,7 +98,7 @@ def aiperf(server: Deployment, folder: Path, concurrency: int) -> float:
 def cpu_seconds_of_a_tree(command: list[str], folder: Path) -> float:
     """AIPerf does not wait for all of its processes itself, so each is read for as long as it lives."""
     seconds: dict[int, float] = {}
-    with psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as root:
+    with (log := folder / "peer.log").open("w") as output, psutil.Popen(command, cwd=folder, stdout=output) as root:
 
         def has_ended() -> bool:
             with suppress(psutil.NoSuchProcess):
@@ -106,9 +106,10 @@ def cpu_seconds_of_a_tree(command: list[str], folder: Path) -> float:
                     seconds[process.pid] = sum(process.cpu_times()[:2])
             return root.poll() is not None
 
-        if not poll(has_ended, 900) or root.returncode:
-            root.kill()
-            raise AssertionError(f"{command[0]} failed")
+        if not poll(has_ended, 900):
+            root.terminate()
+    if root.returncode:
+        raise AssertionError(log.read_text())
     return sum(seconds.values())
 
 

@@ -116,7 +116,7 @@ class Handler(BaseHTTPRequestHandler):
                 self.event(self.document(response, None))
             self.event(self.document({}, "stop"))
             if request.get("stream_options"):
-                self.event({"choices": [], "usage": usage_of(made)})
+                self.event(self.document({}, None, usage=usage_of(made)) | {"choices": []})
             self.event("[DONE]")
             self.wfile.write(b"0\r\n\r\n")
             self.close_connection = was_to_close
@@ -126,10 +126,11 @@ class Handler(BaseHTTPRequestHandler):
         logprobs = logprobs_of(response["logprobs"], self.is_chat) if "logprobs" in response else None
         content = {part: {"role": "assistant", "content": text}} if self.is_chat else {"text": text}
         choice = {"index": 0, "finish_reason": finish_reason, "logprobs": logprobs, **content}
+        of_chat = "chat.completion.chunk" if part == "delta" else "chat.completion"
         about = {"id": f"cmpl-{uuid.uuid4()}", "created": int(time.time()), "model": "m", "system_fingerprint": None}
         return {
             **about,
-            "object": "chat.completion" if self.is_chat else "text_completion",
+            "object": of_chat if self.is_chat else "text_completion",
             "choices": [choice],
             **more,
         }
