@@ -145,6 +145,24 @@ def test_the_rest_of_json_has_to_be_equal(changes):
     assert "has other JSON at $" in problem(results([0.5]), results([0.5], **changes), 0.5)
 
 
+@pytest.mark.parametrize("form", ['{"cents": %s}', "[%s, 0.25]", '{"hits": [[%s, 0.25]]}'])
+@pytest.mark.parametrize("tolerance", ["{}", 0.4, '"cosine"'])
+def test_an_integer_in_json_keeps_its_value_however_it_is_written(form, tolerance):
+    before, same, *others = ([[(form % n).encode()]] for n in (100000, 100000.0, 100050.5, 100000.001, "NaN"))
+    assert not problem(before, same, tolerance)
+    assert all(problem(before, other, tolerance) and problems_in_turn(before, other, tolerance) for other in others)
+
+
+def test_an_id_in_json_does_not_hide_the_score_beside_it():
+    before, drifted, wrong = ([[b"[[5000000, %f], [5000001, 0.5]]" % score]] for score in (0.3, 0.3001, 0.9))
+    assert problem(before, wrong) and not problem(before, drifted)
+
+
+def test_whole_floats_may_gain_a_fraction_but_not_become_other_numbers():
+    assert problem([[b"[100000.0]"]], [[b"[100050.5]"]]) and problem([[100000.0]], [[100050.5]])
+    assert not problem([[100000.0]], [[100000.25]])
+
+
 def test_json_may_be_written_otherwise_but_has_to_parse():
     before = [[b'{"a": [[1.0, 2.5], [3]], "b": 0, "c": NaN}', b"plain"]]
     assert not problem(before, [[b'{"c":NaN,"b":0.0,"a":[[1,2.5],[3]]}', b"plain"]])

@@ -16,7 +16,6 @@ from tritoncheck.judges.output_rules.rule import (
     Unlike,
     are_identical,
     example,
-    is_whole,
 )
 from tritoncheck.record.stored_replies import SampleOutputs
 from tritoncheck.record.tolerances import FLOAT_TOLERANCE
@@ -24,6 +23,7 @@ from tritoncheck.record.tolerances import FLOAT_TOLERANCE
 VALUES_IN_A_BLOCK = 1 << 20
 _VALUES_OF_COMPANY, _MOST_COMPANY = 1 << 13, 32  # a small reply has too few values to show how much they vary
 _LOWEST_HALF = -65504
+_ROUNDING = 0.5  # any further from a whole number is nearer to another
 
 
 class _Response(NamedTuple):
@@ -89,8 +89,8 @@ class Floats(OutputRule):
                 return _blamed(block, is_changed, "has other NaN, infinity or mask values") + self._of_a_block(others)
             before[~is_ordinary] = after[~is_ordinary] = 0
             errors = np.abs(after - before)
-            if self._extent.are_ids and self._tolerance <= FLOAT_TOLERANCE and is_whole(after) and errors.any():
-                return _blamed(block, errors > 0, "has other whole numbers")
+            if self._extent.are_ids and self._tolerance <= FLOAT_TOLERANCE and (errors > _ROUNDING).any():
+                return _blamed(block, errors > _ROUNDING, "has other whole numbers")
             limits = list(float_limits(before, errors, after, self._extent, self._tolerance))
             share = max(limit.share for limit in limits)
             if broken := next((limit for limit in limits if limit.share > self._tolerance), None):

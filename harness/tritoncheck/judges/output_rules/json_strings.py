@@ -100,27 +100,24 @@ def _numbers_of_the_same_structure(responses: Iterable[tuple[Any, Any]]) -> Samp
     documents = []
     for before, after in responses:
         for old, new in zip(before.flat, after.flat, strict=True):
-            documents.append(document := parse(new))
-            _require_the_same_structure(parse(old), document, "$", 0)
+            documents.append(_typed_like(parse(old), parse(new), "$", 0))
     return _numbers_in(documents)
 
 
-def _require_the_same_structure(before: Any, after: Any, place: str, depth: int) -> None:
+def _typed_like(before: Any, after: Any, place: str, depth: int) -> Any:
+    """Returns the reply with floats just where the reference has them. Raises Unlike if anything else differs."""
     if isinstance(before, dict) and isinstance(after, dict) and before.keys() == after.keys() and depth < _DEEPEST:
-        for key in before:
-            _require_the_same_structure(before[key], after[key], f"{place}.{key}", depth + 1)
-    elif isinstance(before, list) and isinstance(after, list) and len(before) == len(after) and depth < _DEEPEST:
-        if not {*map(type, before), *map(type, after)} <= {float}:
-            for number, (old, new) in enumerate(zip(before, after, strict=True)):
-                _require_the_same_structure(old, new, f"{place}[{number}]", depth + 1)
-    elif not _may_be_the_same(before, after):
-        raise Unlike(f"has other JSON at {private(place)}")
-
-
-def _may_be_the_same(before: Any, after: Any) -> bool:
-    if _is_a_number(before) and _is_a_number(after) and float in (type(before), type(after)):
-        return True
-    return type(before) is type(after) and bool(before == after)
+        return {key: _typed_like(before[key], after[key], f"{place}.{key}", depth + 1) for key in before}
+    if isinstance(before, list) and isinstance(after, list) and len(before) == len(after) and depth < _DEEPEST:
+        if {*map(type, before), *map(type, after)} <= {float}:
+            return after
+        return [_typed_like(old, after[number], f"{place}[{number}]", depth + 1) for number, old in enumerate(before)]
+    are_numbers = _is_a_number(before) and _is_a_number(after)
+    if are_numbers and type(before) is float:
+        return float(after)
+    if (are_numbers or type(before) is type(after)) and before == after:
+        return before
+    raise Unlike(f"has other JSON at {private(place)}")
 
 
 def _is_a_number(value: Any) -> bool:
@@ -128,17 +125,20 @@ def _is_a_number(value: Any) -> bool:
 
 
 def _numbers_in(documents: Iterable[Any]) -> SampleOutputs:
-    """Returns one array for each key. Each list of numbers is a row of it, so that its columns keep their meaning."""
+    """Returns one array for each key. Each list of numbers is a row of it, so that its columns keep their meaning.
+
+    Zero stands for an integer, since a large id would otherwise widen the limit of the score beside it.
+    """
     rows: dict[str, list[list[float]]] = defaultdict(list)
 
     def gather(value: Any, key: str, depth: int) -> None:
         if _is_a_number(value):
-            rows[key].append([value])
+            rows[key].append([_float_or_zero(value)])
         elif isinstance(value, dict) and depth < _DEEPEST:
             for name in sorted(value):
                 gather(value[name], f"{key}.{name}", depth + 1)
         elif isinstance(value, list) and depth < _DEEPEST:
-            if numbers := list(filter(_is_a_number, value)):
+            if numbers := [_float_or_zero(item) for item in value if _is_a_number(item)]:
                 rows[f"{key}[]"].append(numbers)
             for item in (item for item in value if isinstance(item, dict | list)):
                 gather(item, f"{key}[]", depth + 1)
@@ -146,6 +146,10 @@ def _numbers_in(documents: Iterable[Any]) -> SampleOutputs:
     for document in documents:
         gather(document, "$", 0)
     return {key: [_as_an_array(own)] for key, own in rows.items()}
+
+
+def _float_or_zero(number: float) -> float:
+    return number if type(number) is float else 0
 
 
 def _as_an_array(rows: list[list[float]]) -> Any:
