@@ -9,6 +9,7 @@ from differences.stored import REPOSITORY, Model, running, write_comparison
 from reporting.records import IMAGE, NEXT_IMAGE, entry
 
 from tritoncheck.judges.attempts import AnsweredAttempts
+from tritoncheck.own_models.stopping import stop_of
 from tritoncheck.record.client_view import (
     GENERATE,
     HTTP_JSON,
@@ -295,6 +296,24 @@ HUNG, LOSSY = Stop(exit_code=None, still_loaded=["m"]), Stop(exit_code=0, in_fli
 )
 def test_what_becomes_of_the_stop(between, before, after, state, said):
     done = between(Side(stops=before), Side(stops=after))
+    assert done.states("stop") == [state] and said in done.said
+
+
+CLOSED = "in ensemble 'm', Server is stopping, scheduler for model has stopped accepting new inference requests"
+
+
+@pytest.mark.parametrize(
+    ("errors", "exit_code", "state", "said"),
+    [
+        ([None, None, CLOSED], 0, "same", "it finishes 2 requests in flight, and exits 0; Triton refuses steps"),
+        ([CLOSED], 0, "same", "whether it finishes requests in flight was not tested"),
+        ([], 0, "same", "whether it finishes requests in flight was not tested"),
+        ([CLOSED, "Socket closed"], 0, "worse", "it loses 1 request in flight (m)"),
+        ([CLOSED], 1, "worse", "it exits 1"),
+    ],
+)
+def test_a_step_that_a_stopping_server_refuses_is_neither_lost_nor_finished(between, errors, exit_code, state, said):
+    done = between(Side(stops=[CLEAN]), Side(stops=[stop_of([("m", error) for error in errors], exit_code)]))
     assert done.states("stop") == [state] and said in done.said
 
 

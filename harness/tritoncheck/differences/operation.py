@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tritoncheck.differences.deviations import Deviation, missing_record, summed_up
 from tritoncheck.differences.difference import LOG, METRICS, STOP, Compared, Difference, gravest
-from tritoncheck.record.client_view import MetricFamily, ServedMetrics, ServerFacts
+from tritoncheck.record.client_view import MetricFamily, ServedMetrics, ServerFacts, Stop
 from tritoncheck.record.sourced import SourcedResult
 from tritoncheck.record.stored_replies import read_stored
 from tritoncheck.support.errors import BadInput
@@ -98,8 +98,17 @@ def _of_stops(pair: ServerPair, there: ServerFacts, here: ServerFacts) -> Differ
         how = f"it exits {idle[1]}, and production {idle[0]}"
         why = "close a proxy's idle connections before a rolling update" if idle[1] else None
         deviations.append(Deviation("changed", "on SIGTERM with an idle HTTP connection open,", how, why))
-    same = f"it finishes {counted(sum(now.in_flight.values()), 'request')} in flight, and exits 0"
-    return summed_up(pair.of, STOP, deviations, same if now.is_clean else f"{now}, as on production")
+    return summed_up(pair.of, STOP, deviations, _of_a_clean_stop(now) if now.is_clean else f"{now}, as on production")
+
+
+def _of_a_clean_stop(stop: Stop) -> str:
+    text = f"it finishes {counted(stop.finished, 'request')} in flight, and exits 0"
+    if not stop.finished:
+        text = "it exits 0; whether it finishes requests in flight was not tested"
+    if stop.refused:
+        models = ", ".join(some_of(list(stop.refused), _MOST_MODELS))
+        text += f"; Triton refuses steps that are not yet queued ({models}), so drain its traffic first"
+    return text
 
 
 def _of_logs(

@@ -32,6 +32,7 @@ _SECONDS_OF_WORK, _MOST_SECONDS_OF_WORK = 0.5, 5  # in flight, for all models to
 _FEWEST_FOR_A_MODEL, _MOST_FOR_A_MODEL = 2, 64
 _SHORT_EXIT_TIMEOUT = 3  # a Python model takes up to 2 s to unload
 _SECONDS_PAST_THE_TIMEOUT = 10
+_CLOSED = re.compile(r"has stopped accepting new (inference )?requests")  # a scheduler, or the gRPC server
 _UNLOADED = re.compile(r"successfully unloaded '([^']+)'")
 
 
@@ -41,10 +42,10 @@ class _InFlight(NamedTuple):
     sending: "Future[None]"
 
     @property
-    def is_lost(self) -> bool:
+    def error(self) -> str | None:
         if not self.sending.done() or self.sending.exception():
-            return True
-        return bool(self.exchange.error) and not SHED.search(self.exchange.error or "")
+            return "no answer"
+        return self.exchange.error
 
 
 def stop_under_load(deployment: Deployment, clients: Sequence[ModelClient], settings: Settings) -> Stop:
@@ -57,15 +58,27 @@ def stop_under_load(deployment: Deployment, clients: Sequence[ModelClient], sett
     in_flight = [each for each in sent if not each.sending.done()]
     server.signal(signal.SIGTERM, leader)
     wait([each.sending for each in in_flight], patience)
-    lost = Counter(each.model for each in in_flight if each.is_lost)
+    errors = [(each.model, each.error) for each in in_flight]
     for each in in_flight:
         each.sending.cancel()
     for client in clients:
         client.probe.close()
-    stop = Stop(exit_code=_exit_code(server, patience), in_flight=Counter(each.model for each in in_flight), lost=lost)
+    stop = stop_of(errors, _exit_code(server, patience))
     if stop.exit_code != 0:
         stop.still_loaded = sorted(deployment.models.keys() - _UNLOADED.findall(deployment.evidence.log.text()))
     return stop
+
+
+def stop_of(errors: Sequence[tuple[str, str | None]], exit_code: int | None) -> Stop:
+    """Takes the model and the error of each request that was in flight.
+
+    At SIGTERM all of Triton's schedulers close at once, even to the next step of an ensemble or of a BLS model
+    (`InferenceServer::Stop`). Whether a request has a step left is chance, so such a refusal is no loss.
+    """
+    failed = [(model, error) for model, error in errors if error]
+    refused = Counter(model for model, error in failed if _CLOSED.search(error) or SHED.search(error))
+    lost = Counter(model for model, _ in failed) - refused
+    return Stop(exit_code=exit_code, in_flight=Counter(model for model, _ in errors), refused=refused, lost=lost)
 
 
 def _not_too_slow(clients: Sequence[ModelClient]) -> list[ModelClient]:

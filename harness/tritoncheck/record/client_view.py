@@ -90,12 +90,17 @@ class Stop(BaseModel):
 
     exit_code: int | None  # None if it never exited
     in_flight: dict[str, int] = {}  # the requests that it had taken and not answered, by model
-    lost: dict[str, int] = {}  # of those requests, by model
+    refused: dict[str, int] = {}  # of those requests, the ones that Triton turned away by design, by model
+    lost: dict[str, int] = {}  # and the ones that failed otherwise
     still_loaded: list[str] = []  # the models that it never unloaded, if it did not exit 0
 
     @property
     def is_clean(self) -> bool:
         return self.exit_code == 0 and not self.lost
+
+    @property
+    def finished(self) -> int:
+        return sum(self.in_flight.values()) - sum(self.refused.values()) - sum(self.lost.values())
 
     def __str__(self) -> str:
         end = "never exits" if self.exit_code is None else f"exits {self.exit_code}"
