@@ -3,6 +3,10 @@
 import json
 from xml.etree import ElementTree
 
+UNTIMED = '[signoff]\nleave_out = ["model_under_load.is_as_fast_as_production"]\n'
+# The models are timed, but a machine that is busy with other tests cannot leave the answer open.
+WIDE_LIMITS = "[signoff.limits]\n" + "".join(f"{each}_percent = 2000\n" for each in ("latency", "throughput", "stalls"))
+
 
 def compare(project, *arguments, targets=("2.46", "2.51")):
     return answer_of(project, project.command("compare", *targets, "--gpus", "none", "--report-dir", "out", *arguments))

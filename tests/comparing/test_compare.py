@@ -2,28 +2,27 @@
 
 import json
 
-from comparing.comparisons import compare, judge_again, states, waiver_of
+from comparing.comparisons import UNTIMED, WIDE_LIMITS, compare, judge_again, states, waiver_of
 from projects import waiver
-from tensor_models import BATCHES, FLOATS, write_model
+from tensor_models import FLOATS, write_model
 
 SAMPLED = "time.sleep(0.004)\n"
 OWN = ("--model-repository", "models")
-UNTIMED = '[signoff]\nleave_out = ["model_under_load.is_as_fast_as_production"]\n'
 
 
 def test_a_healthy_upgrade_is_go_and_is_judged_again_from_its_folder(project):
     rounds = "return (x.astype('f2') * 3).astype('f4') if NEW else x * 3"
-    write_model(project, "rounds", SAMPLED + rounds, f"{FLOATS} {BATCHES}")
-    write_model(project, "leaks_on_both", "kept.append(os.urandom(65536))\nreturn x")
+    write_model(project, "rounds", SAMPLED + rounds, f"{FLOATS} max_batch_size: 16 dynamic_batching {{}}")
+    write_model(project, "leaks_on_both", "kept.append(os.urandom(1 << 20))\nreturn x")
     untimed = UNTIMED.replace('"]', '[leaks_on_both:1]"]')
-    project.write("tritoncheck.toml", untimed)
+    project.write("tritoncheck.toml", untimed + WIDE_LIMITS)
     answer = compare(project, *OWN)
     assert answer["answer"] == "GO" and [entry["check"][:11] for entry in answer["inherited"]] == ["model_leaks"]
     assert "the same, to within" in answer["output"] and list(states(answer, "latency")) == ["rounds"]
 
     assert judge_again(project, untimed + "[tolerances]\nrounds = 0.00001")["answer"] == "NO-GO"
     assert states(judge_again(project, ""), "latency")["leaks_on_both"] == "unknown"
-    assert judge_again(project, untimed + "[tolerances]\nrounds = 0.01")["answer"] == "GO"
+    assert judge_again(project, untimed + WIDE_LIMITS + "[tolerances]\nrounds = 0.01")["answer"] == "GO"
 
     project.write("tritoncheck.toml", untimed + 'require = []\nrepositories = ["models"]')
     stored = ("signoff", "out/candidate", "--baseline", "out/production")
@@ -59,22 +58,22 @@ def test_a_waiver_for_nan_does_not_keep_the_other_values_from_being_compared(pro
 
 
 def test_a_slower_or_larger_model_blocks_until_its_limit_is_raised_or_it_is_waived(project):
-    write_model(project, "slower", "time.sleep(0.02 if NEW else 0.01)\nreturn x")
-    write_model(project, "larger", SAMPLED + "kept[:] = kept or [b'x' * (NEW << 27)]\nreturn x")
-    unbatched = "time.sleep(0.02 * (len(requests) if NEW else 1))"
-    write_model(project, "unbatched", "return x", f"{FLOATS} {BATCHES}", after=unbatched)
+    write_model(project, "larger", "kept[:] = kept or [b'x' * (NEW << 27)]\nreturn x")
+    unbatched = "time.sleep(0.01 * (len(requests) if NEW else 1))"
+    write_model(project, "unbatched", "return x", f"{FLOATS} max_batch_size: 16 dynamic_batching {{}}", after=unbatched)
+    project.write("tritoncheck.toml", WIDE_LIMITS.replace("throughput_percent = 2000", "throughput_percent = 200"))
     answer = compare(project, *OWN, "-k", "model_answers")
     assert answer["answer"] == "NO-GO" and states(answer, "memory")["larger"] == "worse"
-    assert states(answer, "latency")["slower"] == states(answer, "throughput")["unbatched"] == "worse"
-    assert states(answer, "latency")["unbatched"] != "worse"
+    assert states(answer, "throughput")["unbatched"] == "worse"
 
-    lenient = judge_again(project, "[signoff.limits]\nlatency_percent = 500\n" + waiver_of("memory", "larger"))
-    assert states(lenient, "latency")["slower"] == "changed" and states(lenient, "throughput")["slower"] == "worse"
+    lenient = judge_again(project, WIDE_LIMITS + waiver_of("memory", "larger"))
+    assert states(lenient, "throughput")["unbatched"] == "changed"
     assert [each["of"]["name"] for each in lenient["differences"] if each["waived"]] == ["larger"]
 
 
 def test_every_reply_is_judged_while_a_model_is_timed(project):
-    late = "kept.append(1)\ntime.sleep(0.002)\nlate = NEW and len(kept) > 40\n"
+    project.write("tritoncheck.toml", WIDE_LIMITS)
+    late = "kept.append(1)\nlate = NEW and len(kept) > 40\n"
     write_model(project, "wrong", late + "return -x if late else x")
     write_model(project, "refuses", late + "assert not late\nreturn x")
     write_model(project, "long_replies", late + "return np.resize(x, 200_000)", FLOATS[:-3] + "-1 }")

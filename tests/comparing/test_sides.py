@@ -6,12 +6,11 @@ import subprocess
 import sys
 
 import pytest
-from comparing.comparisons import answer_of, compare, judge_again, states, waiver_of
+from comparing.comparisons import UNTIMED, WIDE_LIMITS, answer_of, compare, judge_again, states, waiver_of
 from projects import CHECKOUT
 from tensor_models import FLOATS, write_model
 
 BOTH = ("--model-repository", "old", "--candidate-repository", "new")
-UNTIMED = '[signoff]\nleave_out = ["model_under_load.is_as_fast_as_production"]\n'
 
 
 def write_plan(project, repository, is_for_the_new_release, seconds):
@@ -20,11 +19,14 @@ def write_plan(project, repository, is_for_the_new_release, seconds):
 
 
 def test_a_plan_that_is_rebuilt_for_each_release(project):
-    write_plan(project, "old", False, 0.01)
-    write_plan(project, "new", True, 0.02)
+    """It would not load on the other side. Its speed is held to production's all the same."""
+    write_plan(project, "old", False, 0)
+    write_plan(project, "new", True, 0.05)
+    project.write("tritoncheck.toml", WIDE_LIMITS.replace("2000", "300"))
     answer = compare(project, *BOTH, "-k", "model_answers")
     assert answer["answer"] == "NO-GO" and states(answer, "latency") == {"m": "worse"} and not answer["failures"]
-    write_plan(project, "new", True, 0.01)
+    write_plan(project, "new", True, 0)
+    project.write("tritoncheck.toml", WIDE_LIMITS)
     answer = compare(project, *BOTH)
     assert answer["answer"] == "GO" and answer["baseline"]["what_differs"] == ["Triton", "the models' files"]
 
@@ -62,9 +64,10 @@ names = {{ ranker = "ranker_onnx" }}
 def test_a_config_or_a_variable_is_timed_against_the_other_sides(project):
     for repository, delay in (("old", 0), ("new", 50_000)):
         batches = f"{FLOATS} max_batch_size: 4 dynamic_batching {{ max_queue_delay_microseconds: {delay} }}"
-        write_model(project, "delayed", "time.sleep(0.004)\nreturn x", batches, repository=repository)
-        write_model(project, "scaled", "time.sleep(0.004)\nreturn x * int(os.environ['BY'])", repository=repository)
+        write_model(project, "delayed", "return x", batches, repository=repository)
+        write_model(project, "scaled", "return x * int(os.environ['BY'])", repository=repository)
     settings = '[server]\nenv = { BY = "1" }\n[candidate]\nserver.env = { BY = "2" }\n'
+    settings += WIDE_LIMITS.replace("latency_percent = 2000", "latency_percent = 300")
     project.write("tritoncheck.toml", settings)
     answer = compare(project, *BOTH, "-k", "model_answers", targets=["2.51"] * 2)
     assert states(answer, "latency")["delayed"] == states(answer, "answers")["scaled"] == "worse"

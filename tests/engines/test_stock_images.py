@@ -25,6 +25,10 @@ KNOWN_BUGS = {
 }
 
 
+def needs_an_engine(needs):
+    return needs.engine and needs.repository != "only"
+
+
 def as_if_on_real_gpus(run):
     """Edits a run's record, since nothing that a user can set makes a stand-in count."""
     results = [result | {"simulated": False, "stand_ins": []} for result in run.results]
@@ -34,7 +38,7 @@ def as_if_on_real_gpus(run):
 @pytest.mark.parametrize("name", KNOWN_BUGS)
 def test_a_stock_image_reaches_go(name, project, stocked_cache, signoff):
     corpus = catalog.load(catalog.case_files(Settings()))
-    engine_cases = [case.name for case in corpus if any(check.needs.engine for check in case.checks)]
+    engine_cases = [case.name for case in corpus if any(needs_an_engine(check.needs) for check in case.checks)]
     on_whole_gpus = " or ".join(case for case in engine_cases if case != "mig_load")
     started = {
         gpus: project.start("--triton", image(name), f"--gpus=sim:{gpus}", "-k", cases, report=gpus, env=stocked_cache)

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from comparing.comparisons import UNTIMED, WIDE_LIMITS
 from openai_frontend.install import make_install
 
 from tritoncheck.deployment.frontend import PROGRAM
@@ -126,9 +127,13 @@ def test_a_frontend_that_is_broken_in_one_way_fails(with_frontend, broken, proje
 
 def test_compare_holds_texts_and_speed_through_the_frontend_to_productions(with_frontend, broken, project):
     home, env = with_frontend
-    candidate = broken('request.get("max_tokens", 16)', "time.sleep(0.05) or 12")
+    candidate = broken('request.get("max_tokens", 16)', "time.sleep(0.2) or 12")
     Reference(None, Settings()).deploy([Llm(batch_size=2)], ServerSite(project.folder / "models", [], True, None))
     options = ["--model-repository=models", "--gpus=none", "--frontend=openai", "-k", "model_answers"]
+    direct = UNTIMED.replace('"]', '[llm:1]"]')
+    project.write(
+        "tritoncheck.toml", direct + WIDE_LIMITS.replace("latency_percent = 2000", "first_response_percent = 2000")
+    )
     ran = project.command("compare", home, candidate, *options, env=env | {"RELEASE": "26.08"})
     (answer,) = project.folder.glob("reports/compare/*/signoff.json")
     worse = [each for each in json.loads(answer.read_text())["differences"] if each["state"] == "worse"]

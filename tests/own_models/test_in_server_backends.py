@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from comparing.comparisons import compare
+from comparing.comparisons import WIDE_LIMITS, compare
 from in_server_models import LIBTORCH, ONNX, ensemble, in_server_model, install_backends, python_model
 
 MIB = 1 << 20
@@ -115,7 +115,10 @@ def test_compare_blocks_a_step_inside_the_server_that_takes_more_memory(project)
         in_server_model(project, "network", ONNX, [], repository=repository, host_mib=size)
         python_model(project, "prepare", [], repository=repository)
         ensemble(project, "pipeline", ["prepare", "network"], repository=repository)
-    answer = compare(project, "--model-repository=models", "--candidate-repository=new", targets=("2.51", "2.51"))
+    settings = project.folder / "tritoncheck.toml"
+    settings.write_text(f"{settings.read_text()}\n{WIDE_LIMITS}")
+    repositories = "--model-repository=models", "--candidate-repository=new"
+    answer = compare(project, *repositories, "-k", "model_answers", targets=("2.51", "2.51"))
     worse = [each for each in answer["differences"] if (each["aspect"], each["state"]) == ("memory", "worse")]
     assert answer["answer"] == "NO-GO" and worse
     for figures in (each["figures"] for each in worse):  # Triton gives ONNX Runtime two instances on the CPU

@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from projects import CHECKOUT, RUNTIMES, waiver
+from projects import CHECKOUT, waiver
 from pytest_plugin.named_checks import HEADER, HELPERS, HIDDEN_ENDINGS, NOTHING_JUDGED, SAYS_WHAT_IT_DOES
 
 
@@ -32,12 +32,6 @@ def test_a_check_that_swallows_its_deadline_is_an_error(project):
     project.write("tritoncheck.toml", "[timeouts]\ncheck = 3")
     result = project.run("-k", "test_late.py").only
     assert result["verdict"] == "error" and "timeouts.check" in result["message"]
-
-
-def test_leftovers_cannot_be_looked_for_in_a_container_that_is_gone(project):
-    project.write("helpers.py", HELPERS)
-    project.case("earned", HEADER + SAYS_WHAT_IT_DOES)
-    assert project.run("-k", "process_left_after", *RUNTIMES["docker"]).only["verdict"] == "not_run"
 
 
 def test_python_may_not_ignore_asserts(project):

@@ -7,6 +7,7 @@ import stat
 
 import numpy as np
 import pytest
+from comparing.comparisons import UNTIMED, WIDE_LIMITS
 from hypothesis import given, settings, strategies
 from projects import CHECKOUT
 from tensor_models import write_model
@@ -94,6 +95,8 @@ def test_outputs_that_differ_are_compared_in_private(project):
     ids = TEXT.replace("TYPE_STRING", "TYPE_FP32")
     write_model(project, "m", "return x * (2 if NEW else 1)", ids)
     give_samples(project, "m", value=CARD)
+    settings = project.folder / "tritoncheck.toml"
+    settings.write_text(f"{settings.read_text()}\n{WIDE_LIMITS}")
     ran = project.command("compare", "2.46", "2.51", *OWN, "-k", "model_answers", "--report-dir", "out")
     out = project.folder / "out"
     assert ran.code == 1
@@ -113,7 +116,7 @@ def test_prompts_and_replies_of_a_text_model(project):
     assert "for prompt 4: wanted [see private/]" in ran.output
     assert_kept_private(ran, ran.folder)
 
-    project.write("tritoncheck.toml", prompts)
+    project.write("tritoncheck.toml", prompts + UNTIMED)
     ran = project.command("compare", "2.46", "2.51", *OWN, "-k", "model_answers", "--report-dir", "out")
     assert ran.code == 1
     assert_kept_private(ran, project.folder / "out")

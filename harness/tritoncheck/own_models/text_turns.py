@@ -21,7 +21,7 @@ from tritoncheck.traffic.text_load import TextCaller
 
 WAY_IN = "text"
 _TOKENS, _MOST_PROMPTS = 16, 8
-_USUAL_BATCH = 64  # for an engine that does not say
+_FEWEST_AT_ONCE, _MOST_IF_UNKNOWN = 8, 128
 
 
 class TextTurns(Turns):
@@ -33,7 +33,6 @@ class TextTurns(Turns):
         self._callers = [TextCaller(endpoint, way, _TOKENS, self._seconds) for way in ways]
         self._questions = questions_for_a_load(route, settings)[:_MOST_PROMPTS] or COUNTS
         self._untagged: set[Question] = set()  # which have no room for a tag
-        self.saturating = min(2 * (route.batch_size or _USUAL_BATCH), MOST_AT_ONCE)
 
         numbers = range(-len(self._questions), 0)
         exchanges, replies = self._send(numbers, 1)
@@ -45,6 +44,16 @@ class TextTurns(Turns):
             raise problem
         self._alone = [reply.text for reply in replies]
         self.usual_seconds = min(exchange.seconds for exchange in exchanges)
+        self.saturating = min(2 * route.batch_size, MOST_AT_ONCE) if route.batch_size else self._at_once_that_queue()
+
+    def _at_once_that_queue(self) -> int:
+        """For an engine that does not give its batch size, doubles the load until its requests have to wait."""
+        at_once = _FEWEST_AT_ONCE
+        while at_once < _MOST_IF_UNKNOWN:
+            if self.take(range(-2 * at_once, -at_once), at_once).seconds > 3 * self.usual_seconds:
+                break
+            at_once *= 2
+        return at_once
 
     def take(self, numbers: range, at_once: int) -> Round:
         """Alone, each number is asked in every way. A load takes the first way."""
