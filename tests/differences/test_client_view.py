@@ -317,6 +317,13 @@ def test_a_step_that_a_stopping_server_refuses_is_neither_lost_nor_finished(betw
     assert done.states("stop") == [state] and said in done.said
 
 
+@pytest.mark.parametrize("declared", [interface(), None])
+@pytest.mark.parametrize("tolerance", ["0.4", "{ y = 0.4 }"])
+def test_a_models_tolerances_reach_its_batches(between, declared, tolerance):
+    before, after = Side(interface=declared), Side([batch(np.float32(RIGHT) + 0.3)], interface=declared)
+    assert between(before, after, f"[tolerances]\nm = {tolerance}\n").states("batches") == ["same"]
+
+
 def test_an_idle_stop_and_new_warnings_are_listed(between):
     before = Side(warnings=(["pool 0x7f1 at /tmp/a is small"], ["slow"]))
     after = Side(idle_exit_code=1, warnings=(["pool 0x9e2 at /tmp/b is small", "falling back"], ["slow", "obsolete"]))

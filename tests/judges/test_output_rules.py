@@ -205,6 +205,33 @@ def test_the_line_leaves_room_for_batches_that_form_otherwise():
     assert offered(two, drifted, varies=True) == "{ y = 0.1, z = 0.05 }" and offered(two, drifted) is None
 
 
+def similarities(seed, error, written):
+    """They look like probabilities, and one is so near zero that an error which is small for the rest dwarfs it."""
+    scores = np.random.default_rng(0).uniform(0.05, 0.65, (16, 5))
+    scores[8, 0] = 0.002
+    scores += np.random.default_rng(seed).uniform(error / 2, error, scores.shape)
+    return [written(row) for row in scores]
+
+
+@pytest.mark.parametrize("written", [np.atleast_2d, lambda row: [json.dumps(row.tolist()).encode()]])
+def test_a_line_is_offered_only_with_room_for_a_longer_load(written):
+    alone = similarities(0, 0, written)
+    line = offered(alone, similarities(1, 0.012, written), varies=True)
+    assert line == '{ y = { rule = "absolute", share = 0.05 } }'
+    assert not problems_in_turn(alone, later := similarities(2, 0.024, written), line)
+    assert problems_in_turn(alone, later, 0.4) == [8] and problems_in_turn(alone, swapped(later), line) == [0, 1]
+    assert "for floats" in problem([[1]], [[2]], '"absolute"')
+
+
+def test_a_reply_is_another_samples_only_if_it_is_clearly_nearer_to_that_one():
+    alone = [[0.131, 0.087, 0.179], [0.002, 0.162, 0.202], [0.6, 0.3, 0.5]]
+    held = reference(alone, 0.4)
+    drifted, mixed = samples([[0.017, 0.16, 0.2], [0.135, 0.09, 0.18]])
+    assert held.matches(0, drifted) and not held.matches(1, drifted)
+    assert held.mistaken_for(1, drifted, range(3)) is None and held.mistaken_for(1, mixed, range(3)) == 0
+    assert reference([[b"cat"], [b"dog"]]).mistaken_for(1, samples([[b"cat"]])[0], range(2)) == 0
+
+
 def test_a_detector_that_needs_no_rule_gets_none_in_the_line():
     before, after = (
         [{"y": v, "found": b} for v, b in zip(side, detections(0, 8), strict=True)] for side in embeddings(0)

@@ -8,6 +8,7 @@ from tritoncheck.differences import attempt_exhibits
 from tritoncheck.differences.deviations import Deviation, missing_record, summed_up
 from tritoncheck.differences.difference import BATCHES, WAYS_IN, Difference, State, gravest
 from tritoncheck.differences.exhibit import Exhibit
+from tritoncheck.differences.outputs import kinds_of_output
 from tritoncheck.differences.pairing import Pair
 from tritoncheck.judges.attempts import WHAT_HAPPENS, AnsweredAttempts
 from tritoncheck.judges.outputs import Agreement, GivenTolerances, tolerances_by_output
@@ -74,15 +75,18 @@ def _recorded(results: Iterable[SourcedResult]) -> list[tuple[SourcedResult, Att
 def _read(seen: SourcedResult, record: Attempts, today: GivenTolerances | None, pair: Pair) -> _Side:
     assert record.stored
     replies = read_stored(record.stored, Path(seen.folder))
-    return _Side(record, replies.index, AnsweredAttempts(record.entries, replies.outputs, _tolerances(pair, today)))
+    tolerances = _tolerances(pair, today, kinds_of_output(replies))
+    return _Side(record, replies.index, AnsweredAttempts(record.entries, replies.outputs, tolerances))
 
 
-def _tolerances(pair: Pair, today: GivenTolerances | None) -> Mapping[str, Tolerance]:
+def _tolerances(pair: Pair, today: GivenTolerances | None, stored: Mapping[str, bool]) -> Mapping[str, Tolerance]:
     if today is None:
         return {name: given for _, answers in pair.candidate.answers for name, given in answers.tolerances.items()}
     interfaces = filter(None, (pair.production.interface, pair.candidate.interface))
     outputs = {name: each.datatype[:2] in ("FP", "BF") for side in interfaces for name, each in side.outputs.items()}
-    return tolerances_by_output(pair.production.name, today, outputs) if outputs else {}
+    if not outputs and isinstance(today, Mapping):  # no run has the interface, so the names cannot be checked
+        return today
+    return tolerances_by_output(pair.production.name, today, outputs or stored)
 
 
 def _between(pair: Pair, aspect: str, before: _Side, after: _Side) -> Difference:

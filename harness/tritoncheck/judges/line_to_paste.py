@@ -18,10 +18,16 @@ from tritoncheck.record.tolerances import FLOAT_TOLERANCE, NamedRule, as_written
 
 BEFORE_THE_LINE = "put this line under [tolerances] in tritoncheck.toml:"
 
+_OFFER = re.compile(rf" ?If the output .*?{re.escape(BEFORE_THE_LINE)} (?P<key>.+?) = (?P<table>\{{.*\}})")
 _SHARES = (FLOAT_TOLERANCE, 0.05, 0.1, 0.2, 0.4)
 _COSINES = (0.975, None, 0.9, 0.8)  # None is the default
 _PADDED = "padded to the longest in its batch"
 _FEWEST_IDS, _MOST_UNEVEN = 3, 0.01
+
+
+class Line(NamedTuple):
+    key: str
+    table: str
 
 
 class _Offer(NamedTuple):
@@ -65,6 +71,15 @@ def advice_for(
     return f"If {' and '.join(conditions)}, {BEFORE_THE_LINE} {line}"
 
 
+def line_offered_in(text: str) -> Line | None:
+    offer = _OFFER.search(text)
+    return Line(offer["key"], offer["table"]) if offer else None
+
+
+def without_its_offer(text: str) -> str:
+    return _OFFER.sub("", text)
+
+
 def _first_to_pass(
     name: str,
     offer: _Offer,
@@ -74,13 +89,11 @@ def _first_to_pass(
     numbers: Sequence[int] | None,
     varies: bool,
 ) -> tuple[Tolerance, Agreement] | None:
-    for number, step in enumerate(offer.steps):
+    room = int(varies and len(offer.steps) > 1)  # a step, which doubles the error that may pass
+    for step, roomier in zip(offer.steps, offer.steps[room:], strict=False):
         if ReferenceOutputs(reference.samples, {**tolerances, name: step}).passes(name, replies, numbers):
-            for roomiest in reversed(offer.steps[number : number + 1 + varies]):
-                wider = ReferenceOutputs(reference.samples, {**tolerances, name: roomiest})
-                if not wider.is_blind(name):
-                    return roomiest, wider.compare([])[name]
-            break
+            wider = ReferenceOutputs(reference.samples, {**tolerances, name: roomier})
+            return None if wider.is_blind(name) else (roomier, wider.compare([])[name])
     return None
 
 
@@ -105,6 +118,8 @@ def _offers_for_fractions(arrays: Sequence[Any], *, varies: bool, padded: bool) 
     if varies:
         shares = [NamedRule(rule="padded", share=share) if padded else share for share in _SHARES]
         yield _Offer("is meant to depend on its batch, as with int8", shares)
+        absolute = [NamedRule(rule="absolute", share=share, padded=padded) for share in _SHARES]
+        yield _Offer("is meant to depend on its batch, as with int8, and its values near zero matter little", absolute)
     if holds_scores(arrays) and _could_be_class_scores(arrays):
         yield _Offer("holds scores of which only the highest matters", [NamedRule(rule="labels", padded=padded)])
 

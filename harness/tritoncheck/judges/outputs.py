@@ -14,6 +14,8 @@ from tritoncheck.support.wording import nearest
 
 GivenTolerances = Tolerance | Mapping[str, Tolerance]  # for a model, or by output
 
+_CLEARLY_NEARER = 1 / 3  # of the way between two samples: then a reply is at least twice as far from its own
+
 
 @dataclass(frozen=True)
 class Agreement:
@@ -42,7 +44,7 @@ def tolerances_by_output(model: str, given: GivenTolerances, has_floats: Mapping
 def _outputs_meant(given: Tolerance, has_floats: Mapping[str, bool]) -> list[str]:
     """One tolerance for a model applies to the outputs that it suits, or to all if it suits none."""
     rule = given.rule if isinstance(given, NamedRule) else given
-    if isinstance(rule, int | float) or rule == "cosine":
+    if isinstance(rule, int | float) or rule in ("cosine", "absolute"):
         return [name for name in has_floats if has_floats[name]] or list(has_floats)
     if rule in ("ids", "ranked_ids", "labels"):
         return [name for name in has_floats if not has_floats[name]] or list(has_floats)
@@ -77,6 +79,22 @@ class ReferenceOutputs:
         """Tells whether a reply, to whichever sample, could be taken for the reply to this one."""
         pairs = self._pairs([reply], [number])
         return all(_passes(map(rule.of_one, pairs)) for rule in self._rules_with([reply]))
+
+    def mistaken_for(self, number: int, reply: SampleOutputs, among: Iterable[int]) -> int | None:
+        """Returns the other sample whose answer this reply is, if it is clearly nearer to that one than to its own.
+
+        Each sample has limits of its own, so both distances are measured by the other sample's.
+        """
+        matched = (other for other in among if other != number and self.matches(other, reply))
+        for distance, other in sorted((self._distance(other, reply), other) for other in matched):
+            if distance < _CLEARLY_NEARER * self._distance(other, self.samples[number]):
+                return other
+        return None
+
+    def _distance(self, number: int, reply: SampleOutputs) -> float:
+        [pair] = self._pairs([reply], [number])
+        agreements = (_agreement(rule, map(rule.of_one, [pair])) for rule in self._rules_with([reply]))
+        return max((each.share or (math.inf if each.problem else 0) for each in agreements), default=0)
 
     def passes(self, output: str, replies: Sequence[SampleOutputs], numbers: Sequence[int] | None = None) -> bool:
         """Tells whether `compare` would let that output pass, and stops at the first reply that differs."""

@@ -61,8 +61,9 @@ def _problem(probe: Probe, answered: AnsweredAttempts, place: int) -> AssertionE
     output, agreement = min(agreements.items())
     origins = [entry.origin for entry in answered.entries]
     for number, reply in zip(attempt.rows, answered.rows_of(place), strict=True):
-        if not answered.alone.matches(number, reply):
-            for other in (other for other in set(attempt.rows) if answered.alone.matches(other, reply)):
-                return CrossTalk(f"{probe}: in {attempt.name}, {origins[number]} got the answer to {origins[other]}.")
+        if answered.alone.matches(number, reply):
+            continue
+        if (other := answered.alone.mistaken_for(number, reply, set(attempt.rows))) is not None:
+            return CrossTalk(f"{probe}: in {attempt.name}, {origins[number]} got the answer to {origins[other]}.")
     where = f"in {attempt.name}, {output} of {origins[agreement.sample]}"
     return WrongAnswer(f"{probe}: {where} is not as it was alone: it {agreement.problem}.")

@@ -8,7 +8,7 @@ from typing import Any
 
 from tritoncheck.judges.findings import Findings
 from tritoncheck.own_models.probe import Probe
-from tritoncheck.own_models.solo_replies import SoloReplies
+from tritoncheck.own_models.solo_replies import MOST_FOR_ADVICE, SoloReplies
 from tritoncheck.record.model_facts import ModelFacts
 from tritoncheck.record.schema import LoadStep
 from tritoncheck.support.errors import NotRun
@@ -18,6 +18,7 @@ from tritoncheck.traffic.exchange import seconds_lost_in
 
 FEWEST_AT_ONCE, MOST_AT_ONCE = 8, 256
 _WAVES_IN_A_TURN, _MOST_TURNS, _SECONDS = 2, 8, 1  # it stops early once the time is up
+_SECONDS_FOR_ADVICE = 10
 SHED = re.compile(r"Exceeds maximum queue size|Request timeout expired")  # as the model's queue policy asks
 
 
@@ -34,7 +35,7 @@ def judge_under_load(probe: Probe, facts: ModelFacts, steps: list[LoadStep]) -> 
     if shed:
         remarks = findings.notes if seconds else findings.unknowns
         remarks.append(f"{probe}: its queue policy turned away {shed} requests.")
-    if {type(problem) for problem in findings.problems} == {WrongAnswer} and (advice := solo.advice()):
+    if {type(problem) for problem in findings.problems} == {WrongAnswer} and (advice := _advice(solo, at_once)):
         findings.problems = [WrongAnswer(f"{findings.problems[0]} {advice}")]
     if not solo.tells_samples_apart():
         findings.notes.append(f"{probe}: no two samples have different outputs, so mixed-up replies could not show.")
@@ -63,6 +64,21 @@ def _put_under_load(
             break
     facts.requests_per_second = len(seconds) / (time.monotonic() - started)
     return seconds, list(filter(None, problems)), shed
+
+
+def _advice(solo: SoloReplies, at_once: int) -> str | None:
+    """The line has to hold under a longer load, so it rests on more replies than it took to fail."""
+    if not solo.advice():
+        return None
+    order, deadline = cycle(solo.in_runs_of_one_shape(at_once)), time.monotonic() + _SECONDS_FOR_ADVICE
+    for _ in range(0, MOST_FOR_ADVICE, _WAVES_IN_A_TURN * at_once):
+        if time.monotonic() > deadline:
+            break
+        numbers = list(islice(order, _WAVES_IN_A_TURN * at_once))
+        for number, exchange in zip(numbers, solo.send(numbers, at_once), strict=True):
+            if not exchange.error:
+                solo.differences(number, exchange)  # which keeps the reply
+    return solo.advice()
 
 
 def saturating_concurrency(probe: Probe) -> int:

@@ -18,7 +18,7 @@ from tritoncheck.support.privacy import private
 from tritoncheck.traffic.tensor_caller import TensorCaller, TensorExchange, TensorRequest, arrays_of
 
 MOST_SAMPLES, MOST_BYTES = 16, 128 << 20
-_MOST_FOR_ADVICE = 512  # replies
+MOST_FOR_ADVICE = 512  # replies
 
 
 class SoloReplies:
@@ -90,9 +90,8 @@ class SoloReplies:
 
     def mismatch(self, number: int, arrays: dict[str, list[object]], when: str) -> AssertionError:
         origin = self.samples[number].origin
-        for other, sample in enumerate(self.samples):
-            if other != number and self.reference.matches(other, arrays):
-                return CrossTalk(f"{self._probe}: {when}, {origin} got the answer to {sample.origin}.")
+        if (other := self.reference.mistaken_for(number, arrays, range(len(self.samples)))) is not None:
+            return CrossTalk(f"{self._probe}: {when}, {origin} got the answer to {self.samples[other].origin}.")
         name, problem = min(each for each in self.hold_to(number, arrays).items() if each[0] not in self.varying)
         return WrongAnswer(f"{self._probe}: {when}, {name} of {origin} is not as it was alone: it {problem}.")
 
@@ -105,7 +104,7 @@ class SoloReplies:
     def hold_to(self, number: int, arrays: dict[str, list[object]]) -> dict[str, str]:
         """Judges outputs that should be that sample's own."""
         agreements = self.reference.compare_one(number, arrays) if self._is_steady else {}
-        if len(self._changed) < min(_MOST_FOR_ADVICE, MOST_BYTES * len(self.arrays) / max(self.size, 1)):
+        if len(self._changed) < min(MOST_FOR_ADVICE, MOST_BYTES * len(self.arrays) / max(self.size, 1)):
             self._changed.append((number, arrays))
         for name, agreement in agreements.items():
             self._probe.note_error(name, agreement)

@@ -19,6 +19,7 @@ _SETTINGS = {
     "cosine": ["least", "length", "padded"],
     "ids": ["share"],
     "ranked_ids": ["share"],
+    "absolute": ["share", "padded"],
     "labels": ["share", "scores", "padded"],
     "boxes": ["least", "margin", "scores", "classes", "count"],
 }

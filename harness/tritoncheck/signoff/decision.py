@@ -17,6 +17,7 @@ from tritoncheck.signoff import running_servers
 from tritoncheck.signoff.answer import Baseline, Gap, GoOrNot, ModelRow, SignOff
 from tritoncheck.signoff.failures import failures, waived
 from tritoncheck.signoff.notes import notes
+from tritoncheck.signoff.offered_lines import keep_one_line_for_each_model
 from tritoncheck.signoff.required_checks import (
     RequiredChecks,
     gaps_in,
@@ -56,7 +57,7 @@ def decide(
     if not (gaps or checks.tested):
         gaps.append(Gap(why="Nothing was tested: every required check is for a feature that the target never had."))
     missed_races = [seen for key in checks.open for seen in candidate.observations.get(key, []) if seen.counts]
-    return SignOff(
+    answer = SignOff(
         answer=_decision(checks, differences, gaps),
         decided=now,
         target=candidate.target,
@@ -82,6 +83,8 @@ def decide(
         waivers=list(waivers),
         records=candidate.records,
     )
+    keep_one_line_for_each_model(answer)
+    return answer
 
 
 def _decision(checks: RequiredChecks, differences: Sequence[Difference], gaps: Sequence[Gap]) -> GoOrNot:

@@ -1,6 +1,7 @@
 """Chooses the rule for each output, from its tolerance and from what it holds."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -88,6 +89,8 @@ def _rule_for(name: str, reference: Sequence[SampleOutputs], tolerance: float | 
         return _by_value(name, reference, arrays, tolerance, is_padded=False)
     if tolerance.rule == "padded":
         return _by_value(name, reference, arrays, tolerance.share, is_padded=True)
+    if tolerance.rule == "absolute":
+        return _absolute(name, reference, arrays, tolerance)
     if tolerance.rule == "cosine" and holds_json(arrays):
         return JsonStrings(name, reference, lambda key, numbers: _cosine_of_a_key(key, numbers, tolerance))
     if tolerance.rule == "cosine":
@@ -107,6 +110,15 @@ def _by_value(
     if not is_padded and holds_json(arrays):
         return JsonStrings(name, reference, lambda key, numbers: Floats(key, numbers, share))
     return EqualValues(name, reference, share or 0, is_padded=is_padded)
+
+
+def _absolute(name: str, reference: Sequence[SampleOutputs], arrays: Sequence[Any], settings: NamedRule) -> OutputRule:
+    of_floats = partial(Floats, tolerance=settings.share, is_padded=settings.padded, is_absolute=True)
+    if holds_json(arrays):
+        return JsonStrings(name, reference, of_floats)
+    if all(array.dtype.kind == "f" for array in arrays):
+        return of_floats(name, reference)
+    return _Unfit(name, CannotJudge("the rule absolute is for floats"))
 
 
 def _cosine_of_a_key(key: str, numbers: Sequence[SampleOutputs], settings: NamedRule) -> OutputRule:

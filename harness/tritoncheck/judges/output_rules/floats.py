@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
@@ -34,10 +35,17 @@ class _Response(NamedTuple):
 
 class Floats(OutputRule):
     def __init__(
-        self, name: str, reference: Sequence[SampleOutputs], tolerance: float | None, *, is_padded: bool = False
+        self,
+        name: str,
+        reference: Sequence[SampleOutputs],
+        tolerance: float | None,
+        *,
+        is_padded: bool = False,
+        is_absolute: bool = False,
     ) -> None:
         super().__init__(name, reference, is_padded=is_padded)
         self._tolerance = FLOAT_TOLERANCE if tolerance is None else tolerance
+        self._is_absolute = is_absolute  # its values only look like probabilities, as similarities may
 
     def of_all(self, pairs: Iterable[ReplyPair]) -> Iterator[Mismatch]:
         block: list[_Response] = []
@@ -65,7 +73,8 @@ class Floats(OutputRule):
 
     @cached_property
     def _extent(self) -> Extent:
-        return Extent.of(self._reference_arrays())
+        extent = Extent.of(self._reference_arrays())
+        return replace(extent, are_probabilities=False) if self._is_absolute else extent
 
     @cached_property
     def _company(self) -> list[tuple[int, SampleOutputs]]:
