@@ -130,7 +130,7 @@ def test_the_answer_decides_the_job_and_its_night_in_the_history(report_night, t
 
 def test_a_comparison_that_was_killed_is_red_and_still_has_reports(report_night, tmp_path):
     code, summary = report_night(0, Model(), is_killed=True)
-    assert code == 1 and "candidate does not exist" in summary
+    assert code == 1 and "No answer" in summary
     assert all((tmp_path / "reports/nightly" / name).exists() for name in ("junit.xml", "index.html"))
 
 
