@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +10,8 @@ from differences.stored import REPOSITORY, Model, running, write_comparison
 from reporting.records import IMAGE, NEXT_IMAGE, entry
 
 from tritoncheck.judges.attempts import AnsweredAttempts
-from tritoncheck.own_models.stopping import stop_of
+from tritoncheck.own_models.operating import ModelClient
+from tritoncheck.own_models.stopping import stop_of, to_keep_busy
 from tritoncheck.record.client_view import (
     GENERATE,
     HTTP_JSON,
@@ -299,7 +301,7 @@ def test_what_becomes_of_the_stop(between, before, after, state, said):
     assert done.states("stop") == [state] and said in done.said
 
 
-CLOSED = "in ensemble 'm', Server is stopping, scheduler for model has stopped accepting new inference requests"
+CLOSED = "Server is stopping, scheduler for model has stopped accepting new inference requests"
 
 
 @pytest.mark.parametrize(
@@ -322,6 +324,11 @@ def test_a_step_that_a_stopping_server_refuses_is_neither_lost_nor_finished(betw
 def test_a_models_tolerances_reach_its_batches(between, declared, tolerance):
     before, after = Side(interface=declared), Side([batch(np.float32(RIGHT) + 0.3)], interface=declared)
     assert between(before, after, f"[tolerances]\nm = {tolerance}\n").states("batches") == ["same"]
+
+
+def test_no_ensemble_is_half_way_through_a_request_at_the_stop():
+    ensemble, model = (ModelClient(SimpleNamespace(steps=steps), None, 0.01) for steps in ({"step": None}, {}))
+    assert to_keep_busy([ensemble, model]) == [model] and not to_keep_busy([ensemble])
 
 
 def test_an_idle_stop_and_new_warnings_are_listed(between):

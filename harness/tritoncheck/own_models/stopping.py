@@ -49,7 +49,7 @@ class _InFlight(NamedTuple):
 
 
 def stop_under_load(deployment: Deployment, clients: Sequence[ModelClient], settings: Settings) -> Stop:
-    server, busy = deployment.require_process(), _not_too_slow(clients)
+    server, busy = deployment.require_process(), to_keep_busy(clients)
     leader, patience = server.tree().ranks[0], _patience(server, settings)
     sent = [each for client in busy for each in _begin_requests(client, client.request, _count(client, len(busy)))]
     # Triton takes a connection's requests in order, so it has taken those once it has refused these.
@@ -72,7 +72,7 @@ def stop_under_load(deployment: Deployment, clients: Sequence[ModelClient], sett
 def stop_of(errors: Sequence[tuple[str, str | None]], exit_code: int | None) -> Stop:
     """Takes the model and the error of each request that was in flight.
 
-    At SIGTERM all of Triton's schedulers close at once, even to the next step of an ensemble or of a BLS model
+    At SIGTERM all of Triton's schedulers close at once, even to the next call that a BLS model makes
     (`InferenceServer::Stop`). Whether a request has a step left is chance, so such a refusal is no loss.
     """
     failed = [(model, error) for model, error in errors if error]
@@ -81,10 +81,13 @@ def stop_of(errors: Sequence[tuple[str, str | None]], exit_code: int | None) -> 
     return Stop(exit_code=exit_code, in_flight=Counter(model for model, _ in errors), refused=refused, lost=lost)
 
 
-def _not_too_slow(clients: Sequence[ModelClient]) -> list[ModelClient]:
-    """Returns as many as can finish well within any usual exit timeout, and at least the quickest."""
+def to_keep_busy(clients: Sequence[ModelClient]) -> list[ModelClient]:
+    """Returns as many as can finish well within any usual exit timeout, and at least the quickest.
+
+    Ensembles stay idle: Triton refuses their next steps, and after that it now and then fails to unload them.
+    """
     chosen, seconds = list[ModelClient](), 0.0
-    for client in sorted(clients, key=lambda client: client.seconds):
+    for client in sorted((each for each in clients if not each.probe.steps), key=lambda client: client.seconds):
         seconds += _FEWEST_FOR_A_MODEL * client.seconds
         if not chosen or seconds <= _MOST_SECONDS_OF_WORK:
             chosen.append(client)
