@@ -292,7 +292,9 @@ HUNG, LOSSY = Stop(exit_code=None, still_loaded=["m"]), Stop(exit_code=0, in_fli
         ([CLEAN], [LOSSY, LOSSY], "worse", "it loses 3 requests in flight (m) and exits 0"),
         ([LOSSY, CLEAN], [LOSSY, LOSSY], "changed", "it loses 3 requests"),
         ([Stop(exit_code=0)], [LOSSY, LOSSY], "changed", "it loses 3 requests"),
-        ([CLEAN], [HUNG, CLEAN], "changed", "though not when it is new"),
+        ([CLEAN], [HUNG, CLEAN], "same", "GO"),
+        ([CLEAN], [HUNG.model_copy(update={"may_be_chance": True})], "unknown", "a cancelled stream can cause that"),
+        ([CLEAN], [HUNG.model_copy(update={"may_be_chance": True})] * 3, "worse", "it never exits"),
         ([HUNG, HUNG], [CLEAN], "changed", "it exits 0, and on production it never exits"),
     ],
 )

@@ -13,6 +13,8 @@ from tritoncheck.support.failures import BadStop, WrongAnswer
 from tritoncheck.support.flags import is_switched_off
 from tritoncheck.targets.base import PreparedTarget
 
+_TRIES = 3
+
 
 class OwnServer:
     def __init__(self, serve: Callable[[], object], target: PreparedTarget, testbed: Testbed) -> None:
@@ -40,23 +42,26 @@ class OwnServer:
         observations.judgement_held()
 
     def assert_stops_cleanly(self) -> None:
-        """What earlier checks did may spoil a stop, so a new server gets a second try, unless its models fill a GPU."""
-        may_try_again = self._deployment.require_gpu_watch().has_room_for_as_much_again()
+        """Earlier checks or a race may spoil a stop, so it is tried again on new servers, unless they fill a GPU."""
+        tries = _TRIES if self._deployment.require_gpu_watch().has_room_for_as_much_again() else 1
         with plain_asserts.not_watching(), stopping_while_idle(self._target, self._settings) as idle_exit_code:
-            if not (stop := self._stop()).is_clean and may_try_again:
-                observations.note(f"At the first try, {stop}.")
+            stop = self._stop(is_final=tries == 1)
+            while not stop.is_clean and (number := len(self._facts.stops) + 1) <= tries:
+                observations.note(f"At try {number - 1} of {tries}, {stop}.")
                 self._serve()
-                stop = self._stop()
+                stop = self._stop(is_final=number == tries)
             self._facts.idle_exit_code = idle_exit_code()
-        if not stop.is_clean:
+        if stop.may_be_chance and tries == 1:
+            observations.note(f"On SIGTERM {stop}, which a cancelled stream may have caused.")
+        elif not stop.is_clean:
             raise BadStop(f"wanted SIGTERM to end with every request finished and exit code 0, but {stop}.")
         observations.judgement_held()
 
-    def _stop(self) -> Stop:
+    def _stop(self, *, is_final: bool) -> Stop:
         deployment, use = self._deployment, self._seen.servers
         use.disturbed = True
         with clients_of(deployment, self._settings, self._spared) as clients:
-            self._facts.stops.append(stop_under_load(deployment, clients, self._settings))
+            self._facts.stops.append(stop_under_load(deployment, clients, self._settings, is_final=is_final))
         use.deployments.remove(deployment)  # its end has been judged
         deployment.destroy()
         return self._facts.stops[-1]

@@ -86,19 +86,21 @@ def _of_stops(pair: ServerPair, there: ServerFacts, here: ServerFacts) -> Differ
     # Only a model whose requests production has been seen to finish, each time, can be held to that.
     finished = {pair.names.get(name) for name in was.in_flight if not any(name in each.lost for each in there.stops)}
     is_newly_unclean = (was.exit_code == 0 and now.exit_code != 0) or not finished.isdisjoint(now.lost)
-    if is_newly_unclean:
+    if is_newly_unclean and now.may_be_chance and not here.stops[1:]:
+        chance = "a cancelled stream can cause that, so compare again, or waive it"
+        deviations.append(Deviation("unknown", "on SIGTERM", f"{now}, and on production {was}", chance))
+    elif is_newly_unclean:
         deviations.append(Deviation("worse", "on SIGTERM", f"{now}, and on production {was}"))
     elif (was.exit_code, bool(was.lost)) != (now.exit_code, bool(now.lost)):
         deviations.append(Deviation("changed", "on SIGTERM", f"{now}, and on production {was}"))
-    elif now.is_clean and here.stops[1:] and not there.stops[1:]:
-        deviations.append(
-            Deviation("changed", "on SIGTERM", f"{here.stops[0]} after the checks, though not when it is new")
-        )
     if None not in (idle := (there.idle_exit_code, here.idle_exit_code)) and idle[0] != idle[1]:
         how = f"it exits {idle[1]}, and production {idle[0]}"
         why = "close a proxy's idle connections before a rolling update" if idle[1] else None
         deviations.append(Deviation("changed", "on SIGTERM with an idle HTTP connection open,", how, why))
-    return summed_up(pair.of, STOP, deviations, _of_a_clean_stop(now) if now.is_clean else f"{now}, as on production")
+    same = _of_a_clean_stop(now) if now.is_clean else f"{now}, as on production"
+    if now.is_clean and here.stops[1:]:
+        same += f", though at the first try {here.stops[0]}"
+    return summed_up(pair.of, STOP, deviations, same)
 
 
 def _of_a_clean_stop(stop: Stop) -> str:

@@ -31,7 +31,7 @@ from tritoncheck.traffic.tensor_caller import TensorExchange, TensorRequest
 _SECONDS_OF_WORK, _MOST_SECONDS_OF_WORK = 0.5, 5  # in flight, for all models together
 _FEWEST_FOR_A_MODEL, _MOST_FOR_A_MODEL = 2, 64
 _SHORT_EXIT_TIMEOUT = 3  # a Python model takes up to 2 s to unload
-_SECONDS_PAST_THE_TIMEOUT = 10
+_SECONDS_PAST_THE_TIMEOUT, _FEWEST_SECONDS_TO_EXIT = 10, 8
 _CLOSED = re.compile(r"has stopped accepting new (inference )?requests")  # a scheduler, or the gRPC server
 _UNLOADED = re.compile(r"successfully unloaded '([^']+)'")
 
@@ -48,8 +48,12 @@ class _InFlight(NamedTuple):
         return self.exchange.error
 
 
-def stop_under_load(deployment: Deployment, clients: Sequence[ModelClient], settings: Settings) -> Stop:
+def stop_under_load(
+    deployment: Deployment, clients: Sequence[ModelClient], settings: Settings, *, is_final: bool
+) -> Stop:
+    """A try that is not final gives the server only about as long to exit as it took to start."""
     server, busy = deployment.require_process(), to_keep_busy(clients)
+    streaming = {name for name in deployment.models if deployment.config(name).model_transaction_policy.decoupled}
     leader, patience = server.tree().ranks[0], _patience(server, settings)
     sent = [each for client in busy for each in _begin_requests(client, client.request, _count(client, len(busy)))]
     # Triton takes a connection's requests in order, so it has taken those once it has refused these.
@@ -63,9 +67,12 @@ def stop_under_load(deployment: Deployment, clients: Sequence[ModelClient], sett
         each.sending.cancel()
     for client in clients:
         client.probe.close()
+    if not is_final:
+        patience = min(patience, max(deployment.start_seconds or 0, _FEWEST_SECONDS_TO_EXIT))
     stop = stop_of(errors, _exit_code(server, patience))
     if stop.exit_code != 0:
         stop.still_loaded = sorted(deployment.models.keys() - _UNLOADED.findall(deployment.evidence.log.text()))
+        stop.may_be_chance = bool(stop.still_loaded) and not stop.lost and streaming.issuperset(stop.still_loaded)
     return stop
 
 

@@ -93,6 +93,7 @@ class Stop(BaseModel):
     refused: dict[str, int] = {}  # of those requests, the ones that Triton turned away by design, by model
     lost: dict[str, int] = {}  # and the ones that failed otherwise
     still_loaded: list[str] = []  # the models that it never unloaded, if it did not exit 0
+    may_be_chance: bool = False  # those are all decoupled, and Triton now and then fails to unload such a model
 
     @property
     def is_clean(self) -> bool:
