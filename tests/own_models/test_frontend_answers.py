@@ -56,7 +56,8 @@ def ask(reply, prompts=PROMPTS, running=False, times=(0.1, 1.0)):
             return Completion(prompt, text, [text], sent=1, first_token=1 + times[0], ended=1 + times[1])
 
     route = OpenAiRoute("llm", VllmDialect(), chat_keeps_the_prompt=not running)
-    client = Client(route, 1, SimpleNamespace(permissions=Permissions(is_ours=not running)), None, None, set())
+    permissions = Permissions.for_a_running_server(made_up_inputs=True, most_at_once=1) if running else Permissions()
+    client = Client(route, 1, SimpleNamespace(permissions=permissions), None, None, set())
     asking = FrontendAnswers(client, "llm", Settings(prompts=prompts), facts := ModelFacts())
     return asking.judge(), SimpleNamespace(answers=asking.replies.index, caveats=facts.caveats)
 

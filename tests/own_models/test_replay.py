@@ -21,7 +21,7 @@ from tritoncheck.text.direct_requests import completion_inputs
 from tritoncheck.text.openai_replies import completion_of
 from tritoncheck.text.route import TextRoute
 
-RUNNING = Permissions(is_ours=False, made_up_inputs=False)
+RUNNING = Permissions.for_a_running_server(made_up_inputs=False, most_at_once=1)
 
 
 def chat(text, **fields):

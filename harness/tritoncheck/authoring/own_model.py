@@ -103,10 +103,10 @@ class OwnModel:
         with self._probing() as (probe, facts):
             facts.samples_read = how_it_is_read(self._settings.requests.get(self.name), probe.served, probe.config)
             with self._spared_after(
-                _LOSSES if probe.permissions.is_ours else (*_LOSSES, CouldNotAsk, Infrastructure, Refused)
+                _LOSSES if probe.permissions.may_be_disturbed else (*_LOSSES, CouldNotAsk, Infrastructure, Refused)
             ):
                 findings = answers.judge_answers_of(probe, facts, self._use.evidence.parents[1])
-        if any(isinstance(problem, Refused) for problem in findings.problems) and not probe.permissions.is_ours:
+        if any(isinstance(problem, Refused) for problem in findings.problems) and not probe.permissions.may_refuse:
             self._spared.add(self.name)
         conclude(findings)
         if probe.served.text:
@@ -140,7 +140,9 @@ class OwnModel:
         with self._probing() as (probe, facts):
             facts.attempts = Attempts()
             findings, is_harmed = judge_attempts(ask, probe, facts.attempts, self._use.evidence.parents[1])
-        if is_harmed and probe.permissions.is_ours:  # so it serves no other check, and its end is not judged again
+        if (
+            is_harmed and probe.permissions.may_be_disturbed
+        ):  # so it serves no other check, and its end is not judged again
             self._use.disturbed = True
             self._use.deployments.pop()
         conclude(findings)

@@ -307,7 +307,7 @@ class Server:
     @property
     def _disturbed(self) -> Deployment:
         """The deployment, for a call that may change or harm it."""
-        if not self._deployment.endpoint.permissions.is_ours:
+        if not self._deployment.endpoint.permissions.may_be_disturbed:
             raise NotRun("this call could change or harm a running server, so it was not made")
         self._seen.servers.disturbed = True
         return self._asked

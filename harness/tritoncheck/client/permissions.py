@@ -8,14 +8,25 @@ REPEATS_FOR_REPLICAS = 16  # in a row, so that a load balancer that takes its re
 
 @dataclass(frozen=True)
 class Permissions:
-    is_ours: bool = True  # the run has started it, so it may be sent what it must refuse, and a request may be dropped
+    """The defaults are for a server that the run has started."""
+
+    may_refuse: bool = True  # it may be sent what it could refuse
+    may_be_disturbed: bool = True  # by a mistake, a cancellation, shared memory or a signal
+    is_unshared: bool = True  # it has no other clients, whose capacity and sequence ids would have to be spared
+    may_be_replicas: bool = False  # then each request gets a new connection, which may go to any of them
     made_up_inputs: bool = True
     most_at_once: float = math.inf
 
-    @property
-    def may_be_replicas(self) -> bool:
-        """If so, each request gets a new connection, which a load balancer may give to any of them."""
-        return not self.is_ours
+    @classmethod
+    def for_a_running_server(cls, *, made_up_inputs: bool, most_at_once: int) -> "Permissions":
+        return cls(
+            may_refuse=False,
+            may_be_disturbed=False,
+            is_unshared=False,
+            may_be_replicas=True,
+            made_up_inputs=made_up_inputs,
+            most_at_once=most_at_once,
+        )
 
     @property
     def repeats_for_replicas(self) -> int:

@@ -42,7 +42,9 @@ def endpoint_at(url: str, settings: Settings) -> Endpoint:
         has_http=not address.is_grpc,
         has_grpc=address.is_grpc,
         gateway=Gateway(address, settings.server.ca, bool(headers), settings.server.host),
-        permissions=Permissions(False, settings.server.made_up_inputs, most_at_once),
+        permissions=Permissions.for_a_running_server(
+            made_up_inputs=settings.server.made_up_inputs, most_at_once=most_at_once
+        ),
         in_flight=InFlight(url, settings.server.max_concurrency or 1, settings.timeouts.drain),
     )
 

@@ -32,7 +32,7 @@ def _has_only_texts_to_embed(name: str, settings: Settings) -> bool:
 def _refuses_a_prompt(deployment: Deployment, model: ServedModel, settings: Settings) -> bool:
     """A running server gets no request that it may have to refuse."""
     assert model.text
-    if not deployment.endpoint.permissions.is_ours:
+    if not deployment.endpoint.permissions.may_refuse:
         return False
     if isinstance(model.text, OpenAiRoute):
         may_embed = model.backend == "vllm"

@@ -25,7 +25,7 @@ _PADDED = "padded to the longest in its batch"
 _FEWEST_IDS, _MOST_UNEVEN = 3, 0.01
 
 
-class Line(NamedTuple):
+class OfferedLine(NamedTuple):
     key: str
     table: str
 
@@ -71,9 +71,9 @@ def advice_for(
     return f"If {' and '.join(conditions)}, {BEFORE_THE_LINE} {line}"
 
 
-def line_offered_in(text: str) -> Line | None:
+def line_offered_in(text: str) -> OfferedLine | None:
     offer = _OFFER.search(text)
-    return Line(offer["key"], offer["table"]) if offer else None
+    return OfferedLine(offer["key"], offer["table"]) if offer else None
 
 
 def without_its_offer(text: str) -> str:

@@ -108,7 +108,7 @@ def _ask_each_sample(probe: Probe, file: RepliesFile, record: Answers) -> tuple[
             findings.problems += [WrongAnswer(f"{probe}: {problem}") for problem in problems]
             for name in _left_out(probe, sample, exchange.responses()):
                 left_out[name].append(sample.origin)
-        if exchange.error and not probe.permissions.is_ours:  # it gets no more requests that it must refuse
+        if exchange.error and not probe.permissions.may_refuse:  # it gets no more requests that it must refuse
             break
     findings.problems += [WrongAnswer(f"{probe}: {problem}") for problem in expectations.judge()]
     # In a comparison, production shows which outputs a sample has to get.

@@ -57,7 +57,7 @@ class Asking:
         for number, sample in enumerate(samples):
             if is_served(number):
                 self.plain[number] = sample
-            elif not self.probe.permissions.is_ours:  # it gets no more requests that it must refuse
+            elif not self.probe.permissions.may_refuse:  # it gets no more requests that it must refuse
                 break
         if not self.plain:
             raise NotRun(f"{self.probe}: it serves none of its samples, so it was asked nothing more")
@@ -73,7 +73,7 @@ class Asking:
         rows: Sequence[int] = (),
     ) -> bool:
         """Tells whether it is served. It is sent again if it is not, or if it is made up, since that may be chance."""
-        for _ in range(2 if self.probe.permissions.is_ours else 1):
+        for _ in range(2 if self.probe.permissions.may_refuse else 1):
             attempt = self.send(self._attempt(kind, name, rows), request, caller)
             if attempt.outcome == "served" and kind != "made_up":
                 break

@@ -36,7 +36,7 @@ def judge_through_the_frontend(
     facts.answers = Answers(is_text=bool(client))
     if client and (asking := FrontendAnswers(client, name, settings, facts)).questions:
         findings, replies = asking.judge(), asking.replies
-    if endpoint.permissions.is_ours or not findings.problems:  # a waiver must not keep them from being compared
+    if endpoint.permissions.may_refuse or not findings.problems:  # a waiver must not keep them from being compared
         seconds = client.seconds if client else settings.timeouts.request
         sender = OpenAiSender(deployment, name, seconds)
         findings.add(Replay(sender, deployment.models[name], settings, endpoint.permissions).into(replies.index, facts))

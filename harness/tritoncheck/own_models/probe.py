@@ -69,10 +69,10 @@ class Probe:
         if self.config.model_transaction_policy.decoupled and not self.deployment.endpoint.has_grpc:
             raise NotRun(f"{self}: it is decoupled, so it can be asked only at a grpc:// or grpcs:// address")
         is_asked = self.name in self.settings.requests or self.permissions.made_up_inputs
-        if is_asked and not (self.permissions.is_ours or self.config.input or self.config.output):
+        if is_asked and not (self.permissions.may_refuse or self.config.input or self.config.output):
             raise CouldNotAsk(f"{self}: it has no config, and its metadata names no tensor. {_DECLARE_TENSORS}")
         if given := self.settings.requests.get(self.name):
-            most = None if self.permissions.is_ours else MOST_FOR_A_RUNNING_SERVER
+            most = None if self.permissions.is_unshared else MOST_FOR_A_RUNNING_SERVER
             self.samples_left_out = len(whole := given_samples(given, self.config)) - len(whole[:most])
             return whole[:most]
         if not self.permissions.made_up_inputs:
@@ -82,7 +82,7 @@ class Probe:
     @cached_property
     def made_up(self) -> MadeUpSamples:
         key, folder, known = (self.name, self.version), self.served.folder, self.deployment.made_up
-        if not self.permissions.is_ours:  # it gets no request that it may refuse, only to find that out
+        if not self.permissions.may_refuse:  # it gets no request that it may refuse, only to find that out
             return MadeUpSamples(untried := made_up(self.config, folder), untried)
         if key not in known:
             known[key] = tried_on(self._refusal_of, self.config, folder)
@@ -158,7 +158,7 @@ class Probe:
     ) -> list[TensorExchange]:
         """Returns whatever came back. It raises only if the server dies or falls silent."""
         shapes = {(self.name, self.version, at_once > 1, shapes_in(each.sample)) for each in set(requests)}
-        is_new = self.permissions.is_ours and not shapes <= self.deployment.shapes_served
+        is_new = self.permissions.is_unshared and not shapes <= self.deployment.shapes_served
         setting, seconds = self._patience(is_new=is_new)
         try:
             exchanges = ask_all(caller or self.caller, requests, at_once, seconds)

@@ -34,7 +34,7 @@ class Replay:
     def __init__(self, sender: Sender, served: ServedModel, settings: Settings, permissions: Permissions) -> None:
         self._sender, self._served, self._settings, self._permissions = sender, served, settings, permissions
         batch_size = (served.text and served.text.batch_size) or _USUAL_BATCH
-        self._at_once = min(batch_size, _MOST_AT_ONCE) if permissions.is_ours else 1
+        self._at_once = min(batch_size, _MOST_AT_ONCE) if permissions.is_unshared else 1
         self._gives_logprobs: dict[str, bool] = {}  # by route, once that is known
         self._replayed: list[Replayed] = []
 

@@ -37,14 +37,14 @@ _NO_SUCH_VERSION = "999999"
 
 def ask_in_each_way(asking: Asking) -> None:
     probe = asking.probe
-    is_ours = probe.permissions.is_ours
-    asking.begin_with(varied_samples(probe, _MOST_SAMPLES if is_ours else _MOST_FOR_A_RUNNING_SERVER))
+    permissions = probe.permissions
+    asking.begin_with(varied_samples(probe, _MOST_SAMPLES if permissions.is_unshared else _MOST_FOR_A_RUNNING_SERVER))
     for name, way in _WAYS.items():
         if reason := _why_not(way, probe):
             asking.record.left_out[name] = reason
         else:
             _ask_each_sample(asking, name, probe.keep(way(probe.deployment.endpoint, probe.config, probe.version)))
-    if is_ours:
+    if permissions.may_be_disturbed:
         _ask_through_shared_memory(asking)
         _make_mistakes(asking, next(iter(asking.plain.values())))
     else:
@@ -55,7 +55,7 @@ def _why_not(way: type[TensorCaller], probe: Probe) -> str | None:
     endpoint = probe.deployment.endpoint
     if not (endpoint.has_grpc if way is GrpcCaller else endpoint.has_http):
         return "its address has no such protocol" if endpoint.gateway else SWITCHED_OFF
-    if probe.permissions.is_ours or way is GrpcCaller:
+    if probe.permissions.may_be_disturbed or way is GrpcCaller:
         return None
     tensors = [*inputs_of(probe.config).values(), *probe.outputs.values()]
     has_halves = any(tensor.datatype in ("FP16", "BF16") for tensor in tensors)
@@ -80,11 +80,11 @@ def _ask_each_sample(asking: Asking, name: str, caller: TensorCaller) -> None:
             asking.record.left_out[name] = "JSON cannot hold its samples"
             continue
         except CouldNotAsk:
-            if asking.probe.permissions.is_ours:
+            if asking.probe.permissions.may_refuse:
                 raise
             asking.record.left_out[name] = NOT_PASSED_ON
             return
-        if not (is_served or asking.probe.permissions.is_ours):  # it gets no more requests that it must refuse
+        if not (is_served or asking.probe.permissions.may_refuse):  # it gets no more requests that it must refuse
             return
 
 

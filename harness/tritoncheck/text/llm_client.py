@@ -139,7 +139,7 @@ class Generation(ABC):
         return self._completion
 
     def cancel(self) -> None:
-        if not self._client.endpoint.permissions.is_ours:
+        if not self._client.endpoint.permissions.may_be_disturbed:
             raise NotRun("cancelling a request could crash a running server, so it was left to end")
         self._was_cancelled = True
         self._hang_up()

@@ -40,7 +40,7 @@ def questions_for_answers(name: str, route: TextRoute, settings: Settings, permi
     """Returns counts and the user's own prompts. A running server gets counts only if there is nothing else."""
     require_prompts(name, settings, permissions)
     own = own_questions(route, settings)
-    return own if (own or not permissions.made_up_inputs) and not permissions.is_ours else [*COUNTS, *own]
+    return own if (own or not permissions.made_up_inputs) and not permissions.is_unshared else [*COUNTS, *own]
 
 
 def tokens_for(question: Question) -> int:

@@ -24,11 +24,11 @@ def ramp(
 ) -> LoadRun:
     """Runs the load, and its peak again in each other way to ask. `keep` is given each level, as evidence."""
     permissions = endpoint.permissions
-    if not permissions.is_ours:
+    if not permissions.is_unshared:
         _require_permission(name, route, endpoint, settings)
     levels = sorted({int(min(level, permissions.most_at_once)) for level in _levels(peak, route.batch_size)})
     run = _climb(endpoint, name, route, settings, levels, keep)
-    if not (permissions.is_ours or route.batch_size):
+    if not (permissions.is_unshared or route.batch_size):
         run.notes.append(f"{name}: its batch size is unknown, so {levels[-1]} requests at once may not have filled it.")
     if not route.streams:
         run.notes.append(f"{name}: it does not stream, so each reply came whole.")
