@@ -7,6 +7,7 @@ from tritoncheck.record.labels import case_in
 from tritoncheck.reporting.junit import as_document, element, untimed_test
 from tritoncheck.signoff import render
 from tritoncheck.signoff.answer import SignOff
+from tritoncheck.signoff.summary import headline
 
 _TAGS = {"worse": "failure", "unknown": "error"}
 
@@ -19,7 +20,7 @@ def signoff_junit(answer: SignOff) -> str:
 
 def _tests(answer: SignOff) -> Iterator[Element]:
     tag = {"GO": None, "NO-GO": "failure", "INCOMPLETE": "error"}[answer.answer]
-    yield untimed_test("tritoncheck.signoff", "answer", tag, render.headline(answer), render.as_text(answer))
+    yield untimed_test("tritoncheck.signoff", "answer", tag, headline(answer), render.as_text(answer))
     repositories = {each.of.repository for each in answer.differences} - {None}
     for each in answer.differences:
         name = f"{each.name} on {each.of.repository}" if len(repositories) > 1 and each.of.repository else each.name

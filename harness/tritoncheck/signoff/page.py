@@ -9,8 +9,11 @@ from tritoncheck.differences.leaks import curves_of
 from tritoncheck.differences.measures import LEAK
 from tritoncheck.record.rounds import CANDIDATE, PRODUCTION, SideName
 from tritoncheck.reporting.page import environment
-from tritoncheck.signoff import pictures, render, table
+from tritoncheck.signoff import model_items, pictures, summary, table
 from tritoncheck.signoff.answer import RunSummary, SignOff
+from tritoncheck.signoff.items import MORE, MOST_REASONS
+from tritoncheck.signoff.render import PASTE
+from tritoncheck.signoff.sections import AFTER_THE_TABLE, MODELS, REASONS, evidence_beside_the_samples, sections
 from tritoncheck.signoff.table import TableRow
 from tritoncheck.signoff.trail import Link, Links, command_to_send, from_here
 
@@ -23,22 +26,23 @@ def signoff_html(answer: SignOff, folder: Path = Path(), kind: Kind = "only", na
     """`folder` is the page's own, and `name` is the file's name, which both pages have."""
     groups, links = table.alike_in(table.rows_of_models(answer)), Links(folder, is_private=kind == "private")
     rows = [row for group in groups for row in group]
-    sections = dict(render.sections(answer))
-    sections.pop(render.MODELS, None)  # which the table replaces
+    titled = dict(sections(answer))
+    titled.pop(MODELS, None)  # which the table replaces
     reasons, changes = (
-        [(title, sections.pop(title)) for title in titles if title in sections]
-        for titles in (render.REASONS, render.AFTER_THE_TABLE)
+        [(title, titled.pop(title)) for title in titles if title in titled] for titles in (REASONS, AFTER_THE_TABLE)
     )
     template = environment().get_template("signoff.html")
     return template.render(
         answer=answer,
         kind=kind,
         name=name,
-        render=render,
+        summary=summary,
+        model_items=model_items,
+        evidence_beside_the_samples=evidence_beside_the_samples,
         pictures=pictures,
         reasons=reasons,
         changes=changes,
-        others=sections.items(),
+        others=titled.items(),
         groups=groups,
         aspects=table.aspects_in(rows),
         servers=table.rows_of_servers(answer),
@@ -48,6 +52,9 @@ def signoff_html(answer: SignOff, folder: Path = Path(), kind: Kind = "only", na
         links_of_the_sides=_links_of_the_sides(answer, links),
         command_to_send=command_to_send,
         from_here=from_here,
+        MORE=MORE,
+        MOST_REASONS=MOST_REASONS,
+        PASTE=PASTE,
         CASE_OF_ASPECT=attempts.CASES,
         MOST_MODELS_DRAWN=MOST_MODELS_DRAWN,
     )
