@@ -48,3 +48,13 @@ def test_a_newer_openai_on_the_python_path_gets_the_engine_really_tested(run, pr
 def test_the_llm_api_streams_from_1_3_on(run):
     ran = run("next-trtllm", "streamed_in_one_piece or chunks_add_up")
     assert [(result["engine"], result["verdict"]) for result in ran.results] == [("trtllm-llmapi", "passed")] * 2
+
+
+def test_a_dead_vllm_stays_ready_unless_its_health_check_is_on(run):
+    ran = run("25.10-vllm", "dead_engine_ready")
+    assert ran.verdicts == {"without_the_health_check": "failed", "with_the_health_check": "passed"}
+    assert re.search(r"(?s)still ready.*known bug", ran.by_check["without_the_health_check"]["message"])
+
+
+def test_vllm_finds_the_adapter_inside_its_container(run):
+    assert list(run("25.10-vllm", "lora_adapter_mixed_up").verdicts.values()) == ["passed", "passed"]

@@ -12,13 +12,17 @@ ENSEMBLE_BUGS = {
     "cancel_frees_slots.waiting_request_starts_early with trtllm",
     "streamed_text_damaged.chunks_add_up with trtllm",
 }
+VLLM_V1_BUGS = {
+    "dead_engine_ready.without_the_health_check with vllm",
+    "refusal_hides_its_cause.error_names_the_temperature with vllm",
+}
 KNOWN_BUGS = {
     "24.10-vllm": {
         "gpu_selection.one_model_lands_on_gpu_1 with vllm",
         "gpu_selection.two_models_land_on_their_own_gpus with vllm",
     },
-    "25.10-vllm": {"refusal_hides_its_cause.error_names_the_temperature with vllm"},
-    "26.07-vllm": {"refusal_hides_its_cause.error_names_the_temperature with vllm"},
+    "25.10-vllm": VLLM_V1_BUGS,
+    "26.07-vllm": VLLM_V1_BUGS,
     "24.10-trtllm": ENSEMBLE_BUGS,
     "25.10-trtllm": {*ENSEMBLE_BUGS, "streamed_in_one_piece.reply_comes_in_pieces with trtllm-llmapi"},
     "26.07-trtllm": {*ENSEMBLE_BUGS, "engine_cannot_load.model_loads_and_answers with trtllm-llmapi"},

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 from engines.targets import GIB, config_of, engine, site
@@ -138,3 +139,46 @@ def test_a_new_vllm_in_an_old_server_is_taken_to_have_a_new_backend(tmp_path):
     (deployed,) = mixed.deploy([Llm()], where)
     assert config_of(where, "llm").parameters["REPORT_CUSTOM_METRICS"].string_value == "true"
     assert deployed.text.dialect.cumulative is None and mixed.needs_first_gpus(["pinning"])
+
+
+def test_the_health_check_is_on_only_if_asked_for(tmp_path):
+    where = site(tmp_path)
+    vllm("2.62.0", "0.10.2").deploy([Llm("on", health_check=True), Llm("off")], where)
+    assert config_of(where, "on").parameters["ENABLE_VLLM_HEALTH_CHECK"].string_value == "true"
+    assert set(config_of(where, "off").parameters) == {"REPORT_CUSTOM_METRICS"}
+
+
+@pytest.mark.parametrize(
+    ("server", "version", "has"),
+    [
+        ("2.45.0", "0.4.0.post1", set()),
+        ("2.46.0", "0.4.0.post1", {"lora"}),
+        ("2.61.0", "0.10.1.1", {"lora"}),
+        ("2.62.0", "0.10.2", {"lora", "engine_process"}),
+        ("2.51.0", "0.20.2", {"lora", "engine_process"}),
+    ],
+)
+def test_a_feature_comes_with_the_newer_of_server_and_vllm(server, version, has):
+    assert {feature for feature in ("lora", "engine_process") if not vllm(server, version).lacks(feature)} == has
+
+
+def test_an_adapter_fits_the_models_layers(tmp_path, write_model):
+    model, where = write_model(tmp_path / "model", head_dim=128, num_hidden_layers=2), site(tmp_path)
+    vllm(model=str(model)).deploy([Llm(adapter="mine")], where)
+    folder = Path(json.loads((where.repository / "llm/1/multi_lora.json").read_text())["mine"])
+    content = (folder / "adapter_model.safetensors").read_bytes()
+    start = 8 + int.from_bytes(content[:8], "little")
+    tensors = json.loads(content[8:start])
+    assert arguments(where)["enable_lora"]
+    assert {name: tensor["shape"] for name, tensor in tensors.items()} == {
+        f"base_model.model.model.layers.{layer}.self_attn.o_proj.lora_{half}.weight": shape
+        for layer in (0, 1)
+        for half, shape in {"A": [8, 4096], "B": [2048, 8]}.items()
+    }
+    assert max(tensor["data_offsets"][1] for tensor in tensors.values()) == len(content) - start
+
+
+def test_no_adapter_is_made_for_layers_of_other_names(tmp_path, write_model):
+    model = write_model(tmp_path / "model", model_type="gpt2")
+    with pytest.raises(NotRun, match="adapter can be made only for"):
+        vllm(model=str(model)).deploy([Llm(adapter="mine")], site(tmp_path))

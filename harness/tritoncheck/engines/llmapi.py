@@ -20,6 +20,8 @@ LACKS: dict[Feature, str] = {
     "pinning": "the LLM API reads gpu_device_ids only for a model with several instances",
     "sampling_parameters": "the LLM API model takes no sampling_parameters",
     "token_counts": "the LLM API model is not asked to count its tokens",
+    "engine_process": "the LLM API's workers are not killed by any check",
+    "lora": "the LLM API model is not given an adapter",
     "ucx": "the LLM API starts its ranks itself, not as servers under mpirun",
     "in_flight_metric": "the LLM API model exports no metrics",
     "kv_cache_metric": "the LLM API model exports no metrics",

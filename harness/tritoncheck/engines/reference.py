@@ -109,5 +109,12 @@ class Reference(Engine):
                 for name, kind in {"text_output": "STRING", **further}.items()
             ],
             "instance_group": [{"count": 1, **group}],
-            "parameters": {"slots": llm.batch_size, "ranks": llm.ranks, "fault": self.fault or ""},
+            "parameters": {
+                "slots": llm.batch_size,
+                "ranks": llm.ranks,
+                "fault": self.fault or "",
+                "has_core": "true" if llm.killed else "",
+                "health_check": "true" if llm.health_check else "",
+                "adapter": llm.adapter or "",
+            },
         }

@@ -37,6 +37,8 @@ SOURCE_COMMITS: dict[str, tuple[str, str]] = {
 LACKS = {
     "sampling_parameters": "TensorRT-LLM takes no sampling_parameters",
     "token_counts": "TensorRT-LLM is not asked to count its tokens",
+    "engine_process": "TensorRT-LLM's engine runs inside the server",
+    "lora": "TensorRT-LLM is not given an adapter",
 }
 # The first release that has each feature.
 FEATURES_SINCE = {

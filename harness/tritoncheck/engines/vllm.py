@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from tritoncheck.engines.adapter import write_adapter
 from tritoncheck.engines.gpu_engine import SELF_CONTAINED, GpuEngine, gpus_of, smallest_memory
 from tritoncheck.models.config import write_config
 from tritoncheck.models.served import ServedModel, mounts_for
@@ -52,6 +53,13 @@ LACKS: dict[Feature, str] = {
     "kv_cache_metric": "no release of the vLLM backend exports the use of the KV cache",
 }
 
+# The first server version with each feature, the first vLLM that NVIDIA shipped only with it, and what to say before.
+FEATURES_SINCE: dict[Feature, tuple[str, str, str]] = {
+    "lora": ("2.46", "0.4.3", "the vLLM backend serves LoRA adapters from 24.05 on"),
+    "token_counts": ("2.53", "0.6", "the vLLM backend counts a reply's tokens from 24.12 on"),
+    "engine_process": ("2.62", "0.11", "vLLM's engine is always a process of its own from 25.10 on"),
+}
+
 WITHOUT_RAY = "The ranks ran without Ray, which cannot be kept off the network outside Docker."
 ENVIRONMENT = {**SELF_CONTAINED, "VLLM_NO_USAGE_STATS": "1", "RAY_ADDRESS": "local", "RAY_USAGE_STATS_ENABLED": "0"}
 
@@ -77,9 +85,10 @@ class Vllm(GpuEngine):
         return self.inventory.packages.get("vllm", "unknown") if "vllm" in self.inventory.backends else None
 
     def lacks(self, feature: Feature) -> str | None:
-        is_old = in_range(self.inventory.server_version, "<2.53") and in_range(self.version() or "", "<0.6")
-        if feature == "token_counts" and is_old:
-            return "the vLLM backend counts a reply's tokens from 24.12 on"
+        if feature in FEATURES_SINCE:
+            server, vllm, reason = FEATURES_SINCE[feature]
+            if in_range(self.inventory.server_version, f"<{server}") and in_range(self.version() or "", f"<{vllm}"):
+                return reason
         return LACKS.get(feature)
 
     def uses_gpu(self) -> bool:
@@ -128,6 +137,9 @@ class Vllm(GpuEngine):
         write_config(folder, self._config(llm))
         (folder / "1").mkdir()
         (folder / "1" / "model.json").write_text(json.dumps(arguments, indent=2))
+        if llm.adapter:
+            write_adapter(self.weights, adapter := folder / "1" / "adapter")
+            (folder / "1" / "multi_lora.json").write_text(json.dumps({llm.adapter: str(adapter)}))
         is_stock = not self._patched and self.backend == backend_of(self.inventory.server_version)
         dialect = VllmDialect(cumulative=not self.backend.streams_deltas if is_stock else None)
         return ServedModel(
@@ -155,6 +167,8 @@ class Vllm(GpuEngine):
         # Metrics move the engine into another process on some releases. A pinned model stays as it was reported.
         if self.backend.metrics_switch and llm.gpu is None:
             config["parameters"] = {"REPORT_CUSTOM_METRICS": self.backend.metrics_switch}
+        if llm.health_check:
+            config.setdefault("parameters", {})["ENABLE_VLLM_HEALTH_CHECK"] = "true"
         if llm.reloaded or not self.backend.completes_config:
             inputs = {"text_input": "TYPE_STRING", "stream": "TYPE_BOOL", "sampling_parameters": "TYPE_STRING"}
             config["input"] = [{"name": name, "data_type": kind, "dims": [1]} for name, kind in inputs.items()]
@@ -175,6 +189,7 @@ class Vllm(GpuEngine):
             "max_model_len": self.context_tokens,
             "max_num_seqs": llm.batch_size,
             "tensor_parallel_size": llm.ranks,
+            **({"enable_lora": True} if llm.adapter else {}),
             **(on_gpu if site.gpus else on_cpu),
             **({"distributed_executor_backend": "ray"} if self._has_ray_for(llm) and site.own_network else {}),
             **{name: value for name, value, versions in ENGINE_ARGUMENTS if in_range(version, versions)},

@@ -55,10 +55,21 @@ class Weights:
     def kv_heads(self) -> int:
         return self.config.get("num_key_value_heads") or self.heads
 
+    @property
+    def hidden_size(self) -> int:
+        return self._number("hidden_size", "n_embd")
+
+    @property
+    def head_size(self) -> int:
+        return self.config.get("head_dim") or self.hidden_size // self.heads
+
+    @property
+    def layers(self) -> int:
+        return self._number("num_hidden_layers", "n_layer")
+
     def kv_bytes_per_token(self, ranks: int) -> int:
         """Returns the KV cache that a token takes on one rank: a 16-bit key and value per head and layer."""
-        head_size = self.config.get("head_dim") or self._number("hidden_size", "n_embd") // self.heads
-        return 4 * head_size * max(1, self.kv_heads // ranks) * self._number("num_hidden_layers", "n_layer")
+        return 4 * self.head_size * max(1, self.kv_heads // ranks) * self.layers
 
     def splits_over(self, ranks: int) -> bool:
         return self.heads % ranks == 0 and (self.kv_heads % ranks == 0 or ranks % self.kv_heads == 0)

@@ -24,6 +24,8 @@ Feature = Literal[
     "kv_cache_metric",
     "sampling_parameters",
     "token_counts",
+    "engine_process",
+    "lora",
 ]
 
 LLM_API_IS_UNFIT = "the OpenAI frontend sends tensors that the LLM API model does not have"
@@ -38,6 +40,9 @@ class Llm:
     ranks: int = 1  # split over the check's first GPUs
     batch_size: int = 8
     reloaded: bool = False  # the check will load it again after an unload
+    killed: bool = False  # the check will kill its engine's process, which is named EngineCore
+    health_check: bool = False  # it unloads itself once its engine has died
+    adapter: str | None = None  # the name of a LoRA adapter to serve beside it
 
 
 class Tool(Protocol):

@@ -97,9 +97,9 @@ class Generator:
         self._sending = threading.Thread(target=self._send_responses, daemon=True)
         self._sending.start()
 
-    def submit(self, reply, prompt, max_tokens, temperature, stop=()):
+    def submit(self, reply, prompt, max_tokens, temperature, stop=(), adapted=False):
         stop = [word.encode() for word in stop]
-        self.engine.submit(Decoding(prompt, max_tokens, temperature, _Client(reply, self._unsent), 0, stop))
+        self.engine.submit(Decoding(prompt, max_tokens, temperature, _Client(reply, self._unsent), 0, stop, adapted))
 
     def finalize(self):
         self.engine.stop()

@@ -18,7 +18,7 @@ IS_V1 = SERVER >= (2, 62)  # its engine is a process of its own
 METRICS_SWITCH = None if SERVER < (2, 49) else "yes" if SERVER < (2, 53) else "true"
 KNOWN_ARGUMENTS = {
     *("model", "dtype", "max_model_len", "max_num_seqs", "tensor_parallel_size", "gpu_memory_utilization"),
-    *("enforce_eager", "enable_prefix_caching", "distributed_executor_backend"),
+    *("enforce_eager", "enable_prefix_caching", "distributed_executor_backend", "enable_lora"),
     *(["disable_log_requests"] if VLLM < (0, 10) else []),
     *(["swap_space"] if VLLM < (0, 11) else []),
     *(["compilation_config"] if VLLM >= (0, 6, 5) else []),
@@ -46,9 +46,9 @@ def gpu_bytes():
     return size.value
 
 
-def start_worker(device, size):
+def start_worker(device, size, title):
     """Starts a child process that holds memory on a GPU for as long as this one lives."""
-    command = [sys.executable, "-c", _WORKER, str(device), str(size)]
+    command = [sys.executable, "-c", _WORKER, str(device), str(size), title]
     worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     assert worker.stdout.readline(), f"the worker for GPU {device} did not start"
     return worker
@@ -85,9 +85,17 @@ class TritonPythonModel(Generator):
             cuda = Cuda()
             cuda.select(0)
             cuda.allocate(size)
-        self.workers = [start_worker(rank, size) for rank in range(0 if IS_V1 else 1, ranks)]
+        self.workers = [
+            start_worker(rank, size, "VLLM::Worker" if rank else "VLLM::EngineCore")
+            for rank in range(0 if IS_V1 else 1, ranks)
+        ]
         self.counter = None
-        switch = json.loads(args["model_config"]).get("parameters", {}).get("REPORT_CUSTOM_METRICS")
+        self.name, parameters = args["model_name"], json.loads(args["model_config"]).get("parameters", {})
+        self.checks_health = parameters.get("ENABLE_VLLM_HEALTH_CHECK") == {"string_value": "true"}
+        self.adapters = {}
+        if arguments.get("enable_lora"):
+            self.adapters = json.loads(Path(pb.get_model_dir(), "multi_lora.json").read_text())
+        switch = parameters.get("REPORT_CUSTOM_METRICS")
         if switch and switch["string_value"] == METRICS_SWITCH:
             name = "vllm:generation_tokens_total"
             self.family = pb.MetricFamily(name=name, description=name, kind=pb.MetricFamily.COUNTER)
@@ -95,14 +103,23 @@ class TritonPythonModel(Generator):
         self.start(arguments["max_num_seqs"])
 
     def execute(self, requests):
+        is_dead = IS_V1 and self.workers[0].poll() is not None
+        if is_dead and self.checks_health:
+            pb.unload_model(self.name)
         for request in requests:
-            self._generate(request)
+            if is_dead:
+                Reply(request, False, None).refuse("Error generating stream: EngineCore encountered an issue.")
+            else:
+                self._generate(request)
 
     def finalize(self):
         super().finalize()
         self.counter = None  # a metric has to go before its family
         for worker in self.workers:
             worker.communicate()
+
+    def _has_adapter(self, name):
+        return name in self.adapters and Path(self.adapters[name], "adapter_model.safetensors").exists()
 
     def _generate(self, request):
         prompt, stream = value(request, "text_input").decode(), value(request, "stream", False)
@@ -123,8 +140,11 @@ class TritonPythonModel(Generator):
         reply, room = Reply(request, stream, outputs), self.context - length_of(prompt)
         if (temperature := sampling.get("temperature", 1)) < 0 and SERVER >= (2, 54):
             reply.refuse("Error generating stream: 'NoneType' object has no attribute 'lora_name'")
+        elif (adapter := sampling.get("lora_name")) and not self._has_adapter(adapter):
+            reply.refuse(f"LoRA {adapter} is not supported")
         elif room > 0:
-            self.submit(reply, prompt, min(sampling.get("max_tokens", 16), room), temperature, sampling.get("stop", ()))
+            tokens = min(sampling.get("max_tokens", 16), room)
+            self.submit(reply, prompt, tokens, temperature, sampling.get("stop", ()), bool(adapter))
         elif VLLM <= (0, 8, 1):  # its scheduler ignores the request
             reply.respond(0, last=True)
         else:
