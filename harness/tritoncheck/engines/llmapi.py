@@ -22,6 +22,7 @@ LACKS: dict[Feature, str] = {
     "token_counts": "the LLM API model is not asked to count its tokens",
     "engine_process": "the LLM API's workers are not killed by any check",
     "lora": "the LLM API model is not given an adapter",
+    "token_ids": "the LLM API model takes text, with no ensemble before it",
     "ucx": "the LLM API starts its ranks itself, not as servers under mpirun",
     "in_flight_metric": "the LLM API model exports no metrics",
     "kv_cache_metric": "the LLM API model exports no metrics",

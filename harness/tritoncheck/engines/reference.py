@@ -76,10 +76,11 @@ class Reference(Engine):
                 "kv_cache_metric": Gauge(engine.KV_CACHE_GAUGE, labels),
             },
         )
+        other_routes = {"bls": replace(text, dialect=_Accumulating(cumulative=True)), "engine": text}
         return ServedModel(
             name=llm.name,
             triton_models=[llm.name],
-            text=replace(text, other_routes={"bls": replace(text, dialect=_Accumulating(cumulative=True))}),
+            text=replace(text, other_routes=other_routes),
             gpus=[llm.gpu] if llm.gpu is not None else range(llm.ranks if site.gpus else 0),
             least_gpu_bytes=engine.WEIGHT_BYTES // 2,
             mpi=Mpi(llm.ranks) if llm.ranks > 1 else None,

@@ -29,6 +29,19 @@ GAUGES: dict[Feature, tuple[str, dict[str, str]]] = {
 UCX_ON_ANY_MACHINE = {"OMPI_MCA_pml_ucx_tls": "any", "OMPI_MCA_pml_ucx_devices": "any"}
 
 
+class _TokenIds:
+    """Asks the engine's own model. With no tokenizer, a prompt's bytes serve as ids and a reply has no text."""
+
+    forces_length = True  # since no end token is named
+
+    def inputs(self, prompt: str, max_tokens: int, *, stream: bool, **sampling: Any) -> dict[str, Any]:
+        ids = list(prompt.encode())
+        return {"input_ids": ids, "input_lengths": len(ids), "request_output_len": max_tokens, "streaming": stream}
+
+    def text(self, prompt: str, chunks: Sequence[str]) -> str:
+        return ""
+
+
 class Trtllm(GpuEngine):
     name = "trtllm"
     packages = ("tensorrt_llm", "tensorrt")
@@ -129,9 +142,8 @@ class Trtllm(GpuEngine):
                 if not self.lacks(feature)
             },
         )
-        if BLS not in configs:
-            return text
-        bls = replace(
-            text, triton_model=configs[BLS].name, dialect=tensor_dialect(configs[BLS], self.inventory.server_version)
-        )
-        return replace(text, other_routes={"bls": bls})
+        others = {"engine": replace(text, triton_model=configs[ENGINE].name, dialect=_TokenIds())}
+        if BLS in configs:
+            dialect = tensor_dialect(configs[BLS], self.inventory.server_version)
+            others["bls"] = replace(text, triton_model=configs[BLS].name, dialect=dialect)
+        return replace(text, other_routes=others)

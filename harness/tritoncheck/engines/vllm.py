@@ -48,6 +48,7 @@ ENGINE_ARGUMENTS: list[tuple[str, Any, str]] = [
 SHARE_INCLUDES_OTHERS = ("==0.3.*", "==0.6.4.*", "==0.6.5.*")
 
 LACKS: dict[Feature, str] = {
+    "token_ids": "the vLLM backend takes text, with no ensemble before it",
     "ucx": "vLLM starts its ranks itself, with neither mpirun nor UCX",
     "in_flight_metric": "no release of the vLLM backend exports the number of running requests",
     "kv_cache_metric": "no release of the vLLM backend exports the use of the KV cache",

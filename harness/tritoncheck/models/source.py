@@ -26,6 +26,7 @@ Feature = Literal[
     "token_counts",
     "engine_process",
     "lora",
+    "token_ids",
 ]
 
 LLM_API_IS_UNFIT = "the OpenAI frontend sends tensors that the LLM API model does not have"

@@ -50,7 +50,7 @@ class TextRoute:
     given_prompts: Sequence[Question] = ()  # from the user's samples for this model
     stall_seconds: float = 120  # this long without a token on any stream is a stall
     series: Mapping[str, Gauge] = field(default_factory=dict)  # by the feature that each shows
-    # Other Triton models that take the same prompt to the same engine, by kind: "bls".
+    # Other Triton models that take the same prompt to the same engine, by kind: "bls" or "engine".
     other_routes: Mapping[str, "TextRoute"] = field(default_factory=dict)
 
     def http_path(self, *, streamed: bool) -> str:

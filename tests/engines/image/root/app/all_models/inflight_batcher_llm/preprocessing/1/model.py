@@ -14,4 +14,9 @@ class TritonPythonModel:
 
     def execute(self, requests):
         ids = (np.array([list(request.inputs()[0].as_numpy().item())], np.int32) for request in requests)
-        return [pb.InferenceResponse([pb.Tensor("INPUT_ID", tokens)]) for tokens in ids]
+        return [
+            pb.InferenceResponse(
+                [pb.Tensor("INPUT_ID", tokens), pb.Tensor("REQUEST_INPUT_LEN", np.int32([[tokens.size]]))]
+            )
+            for tokens in ids
+        ]

@@ -10,6 +10,7 @@ class TritonPythonModel:
             given = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
             inputs = [
                 pb.Tensor("input_ids", np.array([list(given["text_input"].item())], np.int32)),
+                pb.Tensor("input_lengths", np.int32([[len(given["text_input"].item())]])),
                 pb.Tensor("request_output_len", given["max_tokens"]),
                 pb.Tensor("streaming", given["stream"]),
             ]
