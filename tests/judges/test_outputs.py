@@ -56,6 +56,24 @@ def test_large_values_do_not_hide_small_ones():
     assert problems_in_turn(pressures, swapped(pressures)) == [0, 1]
 
 
+PRICES = np.float32([4.99, 12.5, 19.99, 79.9, 249.5, 1299.9, 8999.5, 24999.9, 61000.5])
+
+
+@pytest.mark.parametrize(
+    "before", [PRICES[:, None], -PRICES[:, None], PRICES[None], np.float32([[0], *PRICES[:, None]])]
+)
+def test_a_small_value_is_held_to_its_own_size(before):
+    tripled = np.where(abs(before) == PRICES[0], 3 * before, before)
+    assert "the value itself" in problem(before, tripled)
+    assert not problem(before, halved(before)) and not problem(before, tripled, '"absolute"')
+
+
+def test_rounding_that_shows_on_large_values_may_double_a_small_one():
+    before = PRICES[:, None] - 4.9
+    after = before + np.float32(1)
+    assert not problem(before, after) and problems_in_turn(before, after) == []
+
+
 def test_classes_that_are_floats_are_compared_exactly():
     assert "whole numbers" in problem([[57.0], [79.0]], [[58.0], [79.0]])
     assert not problem([[57.0], [79.0]], [[58.0], [79.0]], 0.05) and not problem([[1.0, 0]], [[0.9999, 0]])

@@ -14,6 +14,7 @@ from tritoncheck.judges.output_rules.rule import is_whole
 from tritoncheck.record.tolerances import FLOAT_TOLERANCE
 
 _OF_SPREAD, _OF_MEDIAN, _DUST = 0.25, 2**-8, 1e-5  # the last is of the largest value, and no limit is below it
+_PAST_THE_ROUNDING = 10  # times the largest error of the values that kept their size
 _FEWEST_IN_A_SLICE, _LONGEST_SHORT_AXIS = 6, 16
 _ALWAYS_WHOLE = 1024  # from here up, FP16 has no fractions
 _HIGHEST_MASK, _MASK_RATIO = -9000, 50
@@ -70,6 +71,18 @@ def float_limits(before: Any, errors: Any, after: Any, extent: Extent, tolerance
             shares, scales = _beside_the_spread(old, error, dust)
             scale = np.where(shares > tolerance, scales, math.inf).reshape(shape)
             yield FloatLimit("how much its values vary", float(shares.max()), scale)
+
+
+def limit_of_own_size(before: Any, errors: Any, extent: Extent) -> Iterator[FloatLimit]:
+    """Keeps large values from hiding small ones, since rounding errs no more on small values than on large.
+
+    Near zero, rounding alone may double a value. So the values that kept their size show how much rounding there is.
+    """
+    own = _OF_SPREAD * np.abs(before) + extent.largest * _DUST
+    is_off = errors > own
+    if is_off.any() and (kept_their_size := ~is_off & (before != 0)).any():
+        scale = (own + _PAST_THE_ROUNDING * errors.max(initial=0, where=kept_their_size)) / FLOAT_TOLERANCE
+        yield FloatLimit("the value itself", float((errors / scale).max()), scale)
 
 
 def _slices(array: Any, axis: int | None) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tritoncheck.judges.output_rules.float_limits import SIZE, Extent, FloatLimit, float_limits
+from tritoncheck.judges.output_rules.float_limits import SIZE, Extent, FloatLimit, float_limits, limit_of_own_size
 from tritoncheck.judges.output_rules.rule import (
     Mismatch,
     OutputRule,
@@ -48,6 +48,9 @@ class Floats(OutputRule):
         self._is_absolute = is_absolute  # its values only look like probabilities, as similarities may
 
     def of_all(self, pairs: Iterable[ReplyPair]) -> Iterator[Mismatch]:
+        return self._in_blocks(pairs, holds_own_size=not self._is_absolute)
+
+    def _in_blocks(self, pairs: Iterable[ReplyPair], *, holds_own_size: bool) -> Iterator[Mismatch]:
         block: list[_Response] = []
         shape: tuple[int, ...] = ()
         for pair in pairs:
@@ -60,16 +63,18 @@ class Floats(OutputRule):
                 own = response.before.shape
                 shape = tuple(map(max, shape, own)) if len(shape) == len(own) else own
                 if block and (block[0].before.ndim != len(own) or len(block) * math.prod(shape) >= VALUES_IN_A_BLOCK):
-                    yield from self._of_a_block(block)
+                    yield from self._of_a_block(block, holds_own_size=holds_own_size)
                     block, shape = [], own
                 block.append(response)
-        yield from self._of_a_block(block)
+        yield from self._of_a_block(block, holds_own_size=holds_own_size)
 
     def _judge(self, pair: ReplyPair) -> Mismatch:
         if are_identical(self._lined_up(pair)):
             return Mismatch(pair.sample)
         company = (ReplyPair(number, outputs, outputs) for number, outputs in self._company if number != pair.sample)
-        return max(self.of_all([pair, *company]), key=lambda mismatch: (bool(mismatch.problem), mismatch.share))
+        # The company has no errors, so it cannot show how much rounding there is.
+        mismatches = self._in_blocks([pair, *company], holds_own_size=False)
+        return max(mismatches, key=lambda mismatch: (bool(mismatch.problem), mismatch.share))
 
     @cached_property
     def _extent(self) -> Extent:
@@ -87,7 +92,7 @@ class Floats(OutputRule):
             company.append((number, {self.name: arrays}))
         return company
 
-    def _of_a_block(self, block: Sequence[_Response]) -> list[Mismatch]:
+    def _of_a_block(self, block: Sequence[_Response], *, holds_own_size: bool) -> list[Mismatch]:
         if are_identical((each.before, each.after) for each in block):
             return []
         with np.errstate(all="ignore"):
@@ -95,12 +100,14 @@ class Floats(OutputRule):
             is_ordinary = np.isfinite(before) & (before > self._extent.masks_below)
             if (is_changed := self._changed_specials(before, after, is_ordinary)).any():
                 others = [response for response, own in zip(block, is_changed, strict=True) if not own.any()]
-                return _blamed(block, is_changed, "has other NaN, infinity or mask values") + self._of_a_block(others)
+                blamed = _blamed(block, is_changed, "has other NaN, infinity or mask values")
+                return blamed + self._of_a_block(others, holds_own_size=holds_own_size)
             before[~is_ordinary] = after[~is_ordinary] = 0
             errors = np.abs(after - before)
             if self._extent.are_ids and self._tolerance <= FLOAT_TOLERANCE and (errors > _ROUNDING).any():
                 return _blamed(block, errors > _ROUNDING, "has other whole numbers")
             limits = list(float_limits(before, errors, after, self._extent, self._tolerance))
+            limits += limit_of_own_size(before, errors, self._extent) if holds_own_size else ()
             share = max(limit.share for limit in limits)
             if broken := next((limit for limit in limits if limit.share > self._tolerance), None):
                 return [Mismatch(block[0].sample, share), *self._over(broken, block, errors)]
