@@ -22,6 +22,8 @@ from measuring import embedded, interleaved, project, show
 from tritoncheck import Llm
 from tritoncheck.deployment.deployment import Deployment
 from tritoncheck.deployment.evidence import ServerEvidence
+from tritoncheck.deployment.frontend import FRONTEND
+from tritoncheck.deployment.program import TRITONSERVER
 from tritoncheck.deployment.starting import ServerRequest, start_server
 from tritoncheck.deployment.testbed import Testbed
 from tritoncheck.engines.reference import Reference
@@ -156,7 +158,8 @@ def compare(server: Deployment, program: Path, folder: Path, concurrency: int) -
 
 
 def measure(target: PreparedTarget, settings: Settings, program: Path, folder: Path, *, frontend: bool) -> None:
-    request = ServerRequest(target, Reference(target.inventory, settings), (Llm(batch_size=8),), frontend=frontend)
+    started = FRONTEND if frontend else TRITONSERVER
+    request = ServerRequest(target, Reference(target.inventory, settings), (Llm(batch_size=8),), program=started)
     server = start_server(request, settings, ServerEvidence(folder / f"server-{frontend}", settings), None, None)
     try:
         for concurrency in (64, 512):

@@ -5,6 +5,8 @@ import json
 import pytest
 from projects import RUNTIMES
 
+from tritoncheck.deployment.frontend import FRONTEND
+from tritoncheck.deployment.program import TRITONSERVER
 from tritoncheck.deployment.users_flags import require_usable_flags, users_flags
 from tritoncheck.settings.file import load_settings
 from tritoncheck.support.errors import BadInput
@@ -62,21 +64,21 @@ def test_productions_copy_of_the_repository_is_replaced(project, productions):
     project.model("m", repository="copy")
     settings = with_flags(project, f"--model-repository={productions}")
     require_usable_flags(settings)
-    flags = users_flags(settings, TARGET, frontend=False)
+    flags = users_flags(settings, TARGET, TRITONSERVER)
     assert not flags.words and "models is served in its place" in flags.notes[0]
 
 
 def test_an_engine_is_not_told_to_load_the_users_models(project):
     with_flags(project, "--model-repository=/m --model-control-mode=explicit --load-model=m --id=a")
-    assert users_flags(load_settings(project.folder), TARGET, frontend=False).words == ["--id=a"]
+    assert users_flags(load_settings(project.folder), TARGET, TRITONSERVER).words == ["--id=a"]
 
 
 def test_a_file_that_a_flag_names_is_made_visible(project):
     template = project.write("models/m/chat.jinja", "")
     named = ("--model-repository=/absent", "--chat-template=/absent/m/chat.jinja", "--tokenizer=org/model")
-    flags = users_flags(with_flags(project, *named), TARGET, frontend=True)
+    flags = users_flags(with_flags(project, *named), TARGET, FRONTEND)
     assert (flags.words, flags.mounts) == ([f"--chat-template={template}", "--tokenizer=org/model"], [template])
-    inside = users_flags(with_flags(project, "--chat-template=/in/the/image.jinja"), TARGET, frontend=True)
+    inside = users_flags(with_flags(project, "--chat-template=/in/the/image.jinja"), TARGET, FRONTEND)
     assert (inside.words, inside.mounts) == (["--chat-template=/in/the/image.jinja"], [])
 
 

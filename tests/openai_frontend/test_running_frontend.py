@@ -11,6 +11,7 @@ import pytest
 from tritoncheck.cases.openai_frontend.counting import PROMPT, text_model
 from tritoncheck.client.openai_api import OpenAiCall, openai_request
 from tritoncheck.deployment.evidence import ServerEvidence
+from tritoncheck.deployment.frontend import FRONTEND
 from tritoncheck.deployment.starting import ServerRequest, start_server
 from tritoncheck.deployment.testbed import Testbed as Bed
 from tritoncheck.judges.questions import Question
@@ -35,7 +36,7 @@ def endpoint(with_frontend, tmp_path_factory):
     other.name = "parrot"
     with closing(Bed(settings)) as testbed:
         request = ServerRequest(
-            testbed.prepare(Install(str(home), "process")), None, (), (text_model(), other), frontend=True
+            testbed.prepare(Install(str(home), "process")), None, (), (text_model(), other), program=FRONTEND
         )
         server = start_server(
             request, settings, ServerEvidence(tmp_path_factory.mktemp("log") / "1", settings), None, None

@@ -88,15 +88,16 @@ class OwnModel:
         deployment.give_turn_to(self.name)
 
     def _ask_the_parts_alone(self, name: str) -> None:
-        if not self._deployment.is_frontend:  # which takes no tensors
-            with plain_asserts.not_watching():
-                ask_its_parts_alone(self._deployment, name, self._settings)
+        with plain_asserts.not_watching():
+            ask_its_parts_alone(self._deployment, name, self._settings)
+
+    def _note_what_it_was_sent(self) -> None:
+        with self._probing() as (_, facts):
+            facts.made_up &= self.name not in self._deployment.steps  # `ask` sends it nothing
 
     def gpu_memory(self) -> GpuMemory:
         memory = self.server.gpu_memory()
-        if not self._deployment.is_frontend:
-            with self._probing() as (_, facts):
-                facts.made_up &= self.name not in self._deployment.steps  # `ask` sends it nothing
+        self._note_what_it_was_sent()
         return GpuMemory(memory.gpus, {name: held for name, held in memory.models.items() if name == self.name})
 
     def assert_answers(self) -> None:
@@ -216,6 +217,12 @@ class ModelBehindFrontend(OwnModel):
         folder = deployment.evidence.log.private_folder()
         facts.answers.outputs = store_replies(replies, folder, self._use.evidence.parents[1])
         conclude(findings)
+
+    def _ask_the_parts_alone(self, name: str) -> None:
+        """That would take tensors."""
+
+    def _note_what_it_was_sent(self) -> None:
+        """Only tensors are made up."""
 
 
 def own_model(under_test: ModelUnderTest, testbed: Testbed, server: Server, spared: set[str]) -> OwnModel:

@@ -1,7 +1,7 @@
 """Decides whether a target and this machine have what a check needs. A run and `doctor` both go by this."""
 
 from tritoncheck.authoring.declaration import Needs
-from tritoncheck.deployment.frontend import require_frontend
+from tritoncheck.deployment.frontend import program_for
 from tritoncheck.deployment.testbed import Testbed
 from tritoncheck.engines.base import Engine
 from tritoncheck.gpus import numbering
@@ -15,8 +15,7 @@ VLLM_WITHOUT_UUIDS = "<0.24"  # https://github.com/vllm-project/vllm/pull/45026
 
 
 def require_features(needs: Needs, target: PreparedTarget, source: ModelSource | None, frontend: str | None) -> None:
-    if frontend:
-        require_frontend(target, source)
+    program_for(frontend).require_fit(target, source)
     version = target.inventory.server_version
     if needs.since and in_range(version, f"<{needs.since}"):
         raise LacksFeature(f"needs Triton {needs.since} or later, and this is {version}")

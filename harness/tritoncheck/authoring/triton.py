@@ -9,6 +9,7 @@ from tritoncheck.authoring.model_under_test import ModelUnderTest
 from tritoncheck.authoring.requirements import find_gpus, require_features, require_python, stand_ins_of
 from tritoncheck.authoring.server import Server
 from tritoncheck.deployment.command import CHOSEN_BY_THE_HARNESS
+from tritoncheck.deployment.frontend import program_for
 from tritoncheck.deployment.starting import ServerRequest
 from tritoncheck.deployment.testbed import Testbed
 from tritoncheck.models.source import Llm, ModelSource
@@ -36,7 +37,7 @@ class Triton:
         under_test: ModelUnderTest | None = None,
         frontend: str | None = None,
     ) -> None:
-        self._frontend = frontend
+        self._program = program_for(frontend)
         self._under_test = under_test
         self._model_needed = under_test.model if under_test else None  # None needs all to load, and "" none
         self.version = release_of(target.inventory.server_version)
@@ -74,7 +75,7 @@ class Triton:
             tuple((env or {}).items()),
             non_root,
             None if ready is None else tuple(ready),
-            frontend=bool(self._frontend),
+            self._program,
         )
         return self._provide(request)
 

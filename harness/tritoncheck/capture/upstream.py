@@ -10,6 +10,7 @@ from tritoncheck.authoring.requirements import find_gpus, require_features
 from tritoncheck.client.endpoint import Endpoint, Ports
 from tritoncheck.client.gateway import Gateway
 from tritoncheck.deployment.bringing_up import Starts, bring_up
+from tritoncheck.deployment.frontend import program_for
 from tritoncheck.deployment.starting import ServerRequest
 from tritoncheck.deployment.testbed import Testbed
 from tritoncheck.gpus.lease import Lease
@@ -72,7 +73,7 @@ def started(request: RunRequest) -> Iterator[Upstream]:
         progress.say(f"starting {target.target.name}. Its log is in {folder}.")
         testbed.tidy = False  # until it is known that the start was not cut short
         try:
-            wanted = ServerRequest(target, source, frontend=bool(request.frontend))
+            wanted = ServerRequest(target, source, program=program_for(request.frontend))
             server = bring_up(wanted, settings, Starts(folder.absolute() / "servers" / "triton"), lease)
         except AssertionError as failure:
             raise Infrastructure(f"The server did not start: {failure}") from None

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from tritoncheck.authoring.declaration import Needs
 from tritoncheck.authoring.requirements import find_gpus, require_features
 from tritoncheck.deployment.deployment import Deployment
+from tritoncheck.deployment.frontend import program_for
 from tritoncheck.deployment.pool import ServerUse
 from tritoncheck.deployment.starting import ServerRequest
 from tritoncheck.deployment.testbed import Testbed
@@ -62,7 +63,7 @@ def _server_of(request: RunRequest, model: str) -> Iterator[Deployment]:
         require_features(Needs(), target, source, request.frontend)
         use = ServerUse(Path("reports", "send", new_run_id(), EVIDENCE, "triton").absolute())
         use.gpus, use.gpu_count = find_gpus(Needs(), target, source, testbed.gpus)
-        wanted = ServerRequest(target, source, frontend=bool(request.frontend))
+        wanted = ServerRequest(target, source, program=program_for(request.frontend))
         testbed.tidy = False  # until it is known that the start was not cut short
         try:
             deployment = testbed.servers.provide(wanted, use, model)

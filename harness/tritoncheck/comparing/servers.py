@@ -9,6 +9,7 @@ from tritoncheck.authoring.requirements import find_gpus
 from tritoncheck.comparing.sides import Side
 from tritoncheck.deployment.bringing_up import Starts, bring_up
 from tritoncheck.deployment.deployment import Deployment
+from tritoncheck.deployment.frontend import program_for
 from tritoncheck.deployment.starting import ServerRequest
 from tritoncheck.deployment.testbed import Testbed
 from tritoncheck.gpus.lease import Lease
@@ -28,7 +29,7 @@ class SideServer:
         self.side, self.testbed = side, testbed
         self.settings = _without_response_cache(side.settings)
         source = UsersRepository(target.inventory, self.settings)
-        self.request = ServerRequest(target, source, frontend=bool(side.request.frontend))
+        self.request = ServerRequest(target, source, program=program_for(side.request.frontend))
         self.lease: Lease | None = None
         self._evidence = folder / side.name
         self._running: Deployment | None = None

@@ -1,24 +1,43 @@
 """Keeps the running servers that a process has attached to, from its first request until it leaves them."""
 
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
+from tritoncheck.client.endpoint import Endpoint
 from tritoncheck.client.flights import InFlight
 from tritoncheck.client.retries import Watcher
-from tritoncheck.deployment.attaching import attach, endpoint_at
+from tritoncheck.deployment.attaching import attach, discover, endpoint_at
 from tritoncheck.deployment.deployment import Deployment
 from tritoncheck.deployment.embedding_models import recognise_embedding_models
 from tritoncheck.deployment.evidence import ServerEvidence
-from tritoncheck.deployment.running_frontend import attach_to_frontend
+from tritoncheck.deployment.running_frontend import FrontendSignsOfLife, attach_to_frontend, discover_frontend
 from tritoncheck.deployment.signs_of_life import SignsOfLife
 from tritoncheck.models.running_models import RunningModels
 from tritoncheck.settings.file import Settings
-from tritoncheck.support import progress
+from tritoncheck.support import cache, progress
 from tritoncheck.support.waiting import poll
+from tritoncheck.targets.inventory import Inventory
+from tritoncheck.targets.running import RunningServer
 
 _SECONDS_FOR_A_CRASH_TO_SHOW = 2
 _SECONDS_FOR_A_LOOK = 5
+
+
+class _Api(NamedTuple):
+    """Says how to deal with what is at an address."""
+
+    discover: Callable[[str, Settings], Inventory]
+    attach: Callable[[Endpoint, RunningModels, ServerEvidence], Deployment]
+    signs_of_life: type[SignsOfLife]
+
+
+def _api_of(target: RunningServer) -> _Api:
+    if target.is_frontend:
+        return _Api(discover_frontend, attach_to_frontend, FrontendSignsOfLife)
+    return _Api(discover, attach, SignsOfLife)
 
 
 @dataclass
@@ -44,17 +63,24 @@ class AttachedServers:
         self._settings = settings
         self._servers: dict[str, _Attached] = {}
 
-    def attach(self, url: str, models: RunningModels, evidence: ServerEvidence, *, is_frontend: bool) -> Deployment:
+    def discover(self, target: RunningServer) -> Inventory:
+        with ExitStack() as turn:
+            with suppress(OSError):  # the cache may be read-only
+                turn.enter_context(cache.lock("attaching"))  # so that xdist's workers do not all ask at once
+            return _api_of(target).discover(target.name, self._settings)
+
+    def attach(self, target: RunningServer, models: RunningModels, evidence: ServerEvidence) -> Deployment:
         """Returns the server for one more check. All of its checks share one ledger of requests in flight."""
+        url, api = target.name, _api_of(target)
         endpoint = endpoint_at(url, self._settings)
         if url not in self._servers:
             assert endpoint.in_flight
-            life = SignsOfLife(url, endpoint, list(models.inventory.served), is_frontend=is_frontend)
+            life = api.signs_of_life(url, endpoint, list(models.inventory.served))
             self._servers[url] = _Attached(endpoint.in_flight, life)
             self._servers[url].look()
         server = self._servers[url]
         endpoint = replace(endpoint, in_flight=server.in_flight, watcher=server.watcher())
-        deployment = (attach_to_frontend if is_frontend else attach)(endpoint, models, evidence)
+        deployment = api.attach(endpoint, models, evidence)
         recognise_embedding_models(deployment, self._settings)
         return deployment
 

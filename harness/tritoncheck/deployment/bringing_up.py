@@ -38,7 +38,7 @@ def bring_up(request: ServerRequest, settings: Settings, starts: Starts, lease: 
 
     If its log is private, call `privacy.withhold()` before sending it anything.
     """
-    flags = settings.server.flags if request.source and not request.frontend else ()
+    flags = request.program.flags_when_idle(settings.server.flags) if request.source else ()
 
     def start(request: ServerRequest) -> Deployment:
         while True:

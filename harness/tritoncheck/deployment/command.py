@@ -34,7 +34,6 @@ class ServerOptions:
     users_copy: Path | None = None  # holds the private copy of the user's repositories
     compile_cache: Path | None = None
     overlays: Sequence[Overlay] = ()
-    frontend: bool = False  # the OpenAI frontend is started, and `flags` are its own
 
 
 def allows_http(flags: Sequence[str]) -> bool:

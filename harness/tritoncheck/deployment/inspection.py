@@ -9,6 +9,7 @@ from tritoncheck.client.http import own_request
 from tritoncheck.deployment import frontend
 from tritoncheck.deployment.command import ServerOptions
 from tritoncheck.deployment.evidence import ServerEvidence, diagnose_log
+from tritoncheck.deployment.program import TRITONSERVER
 from tritoncheck.deployment.readiness import await_live
 from tritoncheck.deployment.server_process import ServerProcess
 from tritoncheck.engines import ENGINES
@@ -134,7 +135,7 @@ def trial_server(
     if model:
         model.write(repository)
     options = ServerOptions([repository], flags, env=settings.server.env, user_mounts=settings.server.mounts)
-    server = ServerProcess(target, (name, folder), options, lease, evidence, settings)
+    server = ServerProcess(target, (name, folder), TRITONSERVER, options, lease, evidence, settings)
     try:
         await_live(server, patience)
         yield server

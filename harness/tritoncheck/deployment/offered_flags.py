@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from tritoncheck.deployment import frontend
+from tritoncheck.deployment.frontend import FRONTEND, invocation
 from tritoncheck.runtimes.base import Launch
 from tritoncheck.settings.file import Settings
 from tritoncheck.support.flag_names import FRONTEND_FLAGS, SERVER_FLAGS
@@ -21,8 +21,8 @@ def with_offered_flags(target: PreparedTarget, settings: Settings) -> Inventory:
     if names - SERVER_FLAGS - FRONTEND_FLAGS:
         listed = re.findall(r"^  (--[\w-]+)", _help([f"{target.home}/bin/tritonserver"], target, settings), re.M)
         inventory = replace(inventory, server_flags=frozenset(listed) - {"--help"})
-    if names and not frontend.why_absent(target):
-        printed = _help(frontend.program(target.home), target, settings)
+    if names and not FRONTEND.why_absent(target):
+        printed = _help(invocation(target.home), target, settings)
         # The descriptions that follow the usage also mention flags that it does not have.
         usage = re.search(r"^usage: .*(\n[ \t]+\S.*)*", printed, re.M)
         # A frontend that cannot even print that will say why when it is started.

@@ -21,6 +21,7 @@ from tritoncheck.record.schema import Gpu
 from tritoncheck.settings.file import Settings
 from tritoncheck.support import privacy
 from tritoncheck.support.failures import NotReady
+from tritoncheck.targets.running import RunningServer
 
 IDLE_CPU_PERCENT = 10
 
@@ -134,8 +135,9 @@ class ServerPool:
             raise failure.with_traceback(None)
         self._prepare_for(request, use)
         if isinstance(request.source, RunningModels):
-            url, evidence = request.target.target.name, use.new_evidence(self._settings)
-            self.running.append(self.attached.attach(url, request.source, evidence, is_frontend=request.frontend))
+            address = request.target.target
+            assert isinstance(address, RunningServer)
+            self.running.append(self.attached.attach(address, request.source, use.new_evidence(self._settings)))
             protect_samples(self.running[-1], request, self._settings)
             return self.running[-1]
         try:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from urllib.parse import quote
 
 from tritoncheck.client.http import own_request
-from tritoncheck.client.openai_api import READY_PATH
 from tritoncheck.deployment.server_process import ServerProcess
 from tritoncheck.support.background_thread import on_a_thread
 from tritoncheck.support.failures import NoAnswer, NotReady
@@ -16,7 +15,7 @@ REFUSING_SECONDS = 2  # in which the cause reaches the log, and a server that is
 
 
 def await_live(server: ServerProcess, patience: float) -> None:
-    probe, path = server.endpoint.unwatched(), READY_PATH if server.options.frontend else "/v2/health/live"
+    probe, path = server.endpoint.unwatched(), server.program.live_path
 
     refused_since = None
 

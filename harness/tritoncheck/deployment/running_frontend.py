@@ -1,5 +1,6 @@
 """Attaches to an OpenAI frontend that someone else has started. It shows only the names of its models."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from tritoncheck.client.endpoint import Endpoint
@@ -8,6 +9,7 @@ from tritoncheck.deployment.attaching import UNKNOWN, attach, endpoint_at, for_f
 from tritoncheck.deployment.deployment import Deployment
 from tritoncheck.deployment.evidence import ServerEvidence
 from tritoncheck.deployment.running_status import READINESS_QUESTIONS
+from tritoncheck.deployment.signs_of_life import SignsOfLife
 from tritoncheck.models.config import vllm_config
 from tritoncheck.models.running_models import RunningModels
 from tritoncheck.settings.file import Settings
@@ -20,6 +22,14 @@ class _ReplicatedStatus(FrontendStatus):
     def is_ready(self, model: str | None = None, version: str = "") -> bool:
         is_ready = super().is_ready
         return all(is_ready(model) for _ in range(READINESS_QUESTIONS))
+
+
+class FrontendSignsOfLife(SignsOfLife):
+    """It shows no count of requests, so a restart between two looks goes unseen."""
+
+    def __init__(self, name: str, endpoint: Endpoint, models: Sequence[str]) -> None:
+        super().__init__(name, endpoint, models)
+        self._path, self._has_one_count = "/v1/models", False
 
 
 def discover_frontend(url: str, settings: Settings) -> Inventory:

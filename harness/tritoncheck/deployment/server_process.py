@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import NoReturn
 
 from tritoncheck.client.endpoint import Endpoint, Ports
-from tritoncheck.deployment.command import ServerOptions, access_headers, allows_http, rank_flag, server_command
+from tritoncheck.deployment.command import ServerOptions, access_headers, allows_http
 from tritoncheck.deployment.evidence import ServerEvidence, diagnose_log
-from tritoncheck.deployment.frontend import frontend_command, repository_flag
 from tritoncheck.deployment.ports import LOOPBACK, reserved_port
 from tritoncheck.deployment.process_tree import ProcessTree
+from tritoncheck.deployment.program import ServerProgram
 from tritoncheck.gpus.lease import Lease
 from tritoncheck.judges.shutdown import UCX_LEFTOVER
 from tritoncheck.record.schema import Diagnosis
@@ -35,12 +35,14 @@ class ServerProcess:
         self,
         target: PreparedTarget,
         job: tuple[str, Path],
+        program: ServerProgram,
         options: ServerOptions,
         lease: Lease | None,
         evidence: ServerEvidence,
         settings: Settings,
     ) -> None:
         self.name, self.folder = job
+        self.program = program
         self.options = options
         self.evidence = evidence
         self.asked_to_end: set[signal.Signals] = set()  # the fatal signals that the case has sent
@@ -53,7 +55,7 @@ class ServerProcess:
             ports = Ports(*(resources.enter_context(reserved_port()) for _ in range(3)))
             self.endpoint = Endpoint(
                 LOOPBACK,
-                replace(ports, metrics=ports.http) if options.frontend else ports,
+                program.ports_to_ask(ports),
                 settings.timeouts.request,
                 settings.bounds.reply_mib << 20,
                 access_headers(options.flags),
@@ -70,13 +72,7 @@ class ServerProcess:
             self._resources = resources.pop_all()
 
     def tree(self) -> ProcessTree:
-        if self.options.frontend:
-            return ProcessTree(
-                self.job.processes(), [repository_flag(self.options)], self.options.repositories, "python"
-            )
-        ranks = range(self.options.mpi.ranks if self.options.mpi else 1)
-        flags = [rank_flag(self.name, rank) for rank in ranks]
-        return ProcessTree(self.job.processes(), flags, self.options.repositories)
+        return self.program.tree(self.job.processes(), self.name, self.options)
 
     def require_alive(self, when: str, *, grace: float = 0) -> None:
         if not poll(lambda: self.job.exit_code() is not None, grace):
@@ -158,9 +154,7 @@ class ServerProcess:
         return Launch(
             name=self.name,
             folder=self.folder,
-            command=frontend_command(target.home, options, address, ports)
-            if options.frontend
-            else server_command(target.home, self.name, options, address, ports),
+            command=self.program.command(target.home, self.name, options, address, ports),
             env=options.env,
             read_only=options.mounts,
             user_mounts=options.user_mounts,

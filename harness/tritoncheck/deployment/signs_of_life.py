@@ -29,13 +29,13 @@ class _Sign(Enum):
 class SignsOfLife:
     """Triton does not say when it started. But it counts each model's requests, and a restart sets that count back."""
 
-    def __init__(self, name: str, endpoint: Endpoint, models: Sequence[str], *, is_frontend: bool) -> None:
+    def __init__(self, name: str, endpoint: Endpoint, models: Sequence[str]) -> None:
         self._name = name
         self._endpoint = endpoint
         self._models = models
         self._model = models[0]  # whose count is watched
-        self._path = "/v1/models" if is_frontend else model_path(self._model)
-        self._has_one_count = not is_frontend  # replicas have one each, which then shows nothing
+        self._path = model_path(self._model)
+        self._has_one_count = True  # replicas have one each, which then shows nothing
         self._count: int | None = None
         self._is_down = self._is_silent = self._has_been_down = self._count_fell = False
         self._was_only_turned_away = False  # when it was last found down

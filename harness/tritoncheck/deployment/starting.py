@@ -7,9 +7,6 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tritoncheck.client.model_status import ModelStatus
-from tritoncheck.client.openai_api import FrontendStatus
-from tritoncheck.deployment import frontend
 from tritoncheck.deployment.command import ServerOptions, flags_for_cases, overlay_backends
 from tritoncheck.deployment.compile_cache import CompileCache, compile_cache_for
 from tritoncheck.deployment.deployment import Deployment
@@ -17,10 +14,11 @@ from tritoncheck.deployment.embedding_models import recognise_embedding_models
 from tritoncheck.deployment.evidence import ServerEvidence, ServerLog
 from tritoncheck.deployment.gpu_watch import GpuWatch
 from tritoncheck.deployment.load_failures import LoadFailure, await_mention, load_failures
+from tritoncheck.deployment.program import TRITONSERVER, ServerProgram
 from tritoncheck.deployment.readiness import await_live, load_model, require_ready
 from tritoncheck.deployment.server_process import ServerProcess
 from tritoncheck.deployment.site import site_for
-from tritoncheck.deployment.users_flags import UsersFlags, taken_by_the_frontend, users_flags
+from tritoncheck.deployment.users_flags import UsersFlags, users_flags
 from tritoncheck.gpus.lease import Lease
 from tritoncheck.models.private_copy import PrivateCopy
 from tritoncheck.models.served import ServedModel
@@ -63,13 +61,13 @@ class ServerRequest:
     env: tuple[tuple[str, str], ...] = ()
     non_root: bool = False
     ready: tuple[str, ...] | None = None
-    frontend: bool = False  # the OpenAI frontend, in place of tritonserver
+    program: ServerProgram = TRITONSERVER
     in_part: bool = False  # go on without the models that do not load, as long as one does
 
     @property
     def may_load_in_part(self) -> bool:
         """Tells whether the server is one of several models, all the user's, that can each fail alone."""
-        is_only_the_source = not (self.models or self.frontend or self.ready is not None)
+        is_only_the_source = not self.models and self.ready is None and self.program.controls_models
         return is_only_the_source and self.source is not None and self.source.has_separate_models
 
 
@@ -98,14 +96,12 @@ def start_server(
         compiled = _compile_cache(request, layout.served, resources)
         options = _writing_to(compiled, layout.options, request.target) if compiled else layout.options
         with watch.loading([] if layout.in_turn else names, "starting"):
-            server = ServerProcess(request.target, layout.job, options, lease, evidence, settings)
+            server = ServerProcess(request.target, layout.job, request.program, options, lease, evidence, settings)
             resources.callback(server.destroy)
             await_live(server, layout.patience)
-        if request.frontend:
-            resources.callback(frontend.remove_regions, server.tree().all_stubs)
+        request.program.plan_clean_up(server.tree, resources)
         turns = _load_in_turn(server, layout, watch, in_part=request.in_part) if layout.in_turn else {}
-        status_class = FrontendStatus if request.frontend else ModelStatus
-        status = status_class(server.endpoint, namespaced=is_switched_on("--model-namespacing", layout.flags))
+        status = request.program.status(server.endpoint, namespaced=is_switched_on("--model-namespacing", layout.flags))
         deployment = Deployment(server.endpoint, status, {}, evidence, server, watch, idle, compile_cache=compiled)
         if request.in_part:
             deployment.not_loaded = _not_loaded(status.states(), layout, evidence.log, turns)
@@ -139,14 +135,13 @@ def _lay_out(request: ServerRequest, settings: Settings, evidence: ServerEvidenc
     if reasons and not request.in_part:  # now, and not after a long load
         raise NotReady(reasons[0])
     inventory = request.target.inventory
-    users = users_flags(settings, inventory, frontend=request.frontend) if request.source else UsersFlags()
+    users = users_flags(settings, inventory, request.program) if request.source else UsersFlags()
     flags = [*_models_flags(request, served), *request.flags, *users.words, *(_IN_PART if request.in_part else ())]
     # Engines size their caches by what is free, and a device's growth tells models apart, so they load in turn.
-    in_turn = bool(lease) and not request.frontend and _can_load_in_turn(request, served, flags)
+    in_turn = bool(lease) and request.program.controls_models and _can_load_in_turn(request, served, flags)
     options = _options(request, settings, served, repositories, _loading_nothing(flags) if in_turn else flags)
     options = replace(options, mounts=[*options.mounts, *users.mounts])
-    if request.frontend:
-        served, options = frontend.behind_the_frontend(served, request.source, options, flags)
+    served, options = request.program.arrange(served, request.source, options)
     patience = settings.timeouts.start or max((model.start_seconds for model in served), default=60)
     notes = [*users.notes, _NOT_POLLED] if in_turn and _polls(flags) else users.notes
     return _Layout((name, folder), served, options, flags, in_turn, patience, notes)
@@ -154,7 +149,7 @@ def _lay_out(request: ServerRequest, settings: Settings, evidence: ServerEvidenc
 
 def _write_models(
     request: ServerRequest, settings: Settings, folder: Path, evidence: ServerEvidence, lease: Lease | None
-) -> tuple[list[ServedModel], list[Path]]:
+) -> tuple[Sequence[ServedModel], list[Path]]:
     """Returns the models, and the repositories that hold them."""
     count = 1 + max((model.repository for model in request.models), default=0)
     repositories = [folder / f"repository{number}" for number in range(count)]
@@ -176,11 +171,11 @@ def _users_copy(served: Sequence[ServedModel]) -> PrivateCopy | None:
     return next((model.copy for model in served if model.copy), None)
 
 
-def _models_flags(request: ServerRequest, served: Sequence[ServedModel]) -> list[str]:
+def _models_flags(request: ServerRequest, served: Sequence[ServedModel]) -> Sequence[str]:
     inventory = request.target.inventory
     flags = [] if _users_copy(served) else flags_for_cases(inventory.server_version)
     flags += [flag for model in served for flag in model.flags]
-    return taken_by_the_frontend(flags, inventory) if request.frontend else flags
+    return request.program.taken_of(flags, inventory)
 
 
 def _can_load_in_turn(request: ServerRequest, served: Sequence[ServedModel], flags: Sequence[str]) -> bool:
@@ -233,8 +228,8 @@ def _not_loaded(
 def _settle(deployment: Deployment, request: ServerRequest, layout: _Layout) -> None:
     """Gives the deployment the models that loaded, with what only the running server can tell about them."""
     loaded: Sequence[ServedModel] = [model for model in layout.served if model.name not in deployment.not_loaded]
-    if request.source and not request.frontend:
-        loaded = request.source.settle(loaded, deployment.config)
+    if request.source:
+        loaded = request.program.settle(loaded, request.source, deployment.config)
     deployment.models = {model.name: model for model in loaded}
     deployment.notes = [*(note for model in loaded for note in model.notes), *layout.notes]
     if deployment.not_loaded:

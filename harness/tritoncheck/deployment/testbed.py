@@ -1,23 +1,19 @@
 """Holds what one process keeps for a whole run: its workspace, GPUs, prepared targets and servers."""
 
 from collections import defaultdict
-from contextlib import ExitStack, suppress
 from functools import cached_property
 
-from tritoncheck.deployment.attaching import discover
 from tritoncheck.deployment.inspection import take_inventory
 from tritoncheck.deployment.offered_flags import with_offered_flags
 from tritoncheck.deployment.pool import ServerPool
 from tritoncheck.deployment.python_trial import PythonProblem, try_python
-from tritoncheck.deployment.running_frontend import discover_frontend
 from tritoncheck.gpus.pool import GpuPool
 from tritoncheck.runtimes.base import Runtime
 from tritoncheck.runtimes.workspace import Workspace
 from tritoncheck.settings.file import Settings
-from tritoncheck.support import cache, progress
+from tritoncheck.support import progress
 from tritoncheck.support.errors import Infrastructure
 from tritoncheck.targets.base import PreparedTarget, Target
-from tritoncheck.targets.inventory import Inventory
 from tritoncheck.targets.running import RunningServer
 
 
@@ -53,17 +49,11 @@ class Testbed:
         prepared = target.prepare(self.workspace)
         self._runtimes.append(prepared.runtime)
         if isinstance(target, RunningServer):
-            prepared.inventory = self._discover(target)
+            prepared.inventory = self.servers.attached.discover(target)
         else:
             prepared.inventory = take_inventory(prepared, self.settings)
             prepared.inventory = with_offered_flags(prepared, self.settings)
         return prepared
-
-    def _discover(self, target: RunningServer) -> Inventory:
-        with ExitStack() as turn:
-            with suppress(OSError):  # the cache may be read-only
-                turn.enter_context(cache.lock("attaching"))  # so that xdist's workers do not all ask at once
-            return (discover_frontend if target.is_frontend else discover)(target.name, self.settings)
 
     def python_trouble(self, target: PreparedTarget) -> PythonProblem | None:
         """Says what keeps the target from running Python models. It is tried only once, when that first matters."""

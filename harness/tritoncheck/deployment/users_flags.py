@@ -1,11 +1,11 @@
 """Decides which of `server.flags` a server gets, and says why it does not get the others. It starts nothing."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path, PurePath
 
 from tritoncheck.deployment.command import CHOSEN_BY_THE_HARNESS, access_headers
+from tritoncheck.deployment.program import ServerProgram
 from tritoncheck.models.served import mounts_for
 from tritoncheck.settings.file import Settings
 from tritoncheck.settings.flag_paths import local_copy, path_in, require_repositories_to_be_given
@@ -19,7 +19,6 @@ from tritoncheck.support.flags import (
     read_flags,
     restriction_in,
     values_of,
-    words_of,
 )
 from tritoncheck.targets.inventory import Inventory
 
@@ -62,11 +61,11 @@ def require_usable_flags(settings: Settings) -> None:
         require_repositories_to_be_given(settings)
 
 
-def users_flags(settings: Settings, inventory: Inventory, *, frontend: bool) -> UsersFlags:
+def users_flags(settings: Settings, inventory: Inventory, program: ServerProgram) -> UsersFlags:
     """Returns the flags for the target's `tritonserver`, or for its OpenAI frontend."""
     result, left_out = UsersFlags(), dict[str, list[str]]()
     for flag in read_flags(settings.server.flags):
-        if why := _why_replaced(flag, settings) or _why_not_its_own(flag, inventory, frontend=frontend):
+        if why := _why_replaced(flag, settings) or _why_not_its_own(flag, inventory, program):
             left_out.setdefault(why, []).append(flag.name)
         elif path := path_in(flag, settings):
             seen_at, mounts = _made_visible(flag.name, path, settings, inventory)
@@ -83,10 +82,6 @@ def users_flags(settings: Settings, inventory: Inventory, *, frontend: bool) -> 
             "server.flags choose explicit mode and name no model, so the run loaded every model itself."
         )
     return result
-
-
-def taken_by_the_frontend(flags: Sequence[str], inventory: Inventory) -> list[str]:
-    return words_of([flag for flag in read_flags(flags) if flag.name in inventory.frontend_flags])
 
 
 def _why_replaced(flag: Flag, settings: Settings) -> str | None:
@@ -116,23 +111,14 @@ def _is_the_usual_folder(flag: Flag) -> bool:
     return PurePath(flag.value) == _USUAL_FOLDERS.get(flag.name)
 
 
-def _why_not_its_own(flag: Flag, inventory: Inventory, *, frontend: bool) -> str | None:
-    """Says that a flag is the other program's, and refuses one that is neither's.
-
-    A `tritonserver` that is too old or too new for one of its flags still gets it, and fails as production would.
-    """
-    of_the_server = SERVER_FLAGS | inventory.server_flags
-    of_the_frontend = inventory.frontend_flags | (frozenset() if frontend else FRONTEND_FLAGS)
-    if flag.name not in of_the_server | of_the_frontend:
-        close = get_close_matches(flag.name, of_the_server | of_the_frontend, n=1, cutoff=0.8)
+def _why_not_its_own(flag: Flag, inventory: Inventory, program: ServerProgram) -> str | None:
+    """Says that a flag is the other program's, and refuses one that is neither's."""
+    if flag.name not in (known := program.known_flags(inventory)):
+        close = get_close_matches(flag.name, known, n=1, cutoff=0.8)
         hint = f"Did you mean {close[0]}?" if close else ""
         programs = f"the tritonserver nor the OpenAI frontend of Triton {inventory.server_version}"
         raise BadInput(f"server.flags: neither {programs} has {redaction.clear(flag.name)}. {hint}".strip())
-    if not frontend:
-        return None if flag.name in of_the_server else "only the OpenAI frontend takes that, with --frontend openai"
-    if flag.name not in of_the_frontend:
-        return "the OpenAI frontend has no such flag"
-    return "the OpenAI frontend cannot poll" if flag == Flag("--model-control-mode", ("poll",)) else None
+    return program.why_not_given(flag, inventory)
 
 
 def _made_visible(name: str, path: Path, settings: Settings, inventory: Inventory) -> tuple[Path, list[Path]]:

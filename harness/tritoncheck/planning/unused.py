@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import pytest
 
-from tritoncheck.deployment import frontend
+from tritoncheck.deployment.frontend import program_for
 from tritoncheck.deployment.testbed import Testbed
 from tritoncheck.deployment.users_flags import UsersFlags, users_flags
 from tritoncheck.engines.reference import Reference
@@ -71,14 +71,14 @@ def _idle_settings(request: RunRequest) -> Iterator[str]:
 
 def flags_in_force(variants: Sequence[Variant], testbed: Testbed) -> UsersFlags:
     """Returns those of `server.flags` that the servers of these checks get, with a note on each of the others."""
-    kinds = dict.fromkeys((variant.target, bool(variant.frontend)) for variant in variants if variant.source)
+    kinds = dict.fromkeys((variant.target, program_for(variant.frontend)) for variant in variants if variant.source)
     if testbed.settings.server.flags and variants and not kinds:
         return UsersFlags(notes=["server.flags was not used: no selected check runs an engine or your repository."])
     found = []
-    for target, through_the_frontend in kinds if testbed.settings.server.flags else ():
+    for target, program in kinds if testbed.settings.server.flags else ():
         prepared = testbed.prepare(target)
-        if isinstance(prepared, PreparedTarget) and not (through_the_frontend and frontend.why_absent(prepared)):
-            found.append(users_flags(testbed.settings, prepared.inventory, frontend=through_the_frontend))
+        if isinstance(prepared, PreparedTarget) and not program.why_absent(prepared):
+            found.append(users_flags(testbed.settings, prepared.inventory, program))
     used = dict.fromkeys(flag for each in found for flag in read_flags(each.words))
     return UsersFlags(words_of(list(used)), notes=list(dict.fromkeys(note for each in found for note in each.notes)))
 

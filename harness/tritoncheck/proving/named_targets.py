@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from tritoncheck.deployment.frontend import why_absent
+from tritoncheck.deployment.frontend import FRONTEND
 from tritoncheck.deployment.testbed import Testbed
 from tritoncheck.proving.claims import NamedTarget
 from tritoncheck.settings.file import Settings
@@ -20,5 +20,6 @@ def examine_targets(settings: Settings) -> list[NamedTarget]:
                 raise prepared
             inventory = prepared.inventory
             version = target.name if target.kind == "embedded" else inventory.server_version
-            found.append(NamedTarget(target.name, target.kind, version, inventory.cpu_only, not why_absent(prepared)))
+            has_frontend = not FRONTEND.why_absent(prepared)
+            found.append(NamedTarget(target.name, target.kind, version, inventory.cpu_only, has_frontend))
     return found
