@@ -60,8 +60,18 @@ def case_folders(settings: Settings) -> list[Path]:
 
 def case_files(settings: Settings) -> list[Path]:
     """Returns every test file in the folders of cases. Whether one is a case shows only when it is imported."""
+    return _test_files_in(case_folders(settings))
+
+
+def own_case_files(settings: Settings) -> list[Path]:
+    """Returns those that are not packaged, and spends no time on the others."""
+    folders = [folder for folder in case_folders(settings) if folder != PACKAGED]
+    return [file for file in _test_files_in(folders) if not file.is_relative_to(PACKAGED)]
+
+
+def _test_files_in(folders: Iterable[Path]) -> list[Path]:
     files: dict[Path, None] = {}
-    for folder in case_folders(settings):
+    for folder in folders:
         if not folder.is_dir():
             raise BadInput(f"The folder of cases {folder} does not exist.")
         files |= dict.fromkeys(file.resolve() for file in walk(folder, _NEVER_CASES) if _is_a_test_file(file))

@@ -9,7 +9,6 @@ from tritoncheck.settings.file import Settings
 def private_checks(settings: Settings) -> list[Check]:
     """Returns one unplanned entry for each check, with no target. A folder that is not on this machine has none."""
     here = settings.model_copy(update={"cases": [folder for folder in settings.cases if folder.is_dir()]})
-    files = [file for file in catalog.case_files(here) if not file.is_relative_to(catalog.PACKAGED)]
     return [
         Check(
             id=f"{case.name}.{check.name}",
@@ -26,7 +25,7 @@ def private_checks(settings: Settings) -> list[Check]:
             case_digest=case_digest(case, here),
             planned=False,
         )
-        for case in catalog.load(files)
+        for case in catalog.load(catalog.own_case_files(here))
         for check in case.checks
         for frontend in check.needs.frontends
     ]

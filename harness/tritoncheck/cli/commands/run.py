@@ -67,7 +67,7 @@ def _own_arguments() -> list[str]:
     from tritoncheck.settings.file import load_settings, project_folder
     from tritoncheck.support import cache
 
-    own = [file for file in catalog.case_files(load_settings(Path.cwd())) if not file.is_relative_to(catalog.PACKAGED)]
+    own = catalog.own_case_files(load_settings(Path.cwd()))
     root = project_folder(Path.cwd())
     # The user's own pytest settings have no place here, and -k must not match the folders above the package.
     isolation = ["-c", os.devnull, f"--rootdir={root}", f"--confcutdir={catalog.PACKAGED}"]
