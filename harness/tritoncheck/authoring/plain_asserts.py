@@ -44,10 +44,10 @@ def add_case_folder(folder: Path) -> None:
 
 @cache
 def is_users_code(filename: str) -> bool:
-    path = Path(filename).resolve()
+    _, path = _spellings(filename)
     if path.parent in _case_folders:
         return True
-    return path.is_file() and not (is_standard_library(filename) or _is_installed(filename) or _HARNESS in path.parents)
+    return path.is_file() and not (_is_installed(filename) or is_standard_library(filename) or _HARNESS in path.parents)
 
 
 @cache
@@ -128,12 +128,14 @@ def _is_installed(filename: str) -> bool:
 
 
 def _is_inside(filename: str, folder: str) -> bool:
-    return any(_spellings(folder).intersection(path.parents) for path in _spellings(filename))
+    beginnings = tuple(f"{path}/" for path in _spellings(folder))
+    return any(str(path).startswith(beginnings) for path in _spellings(filename))
 
 
-def _spellings(path: str) -> set[Path]:
+@cache  # an import under the tracer asks about hundreds of files, each several times
+def _spellings(path: str) -> tuple[Path, Path]:
     """Returns the path as Python has it and as it really is, since a folder or each file in it may be a link."""
-    return {Path(path), Path(path).resolve()}
+    return Path(path), Path(path).resolve()
 
 
 @cache

@@ -8,7 +8,7 @@ from datetime import datetime
 from enum import Enum
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from tritoncheck.record.client_view import ServerFacts
 from tritoncheck.record.model_facts import ModelFacts
@@ -261,7 +261,7 @@ class Result(BaseModel):
     diagnosis: Diagnosis | None = None
     log_excerpt: str = ""
     evidence: list[str] = []  # folders relative to the run's; each has a server.log
-    measurements: Measurements = Measurements()
+    measurements: Measurements = Field(default_factory=Measurements)
 
     def rerun_command(self, check: Check) -> str:
         return self.rerun or check.rerun

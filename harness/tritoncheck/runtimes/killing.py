@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from tritoncheck.runtimes import python_envs
-from tritoncheck.runtimes.procfs import read
+from tritoncheck.runtimes.procfs import is_alive, read
 from tritoncheck.support.folders import remove_tree
 from tritoncheck.support.waiting import poll
 
@@ -107,8 +107,7 @@ def _living_processes() -> dict[int, int]:
     """Returns the session of each process that still has a thread running."""
     sessions = {}
     for pid in psutil.pids():
-        with suppress(psutil.Error, OSError):
-            process = psutil.Process(pid)
-            if process.status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD) or process.num_threads() > 1:
+        with suppress(OSError):
+            if is_alive(pid):
                 sessions[pid] = os.getsid(pid)
     return sessions

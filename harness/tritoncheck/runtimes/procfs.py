@@ -6,6 +6,7 @@ from pathlib import Path
 
 _PRIVATE = ("RssAnon", "VmSwap", "HugetlbPages")
 _SHARED = ("RssShmem",)
+_STATE, _THREADS = 0, 17  # among the fields of `stat` that follow the name
 
 
 def read(pid: int, name: str) -> bytes:
@@ -13,6 +14,12 @@ def read(pid: int, name: str) -> bytes:
         return Path(f"/proc/{pid}/{name}").read_bytes()
     except OSError:  # gone, or someone else's
         return b""
+
+
+def is_alive(pid: int) -> bool:
+    """Tells whether any of its threads still runs. psutil would read three files, and every process is asked."""
+    fields = read(pid, "stat").rpartition(b")")[2].split()  # after its name, which may hold anything
+    return bool(fields) and (fields[_STATE] not in (b"Z", b"X", b"x") or int(fields[_THREADS]) > 1)
 
 
 def private_bytes(pids: Iterable[int]) -> int | None:

@@ -171,7 +171,7 @@ class SideSettings(Section):
     triton: NameOrFolder | None = None
     model_repository: Annotated[list[UserPath], OneOrMany] = []
     backend: dict[str, UserPath] = {}
-    server: ServerSettings = ServerSettings()
+    server: ServerSettings = Field(default_factory=ServerSettings)
 
 
 def _one_to_one(names: dict[str, str]) -> dict[str, str]:
@@ -195,18 +195,18 @@ class Settings(Section):
     model_repository: Annotated[list[UserPath], OneOrMany] = []
     cases: Annotated[list[UserPath], OneOrMany] = []  # folders of private cases
     retries: NonNegativeInt = 1
-    server: ServerSettings = ServerSettings()
-    timeouts: Timeouts = Timeouts()
-    bounds: Bounds = Bounds()
+    server: ServerSettings = Field(default_factory=ServerSettings)
+    timeouts: Timeouts = Field(default_factory=Timeouts)
+    bounds: Bounds = Field(default_factory=Bounds)
     prompts: list[Prompt] = []
     requests: dict[str, Annotated[Path | dict[str, Any], PlainValidator(_samples)]] = {}  # by model
     samples: UserPath | None = None  # a folder, whose entries `with_samples` adds to `requests`
     raw_samples: Annotated[list[str], OneOrMany] = []  # the models whose files are sent as they are
     tolerances: dict[str, Annotated[Tolerance | dict[str, Tolerance], PlainValidator(read_tolerances)]] = {}  # by model
-    signoff: Policy = Policy()
+    signoff: Policy = Field(default_factory=Policy)
     waivers: list[Waiver] = []
-    production: SideSettings = SideSettings()
-    candidate: CandidateSettings = CandidateSettings()
+    production: SideSettings = Field(default_factory=SideSettings)
+    candidate: CandidateSettings = Field(default_factory=CandidateSettings)
     _side: SideName | None = PrivateAttr(None)
     _written_requests: dict[str, Any] = PrivateAttr(default_factory=dict)
 
