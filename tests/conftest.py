@@ -1,3 +1,4 @@
+import math
 import shutil
 import sys
 import tempfile
@@ -5,10 +6,11 @@ from pathlib import Path
 
 import pytest
 from differences.stored import write_comparison
+from hypothesis import is_hypothesis_test
 from projects import Project
 from signoff.signing import sign_off
 
-from tritoncheck.support import privacy
+from tritoncheck.support import garbage, privacy, progress
 
 
 @pytest.fixture(scope="session")
@@ -21,9 +23,17 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "slow" in item.fixturenames:
             item.add_marker("slow")
+        if is_hypothesis_test(item.obj):  # tracing doubles its time, and each branch deserves an example of its own
+            item.add_marker("no_cover")
+
+
+def pytest_collection_finish():
+    garbage.spare_what_is_loaded()
 
 
 def pytest_configure(config):
+    garbage.collect_rarely()
+
     def refuse_connections(event, _):
         if event == "socket.connect":
             pytest.fail("A quick test connects to nothing. Let the fixture that it needs for this take `slow`.")
@@ -43,6 +53,12 @@ def project(tmp_path, slow):
 @pytest.fixture(autouse=True)
 def _no_samples_to_protect():
     privacy.reset()
+
+
+@pytest.fixture(autouse=True)
+def _no_progress_lines(monkeypatch):
+    """A command that runs in this process would count the earlier tests as time in which it has shown nothing."""
+    monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", math.inf)
 
 
 @pytest.fixture

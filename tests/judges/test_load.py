@@ -55,6 +55,10 @@ def test_one_hard_sign_fails(number, start, kind, late):
     assert ("after the load" if late else "at 16 at once") in str(findings.problems[0])
 
 
+def test_one_reply_that_ends_early_is_cut_short():
+    assert isinstance(judge(changed(n3=RIGHT[3][:20])).problems[0], CutShort)
+
+
 def test_a_wrong_number_fails_only_when_it_recurs():
     slips = {f"n{number}": RIGHT[number][:-7] + "999, 10" for number in range(3)}
     assert judge(changed(**slips)).problems

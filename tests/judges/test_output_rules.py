@@ -42,6 +42,7 @@ def test_cosine_takes_settings_and_other_kinds_of_output():
     assert not problem([[[0.0, 0], [3, 4]]], [[[0.0, 0], [3, 4.1]]], COSINE)
     assert not problem([before[0]], [np.pad(before[0], [(0, 0), (0, 1)])], '{ rule = "cosine", padded = true }')
     assert "needs numbers" in problem([[b"a"]], [[b"b"]], COSINE)
+    assert "zero or not finite" in problem(before, after * 0, COSINE)
 
 
 def test_cosine_finds_the_vectors_in_json():
@@ -67,7 +68,7 @@ def test_ids_stop_swapped_rows_and_ranked_ids_a_reversed_list(seed, length):
 def test_a_list_of_ids_may_lose_its_last_one_and_padding_does_not_count():
     before, after = [[1, 2, 3, 4, 5], [6, 7, 8, 9, 10]], [[2, 1, 3, 4, 99], [6, 7, 8, 9]]
     assert offered(before, after) == '{ y = "ranked_ids" }' and problem(before, after, '{ rule = "ids", share = 0 }')
-    assert offered(before, [each[::-1] for each in before]) == '{ y = "ids" }'
+    assert offered(before, [each[::-1] for each in before]) == '{ y = "ids" }' and not problem(before, before, IDS)
     assert problem([[1, 2, 3, *[-1] * 97]], [[4, 5, 6, *[-1] * 97]], IDS) and problem([[[1]]], [[[1], [2]]], IDS)
 
 

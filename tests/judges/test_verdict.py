@@ -46,6 +46,7 @@ def test_the_order_of_events_does_not_matter_and_a_pass_needs_a_judgement(happen
     [
         ("HELD", {}, Decision(Verdict.PASSED)),
         ("", {}, Decision(Verdict.ERROR, [NOTHING_JUDGED])),
+        ("HELD ERROR UNMET", {}, Decision(Verdict.ERROR)),
         ("HELD", {"must_show": True}, Decision(Verdict.FAILED, unexpected_pass=True)),
         ("HELD", {"must_show": True, "known_race": True}, Decision(Verdict.NOT_RUN, race_missed=True)),
         ("HELD SYMPTOM", {}, Decision(Verdict.FAILED, only_the_symptom=True)),
