@@ -11,8 +11,14 @@ unexport PYTHONDONTWRITEBYTECODE
 run: setup
 	$(BIN)/pytest -n auto $(ARGS)
 
-test: lint quick prove base-image
-	$(BIN)/pytest tests -m slow -n 3 --dist worksteal $(ARGS)
+# Each of the many processes that import NumPy would otherwise spin up a thread for each core.
+test quick prove: export OPENBLAS_NUM_THREADS := 1
+
+# mypy uses only one core, and a slow test spends about half of its time waiting for a server.
+test: setup
+	$(MAKE) --no-print-directory --jobs 2 --output-sync lint quick base-image
+	$(MAKE) --no-print-directory prove
+	$(BIN)/pytest tests -m slow -n 4 --dist worksteal $(ARGS)
 
 quick: setup
 	$(BIN)/pytest tests -m "not slow" -q -n 2 --dist worksteal --cov
