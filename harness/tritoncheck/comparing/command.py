@@ -15,6 +15,7 @@ from tritoncheck.proving.trials import Trials, trials_in
 from tritoncheck.record import comparisons
 from tritoncheck.record.case_traits import OPENAI
 from tritoncheck.record.comparisons import ComparisonRecord, Terms
+from tritoncheck.record.labels import through
 from tritoncheck.record.outcome import outcome
 from tritoncheck.record.reading import RecordedRun
 from tritoncheck.record.rounds import Round, SideName
@@ -43,7 +44,7 @@ class Task(NamedTuple):
 
     def __str__(self) -> str:
         what = "the corpus" if self.is_corpus else "your models"
-        return f"{what} through the OpenAI frontend" if "frontend" in self.options else what
+        return what + through(self.options.get("frontend"))
 
 
 def compare(
@@ -133,12 +134,12 @@ def _tasks(sides: tuple[Side, Side], terms: Terms) -> list[Task]:
     settings = sides[1].settings
     tasks = [Task("models", {})] if terms.repositories else _tasks_of_the_policy(settings)
     frontends = settings.signoff.frontends if terms.frontends is None else terms.frontends
-    through = [
+    again = [
         Task(f"{task.name}-{name}", {**task.options, "frontend": name}, task.is_corpus)
         for name in frontends
         for task in tasks
     ]
-    return through if through and any(side.settings.attaches for side in sides) else [*tasks, *through]
+    return again if again and any(side.settings.attaches for side in sides) else [*tasks, *again]
 
 
 def _tasks_of_the_policy(settings: Settings) -> list[Task]:

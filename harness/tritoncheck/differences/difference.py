@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from tritoncheck.differences.exhibit import Exhibit
-from tritoncheck.record.labels import label_of
+from tritoncheck.record.labels import label_of, through
 
 State = Literal["worse", "unknown", "changed", "same", "not_compared"]
 GRAVEST_FIRST: tuple[State, ...] = ("worse", "unknown", "changed", "same", "not_compared")
@@ -38,8 +38,7 @@ class Compared(BaseModel):
     def __str__(self) -> str:
         name = f"{self.name}, now {self.renamed_to}" if self.renamed_to else self.name
         versions = f"{self.version} in place of {self.version_before}" if self.version_before else self.version
-        through = " through the OpenAI frontend" if self.frontend else ""
-        return f"{name} (version {versions}){through}" if versions else name
+        return f"{name} (version {versions}){through(self.frontend)}" if versions else name
 
 
 SERVER = Compared(name="the server", is_a_model=False)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tritoncheck.differences.difference import Compared, Difference
 from tritoncheck.differences.estimates import Estimate, judged
 from tritoncheck.differences.measures import MEASURES, START, Measure, Reading
-from tritoncheck.record.labels import describe_gpus
+from tritoncheck.record.labels import describe_gpus, server_name
 from tritoncheck.record.sourced import Key, SourcedResult
 
 TRUSTED_REPEATS = 2  # of a timing, on an idle node, before it may block
@@ -102,7 +102,7 @@ def _occasion(seen: SourcedResult, measure: Measure) -> tuple[Key, object]:
     """Returns what a reading is of, and when it was taken. A copied run, or a start that checks share, counts once."""
     key = seen.key
     if measure is START and key.repository and (seen.check.model or seen.check.only_repositories or seen.never_had):
-        server = "the OpenAI frontend" if key.frontend else "the server"
+        server = server_name(key.frontend)
         return Key(server, server, key.frontend, None, key.repository), (seen.run.id, *seen.result.evidence)
     return key, (seen.run.id, seen.result.id)
 

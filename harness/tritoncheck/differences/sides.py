@@ -15,6 +15,7 @@ from tritoncheck.differences.resources import resource_differences
 from tritoncheck.differences.separate_runs import SeparateRuns
 from tritoncheck.differences.speed import noted_speed
 from tritoncheck.judges.outputs import GivenTolerances
+from tritoncheck.record.labels import server_name, through
 from tritoncheck.record.rounds import Round
 from tritoncheck.record.schema import Run
 from tritoncheck.record.sourced import SourcedResult
@@ -103,7 +104,7 @@ def _of_resources(sides: Sides, pairs: Sequence[Pair], rules: Rules) -> Iterator
     by_server = grouped(pairs, lambda pair: _server_of(pair.candidate))
     added = grouped((version for model in sides.pairing.only_candidate for version in model), _server_of)
     for (repository, frontend), own in by_server.items():
-        name = "the OpenAI frontend" if frontend else "the server"
+        name = server_name(frontend)
         is_one_of_several = any(other != repository for other, _ in by_server)
         server = Compared(name=f"{name} of {repository}" if is_one_of_several else name, is_a_model=False)
         timed = [(pair, ModelRounds(rounds.get((repository, pair.compared.label), []))) for pair in own]
@@ -135,8 +136,8 @@ def _models_on_one_side(sides: Sides, rules: Rules) -> Iterator[Difference]:
         if is_related and not production.may_have_other_models:
             yield _of_model(model, INTERFACE, "changed", "only the candidate serves it, so it was not compared")
         elif any(rules.is_required(seen) for version in model for seen, _ in version.answers):
-            through = " through the OpenAI frontend" if model[0].frontend else ""
-            yield _of_model(model, ANSWERS, "unknown", f"no run of production has it{through}, so it was not compared")
+            text = f"no run of production has it{through(model[0].frontend)}, so it was not compared"
+            yield _of_model(model, ANSWERS, "unknown", text)
 
 
 def _related_repositories(sides: Sides) -> set[tuple[str, str]]:

@@ -31,6 +31,15 @@ def frontend_mark(entry: Check | Result) -> str:
     return f"@{entry.frontend}" if entry.frontend else ""
 
 
+def server_name(frontend: str | None) -> str:
+    return "the OpenAI frontend" if frontend else "the server"
+
+
+def through(frontend: str | None) -> str:
+    """Returns the words to put after what was asked."""
+    return f" through {server_name(frontend)}" if frontend else ""
+
+
 def check_on_engine(result: Result) -> str:
     return check_name(result) + (f" with {result.engine}" if result.engine and not result.model else "")
 
