@@ -32,7 +32,7 @@ from tritoncheck.judges.shutdown import Shutdown
 from tritoncheck.models.python_source import stub_crashes
 from tritoncheck.runtimes.base import Process
 from tritoncheck.settings.file import Settings
-from tritoncheck.support.errors import BadInput, CouldNotAsk, LacksFeature, NotRun
+from tritoncheck.support.errors import BadInput, CouldNotAsk, LacksFeature
 from tritoncheck.support.failures import NoAnswer
 from tritoncheck.support.predicates import ModelState, predicate
 from tritoncheck.support.waiting import poll
@@ -307,8 +307,8 @@ class Server:
     @property
     def _disturbed(self) -> Deployment:
         """The deployment, for a call that may change or harm it."""
-        if not self._deployment.endpoint.permissions.may_be_disturbed:
-            raise NotRun("this call could change or harm a running server, so it was not made")
+        permissions = self._deployment.endpoint.permissions
+        permissions.require_leave_to_disturb("this call could change or harm a running server, so it was not made")
         self._seen.servers.disturbed = True
         return self._asked
 

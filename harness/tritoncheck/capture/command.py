@@ -10,14 +10,14 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from tritoncheck.capture.grpc_proxy import GrpcProxy
 from tritoncheck.capture.http_proxy import HttpProxy
 from tritoncheck.capture.keeper import Keeper
-from tritoncheck.capture.upstream import Upstream, at_addresses, require_one_server, started
+from tritoncheck.capture.upstream import Destination, Upstream, destination_of
 from tritoncheck.client.endpoint import Ports
 from tritoncheck.deployment.ports import LOOPBACK
 from tritoncheck.planning.request import RunRequest
@@ -34,23 +34,19 @@ Proxy = HttpProxy | GrpcProxy
 def record(given: dict[str, Any], into: Path, ports: Ports, command: Sequence[str], say: Callable[[str], None]) -> int:
     """Returns the exit status of the user's command, or 0 without one."""
     request = RunRequest.from_options(given, needs_samples=False)
-    require_one_server(request)
+    server = destination_of(request)
     if command and not shutil.which(command[0]):
         raise BadInput(f"There is no program '{command[0]}' to run.")
     if any(map(into.resolve().is_relative_to, request.settings.model_repository)):
         raise BadInput(f"{into} is inside the model repository, where Triton would take it for a model.")
-    running = at_addresses(request) if request.settings.attaches else None
-    has_http = not running or running.http is not None
-    has_grpc = running.grpc is not None if running else not request.frontend
     keeper = Keeper(into)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that a stopped start tidies up
     with ExitStack() as held:
-        listener = held.enter_context(_listening(ports.http, "--http-port", running)) if has_http else None
-        reserved = held.enter_context(_listening(ports.grpc, "--grpc-port", running)) if has_grpc else None
+        listener = held.enter_context(_listening(ports.http, "--http-port", server)) if server.has_http else None
+        reserved = held.enter_context(_listening(ports.grpc, "--grpc-port", server)) if server.has_grpc else None
         held.enter_context(_new_folder(into, keeper))
-        upstream = held.enter_context(nullcontext(running) if running else started(request))
-        seconds = request.settings.timeouts.drain if running else _SECONDS_BEFORE_SAYING
-        status = asyncio.run(_relay(upstream, listener, reserved, keeper, command, seconds))
+        upstream = held.enter_context(server.reach())
+        status = asyncio.run(_relay(upstream, listener, reserved, keeper, command, server.drain_seconds))
         keeper.finish()
     for line in keeper.summary():
         say(line)
@@ -60,11 +56,10 @@ def record(given: dict[str, Any], into: Path, ports: Ports, command: Sequence[st
     return status
 
 
-def _listening(port: int, option: str, running: Upstream | None) -> socket.socket:
+def _listening(port: int, option: str, server: Destination) -> socket.socket:
     """Takes the port before a long start, so that one that is in use is told at once."""
-    for endpoint in filter(None, (running.http, running.grpc) if running else ()):
-        if endpoint.ports.http == port and endpoint.host in (LOOPBACK, "localhost", "0.0.0.0"):
-            raise BadInput(f"The server is itself at port {port}. Give record another with {option}, for the client.")
+    if server.listens_here_at(port):
+        raise BadInput(f"The server is itself at port {port}. Give record another with {option}, for the client.")
     try:
         return socket.create_server((LOOPBACK, port), backlog=socket.SOMAXCONN)
     except OSError as error:

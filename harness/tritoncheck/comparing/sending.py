@@ -15,8 +15,6 @@ from tritoncheck.deployment.frontend import program_for
 from tritoncheck.deployment.pool import ServerUse
 from tritoncheck.deployment.starting import ServerRequest
 from tritoncheck.deployment.testbed import Testbed
-from tritoncheck.models.running_models import RunningModels
-from tritoncheck.models.users_repository import UsersRepository
 from tritoncheck.own_models.one_sample import reply_to
 from tritoncheck.planning.request import RunRequest
 from tritoncheck.record.run_ids import new_run_id
@@ -37,7 +35,7 @@ class Sent(NamedTuple):
 
 def send(model: str, origin: str, way_in: str | None, given: Mapping[str, Any]) -> Sent:
     request = RunRequest.from_options(dict(given))
-    if request.targets[1:] or not (request.settings.model_repository or request.settings.attaches):
+    if request.targets[1:] or not request.settings.has_own_models:
         raise BadInput("Give one --triton with a --model-repository, or a running server's address as --triton.")
     name, _, version = model.rpartition(":") if model.rpartition(":")[2].isdigit() and ":" in model else (model, "", "")
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that it tidies up
@@ -50,7 +48,7 @@ def send(model: str, origin: str, way_in: str | None, given: Mapping[str, Any]) 
             reply = {"error": privacy.revealed(str(failure))}
     log, text = deployment.evidence.log, json.dumps(redaction.clear_replies(reply), ensure_ascii=False)
     file = write_whole(log.private_folder() / "reply.json", text + "\n", mode=0o600)
-    return Sent("error" not in reply, text, log.is_private, file, None if request.settings.attaches else log.path)
+    return Sent("error" not in reply, text, log.is_private, file, deployment.log_file)
 
 
 @contextmanager
@@ -59,7 +57,7 @@ def _server_of(request: RunRequest, model: str) -> Iterator[Deployment]:
     with closing(Testbed(request.settings)) as testbed:
         if isinstance(target := testbed.prepare(request.targets[0]), Infrastructure):
             raise target
-        source = (RunningModels if settings.attaches else UsersRepository)(target.inventory, settings)
+        source = request.users_models(target.inventory, settings)
         require_features(Needs(), target, source, request.frontend)
         use = ServerUse(Path("reports", "send", new_run_id(), EVIDENCE, "triton").absolute())
         use.gpus, use.gpu_count = find_gpus(Needs(), target, source, testbed.gpus)

@@ -11,7 +11,7 @@ from tritoncheck.client.flights import InFlight
 from tritoncheck.client.retries import Watcher
 from tritoncheck.deployment.attaching import attach, discover, endpoint_at
 from tritoncheck.deployment.deployment import Deployment
-from tritoncheck.deployment.embedding_models import recognise_embedding_models
+from tritoncheck.deployment.embedding_models import recognise_by_samples
 from tritoncheck.deployment.evidence import ServerEvidence
 from tritoncheck.deployment.running_frontend import FrontendSignsOfLife, attach_to_frontend, discover_frontend
 from tritoncheck.deployment.signs_of_life import SignsOfLife
@@ -81,7 +81,7 @@ class AttachedServers:
         server = self._servers[url]
         endpoint = replace(endpoint, in_flight=server.in_flight, watcher=server.watcher())
         deployment = api.attach(endpoint, models, evidence)
-        recognise_embedding_models(deployment, self._settings)
+        recognise_by_samples(deployment, self._settings)
         return deployment
 
     def settle(self) -> None:

@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tritoncheck.client.endpoint import Endpoint
@@ -48,6 +49,10 @@ class Deployment:
     @property
     def is_frontend(self) -> bool:
         return isinstance(self.status, FrontendStatus)
+
+    @property
+    def log_file(self) -> Path | None:
+        return self.evidence.log.path if self.process else None
 
     def require_process(self) -> ServerProcess:
         if not self.process:

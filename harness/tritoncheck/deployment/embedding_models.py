@@ -15,10 +15,18 @@ from tritoncheck.traffic.text_load import generate
 _REFUSAL = "does not support 'generate' request"
 
 
-def recognise_embedding_models(deployment: Deployment, settings: Settings) -> None:
-    """Takes the text route from each, so that no check sends it a prompt."""
+def recognise_by_samples(deployment: Deployment, settings: Settings) -> None:
+    """Takes the text route from each, so that no check sends it a prompt. It sends nothing itself."""
     for name, model in deployment.models.items():
-        if model.text and (_has_only_texts_to_embed(name, settings) or _refuses_a_prompt(deployment, model, settings)):
+        if model.text and _has_only_texts_to_embed(name, settings):
+            deployment.models[name] = replace(model, text=None)
+
+
+def recognise_by_asking(deployment: Deployment, settings: Settings) -> None:
+    """Sends a prompt that the model may have to refuse, so it is only for a server that the run has started."""
+    recognise_by_samples(deployment, settings)
+    for name, model in deployment.models.items():
+        if model.text and _refuses_a_prompt(deployment, model, settings):
             deployment.models[name] = replace(model, text=None)
 
 
@@ -30,10 +38,7 @@ def _has_only_texts_to_embed(name: str, settings: Settings) -> bool:
 
 
 def _refuses_a_prompt(deployment: Deployment, model: ServedModel, settings: Settings) -> bool:
-    """A running server gets no request that it may have to refuse."""
     assert model.text
-    if not deployment.endpoint.permissions.may_refuse:
-        return False
     if isinstance(model.text, OpenAiRoute):
         may_embed = model.backend == "vllm"
     else:

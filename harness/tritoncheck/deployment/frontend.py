@@ -45,6 +45,7 @@ _TOKENIZER_FILES = {
 class OpenAiFrontend(ServerProgram):
     live_path = READY_PATH
     status = FrontendStatus
+    serves_grpc = False
     controls_models = False
 
     def why_absent(self, target: PreparedTarget) -> str | None:

@@ -20,6 +20,7 @@ from tritoncheck.targets.inventory import Inventory
 class ServerProgram:
     live_path: ClassVar[str] = "/v2/health/live"
     status: ClassVar[type[ModelStatus]] = ModelStatus
+    serves_grpc: ClassVar[bool] = True
     controls_models: ClassVar[bool] = True  # it can load them one at a time, and go on without those that fail
 
     def why_absent(self, target: PreparedTarget) -> str | None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from tritoncheck.deployment.command import ServerOptions, flags_for_cases, overlay_backends
 from tritoncheck.deployment.compile_cache import CompileCache, compile_cache_for
 from tritoncheck.deployment.deployment import Deployment
-from tritoncheck.deployment.embedding_models import recognise_embedding_models
+from tritoncheck.deployment.embedding_models import recognise_by_asking
 from tritoncheck.deployment.evidence import ServerEvidence, ServerLog
 from tritoncheck.deployment.gpu_watch import GpuWatch
 from tritoncheck.deployment.load_failures import LoadFailure, await_mention, load_failures
@@ -112,7 +112,7 @@ def start_server(
         deployment.start_compiled = bool(compiled and compiled.has_grown())
         _settle(deployment, request, layout)
         if settings.model_repository:
-            recognise_embedding_models(deployment, settings)
+            recognise_by_asking(deployment, settings)
         deployment.resources = resources.pop_all()
     return deployment
 

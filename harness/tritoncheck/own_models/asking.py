@@ -8,13 +8,14 @@ from itertools import zip_longest
 
 import psutil
 
+from tritoncheck.client.permissions import MOST_FOR_A_RUNNING_SERVER
 from tritoncheck.client.tensors import raw_bytes
 from tritoncheck.judges.attempts import WHAT_HAPPENS, AnsweredAttempts
 from tritoncheck.own_models.answers import without_secrets
 from tritoncheck.own_models.probe import Probe
 from tritoncheck.record.client_view import Attempt, Attempts, Kind, Outcome
 from tritoncheck.record.stored_replies import Index, RepliesFile, SampleOutputs
-from tritoncheck.samples.sample import MOST_FOR_A_RUNNING_SERVER, Sample
+from tritoncheck.samples.sample import Sample
 from tritoncheck.support import redaction
 from tritoncheck.support.errors import CouldNotAsk, NotRun
 from tritoncheck.support.failures import Harm, NoAnswer, Runaway, ServerDied, WrongAnswer
@@ -73,7 +74,7 @@ class Asking:
         rows: Sequence[int] = (),
     ) -> bool:
         """Tells whether it is served. It is sent again if it is not, or if it is made up, since that may be chance."""
-        for _ in range(2 if self.probe.permissions.may_refuse else 1):
+        for _ in range(self.probe.permissions.tries):
             attempt = self.send(self._attempt(kind, name, rows), request, caller)
             if attempt.outcome == "served" and kind != "made_up":
                 break

@@ -23,7 +23,6 @@ from tritoncheck.text.openai_client import FrontendClient
 from tritoncheck.text.openai_route import Way
 from tritoncheck.text.prompts import questions_for_answers, tokens_for
 
-REPEATS_IN_EACH_WAY = 8  # in a row, so that a load balancer gives that way to each replica
 _FIRST_WORD = 4  # visible characters; among many replies to one prompt, even early drift will show
 _TIMES_AGAIN = 6  # for a few prompts, once any two texts have differed
 
@@ -71,7 +70,7 @@ class FrontendAnswers:
         return self._findings
 
     def _ask_all(self, way: Way) -> list[Answer]:
-        repeats = self.questions[:1] * (REPEATS_IN_EACH_WAY if self._client.endpoint.permissions.may_be_replicas else 0)
+        repeats = self.questions[:1] * self._client.endpoint.permissions.repeats_in_each_way
         answers = []
         for question in [*self.questions, *repeats]:
             if not (answer := self._ask(question, way)) or self._findings.problems:

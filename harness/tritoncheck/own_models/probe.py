@@ -15,7 +15,7 @@ from tritoncheck.record.model_facts import Tolerance
 from tritoncheck.record.rounds import CANDIDATE
 from tritoncheck.samples.given import given_samples
 from tritoncheck.samples.made_up import MadeUpSamples, made_up, tried_on
-from tritoncheck.samples.sample import MOST_FOR_A_RUNNING_SERVER, Sample, Samples
+from tritoncheck.samples.sample import Sample, Samples
 from tritoncheck.settings.file import Settings
 from tritoncheck.support.errors import CouldNotAsk, NotRun
 from tritoncheck.support.failures import NoAnswer, Refused
@@ -72,7 +72,7 @@ class Probe:
         if is_asked and not (self.permissions.may_refuse or self.config.input or self.config.output):
             raise CouldNotAsk(f"{self}: it has no config, and its metadata names no tensor. {_DECLARE_TENSORS}")
         if given := self.settings.requests.get(self.name):
-            most = None if self.permissions.is_unshared else MOST_FOR_A_RUNNING_SERVER
+            most = self.permissions.most_samples
             self.samples_left_out = len(whole := given_samples(given, self.config)) - len(whole[:most])
             return whole[:most]
         if not self.permissions.made_up_inputs:

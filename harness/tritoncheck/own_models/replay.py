@@ -25,7 +25,7 @@ from tritoncheck.text.prompt_files import are_openai_bodies, prompts_in
 from tritoncheck.text.prompts import own_questions
 from tritoncheck.text.request_kinds import of_the_user, some_of_each_kind
 
-_MOST_AT_ONCE, _USUAL_BATCH = 64, 16
+_USUAL_BATCH = 16
 _MOST_SEEDED, _SEEDS, _SEEDED_TOKENS = 4, 4, 32
 _ONLY_FOR_SAMPLING = ("n", "best_of")
 
@@ -34,7 +34,7 @@ class Replay:
     def __init__(self, sender: Sender, served: ServedModel, settings: Settings, permissions: Permissions) -> None:
         self._sender, self._served, self._settings, self._permissions = sender, served, settings, permissions
         batch_size = (served.text and served.text.batch_size) or _USUAL_BATCH
-        self._at_once = min(batch_size, _MOST_AT_ONCE) if permissions.is_unshared else 1
+        self._at_once = min(batch_size, permissions.most_replayed_at_once)
         self._gives_logprobs: dict[str, bool] = {}  # by route, once that is known
         self._replayed: list[Replayed] = []
 

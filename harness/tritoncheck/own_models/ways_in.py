@@ -29,7 +29,6 @@ from tritoncheck.traffic.over_shared_memory import SharedMemoryCaller
 from tritoncheck.traffic.tensor_caller import TensorCaller
 from tritoncheck.traffic.ways_in import CALLERS, usual_caller
 
-_MOST_SAMPLES, _MOST_FOR_A_RUNNING_SERVER = 4, 2
 _MOST_VALUES_IN_JSON = 1 << 21
 _WAYS = {name: CALLERS[way_in] for name, way_in in WAY_IN_OF.items()}
 _NO_SUCH_VERSION = "999999"
@@ -38,7 +37,7 @@ _NO_SUCH_VERSION = "999999"
 def ask_in_each_way(asking: Asking) -> None:
     probe = asking.probe
     permissions = probe.permissions
-    asking.begin_with(varied_samples(probe, _MOST_SAMPLES if permissions.is_unshared else _MOST_FOR_A_RUNNING_SERVER))
+    asking.begin_with(varied_samples(probe, permissions.samples_in_each_way))
     for name, way in _WAYS.items():
         if reason := _why_not(way, probe):
             asking.record.left_out[name] = reason

@@ -16,7 +16,6 @@ from tritoncheck.engines.reference import Reference
 from tritoncheck.models.running_models import RunningModels
 from tritoncheck.models.source import ModelSource
 from tritoncheck.models.users_configs import UserModel
-from tritoncheck.models.users_repository import UsersRepository
 from tritoncheck.planning.own_models import text_models, versions_for
 from tritoncheck.planning.request import RunRequest
 from tritoncheck.planning.running_servers import may_run
@@ -224,10 +223,8 @@ def require_suitable(check: DeclaredCheck, settings: Settings) -> None:
 
 def model_source(variant: Variant, needs: Needs, inventory: Inventory, request: RunRequest) -> ModelSource | None:
     settings = request.settings_through(variant.frontend)
-    if variant.target.kind == "address":
-        return RunningModels(inventory, settings)
     if variant.on_repository:
-        return UsersRepository(inventory, settings)
+        return request.users_models(inventory, settings)
     return make_engine(variant.engine, inventory, request.settings, request.fault) if needs.engine else None
 
 

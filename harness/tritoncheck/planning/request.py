@@ -12,12 +12,13 @@ from tritoncheck.deployment.users_flags import require_usable_flags
 from tritoncheck.engines import ENGINES
 from tritoncheck.engines.reference import Reference
 from tritoncheck.fixtures.reference_engine.faults import FAULTS
+from tritoncheck.models.running_models import RunningModels
 from tritoncheck.models.users_configs import UserModel
-from tritoncheck.models.users_repository import chosen_models
+from tritoncheck.models.users_repository import UsersRepository, chosen_models
 from tritoncheck.planning.own_models import require_settings_to_fit, require_usable_samples, without_tensors
 from tritoncheck.planning.running_servers import require_suitable_options
 from tritoncheck.record.case_traits import OPENAI
-from tritoncheck.record.schema import Shard
+from tritoncheck.record.schema import RUNNING_SERVER, Shard
 from tritoncheck.settings.file import Settings, load_settings
 from tritoncheck.settings.options import run_arguments
 from tritoncheck.support import redaction
@@ -26,6 +27,7 @@ from tritoncheck.support.errors import BadInput
 from tritoncheck.support.wording import nearest
 from tritoncheck.targets.base import Target
 from tritoncheck.targets.choosing import named_in
+from tritoncheck.targets.inventory import Inventory
 from tritoncheck.targets.running import RunningServer
 
 MOST_REPEATS = 10_000
@@ -51,14 +53,26 @@ class RunRequest:
     @property
     def addresses(self) -> list[Target]:
         """The targets that are running servers, which is all of them or none."""
-        return self.targets if self.settings.attaches else []
+        return []
 
-    @classmethod
-    def from_options(cls, given: dict[str, Any], *, needs_samples: bool = True) -> "RunRequest":
+    @property
+    def repositories(self) -> list[str]:
+        """Where the user's models are, as a record names that."""
+        return list(dict.fromkeys(map(str, self.settings.model_repository)))
+
+    def users_models(self, inventory: Inventory, settings: Settings) -> UsersRepository:
+        return UsersRepository(inventory, settings)
+
+    def require_safe_scheduling(self, mode: str) -> None:
+        """Takes the value of xdist's --dist."""
+
+    @staticmethod
+    def from_options(given: dict[str, Any], *, needs_samples: bool = True) -> "RunRequest":
         settings = read_settings(given, needs_samples=needs_samples)
         frontend = _frontend(given.get("frontend"), settings)
         chosen = [_as_a_frontend(target) if frontend else target for target in named_in(settings)]
-        return cls(
+        kind = RunningServersRequest if settings.attaches else RunRequest
+        return kind(
             settings=settings,
             targets=chosen,
             fault=_fault(given.get("fault"), settings, chosen),
@@ -89,6 +103,25 @@ class RunRequest:
         same = {name: self.given.get(name) for name in _KEPT_FOR_A_RERUN}
         arguments = run_arguments({"triton": target, "engine": engine, "frontend": frontend, **same}, checks)
         return shlex.join(map(redaction.clear, ["tritoncheck", "run", *map(str, paths), *arguments]))
+
+
+class RunningServersRequest(RunRequest):
+    """Its targets are addresses, and the user's models are those that they serve."""
+
+    @property
+    def addresses(self) -> list[Target]:
+        return self.targets
+
+    @property
+    def repositories(self) -> list[str]:
+        return [RUNNING_SERVER]
+
+    def users_models(self, inventory: Inventory, settings: Settings) -> UsersRepository:
+        return RunningModels(inventory, settings)
+
+    def require_safe_scheduling(self, mode: str) -> None:
+        if mode not in ("load", "no"):
+            raise BadInput("--dist could send a running server more requests at once than it may have. Leave it out.")
 
 
 def report_dir_in(given: dict[str, Any]) -> Path | None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from tritoncheck.authoring.catalog import DeclaredCase
 from tritoncheck.authoring.declaration import Needs
+from tritoncheck.record.schema import TargetRecord
 from tritoncheck.settings.file import Settings
 from tritoncheck.support.addresses import is_address
 from tritoncheck.support.errors import BadInput
@@ -28,11 +29,12 @@ def may_run(needs: Needs, settings: Settings) -> bool:
     return (needs.running_server == "load" and bool(settings.server.max_concurrency)) or needs.running_server is True
 
 
-def known_crashes(versions: Mapping[str, str], cases: Sequence[DeclaredCase]) -> Iterator[str]:
+def known_crashes(addresses: Sequence[TargetRecord], cases: Sequence[DeclaredCase]) -> Iterator[str]:
     """Warns of each address whose version, as the cases declare, can crash when a request is cancelled."""
     crashes = [
         each for each in cases if each.declaration.impact == "crash" and "cancellation" in each.declaration.concerns
     ]
+    versions = {each.name: each.server_version for each in addresses if each.server_version}
     for address, version in versions.items():
         if names := sorted(case.name for case in crashes if any(c.affects.covers(version, None) for c in case.checks)):
             yield (

@@ -24,7 +24,7 @@ from tritoncheck.pytest_plugin.scheduling import JOBS_FILE, WorkItem, timing_key
 from tritoncheck.pytest_plugin.workers import is_parallel
 from tritoncheck.record.case_traits import OPENAI_FEATURE
 from tritoncheck.record.run_folder import RunFolder
-from tritoncheck.record.schema import RUNNING_SERVER, WORKLOAD, Run, TargetRecord
+from tritoncheck.record.schema import WORKLOAD, Run, TargetRecord
 from tritoncheck.record.writing import append_result
 from tritoncheck.settings.recorded import setup_of, tuning_of
 from tritoncheck.support import garbage, progress, redaction
@@ -169,8 +169,7 @@ class Collector:
         digests = {str(folder): folder_digest(folder) for folder in settings.model_repository}
         on_a_base = any(target.kind == "embedded" and target.image for target in targets)
         problems = [*self._problems, *unused.absent_engines(request, list(targets.values()))]
-        versions = {each.name: each.server_version for each in targets.values() if each.server_version}
-        warnings = list(known_crashes(versions, cases)) if settings.attaches else []
+        warnings = list(known_crashes([targets[address] for address in request.addresses], cases))
         for warning in warnings:
             progress.warn(warning)
         flags = unused.flags_in_force([planned.variant for planned in selected], self._testbed)
@@ -181,7 +180,7 @@ class Collector:
             shard=request.shard,
             fault=request.fault,
             model=settings.model and redaction.clear(settings.model),
-            model_repository=RUNNING_SERVER if settings.attaches else ", ".join(digests) or None,
+            model_repository=", ".join(request.repositories) or None,
             repository_digest=", ".join(digests.values()) or None,
             repositories=digests if len(digests) > 1 else {},
             features_used=features_to_record(settings),

@@ -63,8 +63,8 @@ def _begin(config: pytest.Config, given: dict[str, Any], folder: RunFolder) -> t
     try:
         _require_a_sound_invocation(config, given)
         request = RunRequest.from_options(given)
-        if request.settings.attaches and is_parallel(config) and config.getvalue("dist") not in ("load", "no"):
-            raise BadInput("--dist could send a running server more requests at once than it may have. Leave it out.")
+        if is_parallel(config):
+            request.require_safe_scheduling(config.getvalue("dist"))
         testbed = Testbed(request.settings, parallel=is_parallel(config))
     except (TritoncheckError, OSError) as problem:
         if records:

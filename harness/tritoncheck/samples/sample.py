@@ -25,4 +25,3 @@ class Sample:
 
 
 Samples = Sequence[Callable[[], Sample]]  # each is read only when it is sent, so memory stays bounded
-MOST_FOR_A_RUNNING_SERVER = 200  # of a model's samples, since recorded traffic may have side effects

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tritoncheck.record.schema import RUNNING_SERVER, Check, Run
+from tritoncheck.record.schema import Check, Run
 from tritoncheck.settings.policy import Policy
 from tritoncheck.support.digests import folder_digest
 
@@ -14,14 +14,12 @@ class RequiredRepositories:
 
     @classmethod
     def of(cls, policy: Policy, policy_folder: Path) -> "RequiredRepositories":
-        if policy.repositories == [RUNNING_SERVER]:
-            return cls({RUNNING_SERVER: None})
         folders = [(policy_folder / Path(path).expanduser()).resolve() for path in policy.repositories]
         return cls({str(folder): folder_digest(folder) if folder.is_dir() else None for folder in folders})
 
     @property
     def elsewhere(self) -> list[str]:
-        return [path for path, digest in self.digests.items() if not digest and path != RUNNING_SERVER]
+        return [path for path, digest in self.digests.items() if not digest]
 
     def names_for(self, run: Run, check: Check, *, in_baseline: bool) -> list[str | None]:
         """Returns the repositories that a check's results count for. A baseline may have had other contents."""
@@ -31,7 +29,7 @@ class RequiredRepositories:
     def _names(self, path: str, digest: str | None, in_baseline: bool) -> list[str]:
         if same := [required for required, now in self.digests.items() if digest and digest == now]:
             return same
-        if path not in self.digests or in_baseline or path == RUNNING_SERVER:
+        if path not in self.digests or in_baseline:
             return [path]
         if not digest:
             return [f"{path} (with contents that the run did not record)"]

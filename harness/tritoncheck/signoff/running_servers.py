@@ -1,6 +1,7 @@
 """Holds all that a sign-off does otherwise when a side is a running server, which is spared most checks."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from tritoncheck.differences.difference import ANSWERS, Difference
 from tritoncheck.record.comparisons import Evidence
@@ -9,8 +10,26 @@ from tritoncheck.record.schema import RUNNING_SERVER, Check
 from tritoncheck.settings.file import Settings
 from tritoncheck.settings.policy import Policy
 from tritoncheck.signoff.answer import Gap
+from tritoncheck.signoff.repositories import RequiredRepositories
 from tritoncheck.signoff.target_results import TargetResults
 from tritoncheck.support.errors import BadInput
+
+
+class _ServedModels(RequiredRepositories):
+    """Stands for what a running server has, which is no folder and has no digest."""
+
+    @property
+    def elsewhere(self) -> list[str]:
+        return []
+
+    def _names(self, path: str, digest: str | None, in_baseline: bool) -> list[str]:
+        return [path]
+
+
+def required_repositories(policy: Policy, policy_folder: Path) -> RequiredRepositories:
+    if policy.repositories == [RUNNING_SERVER]:
+        return _ServedModels({RUNNING_SERVER: None})
+    return RequiredRepositories.of(policy, policy_folder)
 
 
 def policy_within_reach(policy: Policy, evidence: Evidence) -> Policy:

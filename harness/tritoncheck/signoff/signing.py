@@ -17,7 +17,6 @@ from tritoncheck.signoff import running_servers
 from tritoncheck.signoff.answer import Gap, SignOff
 from tritoncheck.signoff.decision import decide
 from tritoncheck.signoff.fit import earlier_failures
-from tritoncheck.signoff.repositories import RequiredRepositories
 from tritoncheck.signoff.target_results import gather
 from tritoncheck.signoff.upgrade import Upgrade
 from tritoncheck.support import progress
@@ -36,7 +35,7 @@ def sign_off(
     format_1.turn_timed_checks_into_rounds(evidence)
     terms = evidence.terms
     policy = running_servers.policy_within_reach(_as_commanded(settings.signoff, terms or Terms()), evidence)
-    repositories = RequiredRepositories.of(policy, project_folder(Path.cwd()))
+    repositories = running_servers.required_repositories(policy, project_folder(Path.cwd()))
     today, is_a_side = _today(settings, CANDIDATE, evidence.candidate, terms), terms is not None
     expected = running_servers.checks_within_reach(expected, evidence.candidate)
     candidate = gather(evidence.candidate, target, repositories, today, expected=expected, is_a_side=is_a_side)

@@ -139,8 +139,8 @@ class Generation(ABC):
         return self._completion
 
     def cancel(self) -> None:
-        if not self._client.endpoint.permissions.may_be_disturbed:
-            raise NotRun("cancelling a request could crash a running server, so it was left to end")
+        permissions = self._client.endpoint.permissions
+        permissions.require_leave_to_disturb("cancelling a request could crash a running server, so it was left to end")
         self._was_cancelled = True
         self._hang_up()
 

@@ -86,10 +86,7 @@ class TensorCaller(Caller[Sample, list[Tensor]]):
         self._free_ids.append(identity)
 
     def _take_an_id(self) -> int:
-        if self._free_ids:
-            return self._free_ids.popleft()
-        # Among real clients' ids it lies far above any counter or timestamp.
-        return secrets.randbits(31) + 1 if self.endpoint.permissions.is_unshared else (3 << 61) + secrets.randbits(61)
+        return self._free_ids.popleft() if self._free_ids else secrets.choice(self.endpoint.permissions.sequence_ids)
 
     def _sequence(self, sample: Sample, identity: int) -> list[bytes]:
         controls = (control for tensor in self.config.sequence_batching.control_input for control in tensor.control)
