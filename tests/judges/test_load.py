@@ -55,8 +55,9 @@ def test_one_hard_sign_fails(number, start, kind, late):
     assert ("after the load" if late else "at 16 at once") in str(findings.problems[0])
 
 
-def test_one_reply_that_ends_early_is_cut_short():
-    assert isinstance(judge(changed(n3=RIGHT[3][:20])).problems[0], CutShort)
+def test_a_reply_that_lacks_only_its_last_character_is_cut_short():
+    [problem] = judge(changed(n3=RIGHT[3][:47])).problems
+    assert isinstance(problem, CutShort) and "after 47 of 48 characters" in str(problem)
 
 
 def test_a_wrong_number_fails_only_when_it_recurs():
