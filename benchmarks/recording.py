@@ -24,7 +24,7 @@ import psutil
 from measuring import TRITONCHECK, interleaved, project, timed
 from tritonclient.grpc import service_pb2
 
-from tritoncheck.capture.upstream import started
+from tritoncheck.capture.upstream import destination_of
 from tritoncheck.client.http_requests import http_request
 from tritoncheck.planning.request import RunRequest
 
@@ -76,7 +76,7 @@ def ways_to_ask(http_port: int, grpc_port: int) -> dict[str, Callable[[], object
 def added_time(folder: Path) -> None:
     print(f"{'median ms':<14}{'direct':>8}{'recorded':>10}{'added':>8}{'ratio':>7}{'its CPU':>9}")
     os.chdir(folder)  # which gets the server's log
-    with started(RunRequest.from_options({"model_repository": ["models"]})) as server:
+    with destination_of(RunRequest.from_options({"model_repository": ["models"]})).reach() as server:
         ports = server.http.ports
         with recording(folder / "timed", ports.http, ports.grpc) as (process, *own_ports):
             direct, recorded, rounds = ways_to_ask(ports.http, ports.grpc), ways_to_ask(*own_ports), 3000

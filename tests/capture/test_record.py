@@ -17,7 +17,7 @@ from openai_frontend.install import make_install
 from tensor_models import BATCHES, FLOATS, SEQUENCES, write_model
 from tritonclient.utils import InferenceServerException
 
-from tritoncheck.capture.upstream import started
+from tritoncheck.capture.upstream import destination_of
 from tritoncheck.cases.openai_frontend.counting import PROMPT, text_model
 from tritoncheck.client.http_requests import http_request
 from tritoncheck.deployment.ports import reserved_port
@@ -189,7 +189,9 @@ def test_a_client_of_a_running_server_notices_nothing_and_no_cancellation_goes_o
     flags = [f"--{kind}-header-forward-pattern=x-.*" for kind in ("http", "grpc")]
     project.write("tritoncheck.toml", f'samples = "samples"\nserver.flags = {flags}')
     monkeypatch.chdir(project.folder)
-    with started(RunRequest.from_options({"model_repository": ["models"]}, needs_samples=False)) as server:
+    with destination_of(
+        RunRequest.from_options({"model_repository": ["models"]}, needs_samples=False)
+    ).reach() as server:
         ports = server.http.ports
         addresses = [f"--triton=http://127.0.0.1:{ports.http}", f"--triton=grpc://127.0.0.1:{ports.grpc}"]
         process, (http_port, grpc_port) = start_recording(project, *addresses)
