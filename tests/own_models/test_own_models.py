@@ -65,7 +65,9 @@ def test_outputs_are_held_to_the_config(project):
     ran = project.run(*OWN, "-k", "model_answers")
     verdicts = verdicts_by_model(ran, "model_answers")
     assert len(verdicts) == 12 and verdicts == named(verdicts)
-    assert len({result["evidence"][0] for result in ran.results}) == 1
+    # On a busy machine, a cancellation can set off this release's own crash, and the next check gets a new server.
+    crashes = sum(any("which this release is known to have" in note for note in each["notes"]) for each in ran.results)
+    assert len({result["evidence"][0] for result in ran.results}) == 1 + crashes
     assert re.search(r"only made-up samples.*failed_nan", ran.output)
 
 
@@ -97,7 +99,9 @@ def test_every_kind_of_model_passes_every_case_on_one_server(project):
     ran = project.run(*OWN, "--model-repository", "more")
     assert ran.code == 0 and {result["verdict"] for result in ran.results if result["model"]} == {"passed"}
     assert len(verdicts_by_model(ran, "model_ready")) == 9 and len(verdicts_by_model(ran, "model_leaks")) == 8
-    assert len({result["evidence"][0] for result in ran.results}) == 1
+    # On a busy machine, a cancellation can set off this release's own crash, and the next check gets a new server.
+    crashes = sum(any("which this release is known to have" in note for note in each["notes"]) for each in ran.results)
+    assert len({result["evidence"][0] for result in ran.results}) == 1 + crashes
     project.write("tritoncheck.toml", '[signoff]\nrequire = []\nrepositories = ["models", "more"]')
     assert project.command("signoff", "run").code == 0
     project.write("more/whole/1/.keep", "changed")
