@@ -141,9 +141,8 @@ class OwnModel:
         with self._probing() as (probe, facts):
             facts.attempts = Attempts()
             findings, is_harmed = judge_attempts(ask, probe, facts.attempts, self._use.evidence.parents[1])
-        if (
-            is_harmed and probe.permissions.may_be_disturbed
-        ):  # so it serves no other check, and its end is not judged again
+        if is_harmed and probe.permissions.may_be_disturbed:
+            # It serves no other check, and its end is not judged again.
             self._use.disturbed = True
             self._use.deployments.pop()
         conclude(findings)

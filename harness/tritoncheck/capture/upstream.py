@@ -98,8 +98,7 @@ class _ToStart(Destination):
         request, settings = self._request, self._request.settings
         with ExitStack() as held:
             testbed = held.enter_context(closing(Testbed(settings)))
-            if isinstance(target := testbed.prepare(request.targets[0]), Infrastructure):
-                raise target
+            target = testbed.require(request.targets[0])
             source = UsersRepository(target.inventory, settings)
             require_features(Needs(), target, source, request.frontend)
             offer, count = find_gpus(Needs(), target, source, testbed.gpus)

@@ -55,8 +55,7 @@ def send(model: str, origin: str, way_in: str | None, given: Mapping[str, Any]) 
 def _server_of(request: RunRequest, model: str) -> Iterator[Deployment]:
     settings = request.settings_through(request.frontend)
     with closing(Testbed(request.settings)) as testbed:
-        if isinstance(target := testbed.prepare(request.targets[0]), Infrastructure):
-            raise target
+        target = testbed.require(request.targets[0])
         source = request.users_models(target.inventory, settings)
         require_features(Needs(), target, source, request.frontend)
         use = ServerUse(Path("reports", "send", new_run_id(), EVIDENCE, "triton").absolute())

@@ -16,7 +16,7 @@ from tritoncheck.gpus.lease import Lease
 from tritoncheck.models.users_repository import UsersRepository
 from tritoncheck.settings.file import Settings
 from tritoncheck.support import privacy, progress
-from tritoncheck.support.errors import Infrastructure, NotRun, TritoncheckError
+from tritoncheck.support.errors import NotRun, TritoncheckError
 from tritoncheck.support.flags import read_flags, words_of
 
 _RESPONSE_CACHE_FLAGS = ("--cache-config", "--response-cache-byte-size")
@@ -24,8 +24,7 @@ _RESPONSE_CACHE_FLAGS = ("--cache-config", "--response-cache-byte-size")
 
 class SideServer:
     def __init__(self, side: Side, testbed: Testbed, folder: Path) -> None:
-        if isinstance(target := testbed.prepare(side.target), Infrastructure):
-            raise target
+        target = testbed.require(side.target)
         self.side, self.testbed = side, testbed
         self.settings = _without_response_cache(side.settings)
         source = UsersRepository(target.inventory, self.settings)

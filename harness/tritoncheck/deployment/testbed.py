@@ -45,6 +45,11 @@ class Testbed:
                 self._prepared[target] = Infrastructure(f"Could not prepare {target.name}: {error}")
         return self._prepared[target]
 
+    def require(self, target: Target) -> PreparedTarget:
+        if isinstance(prepared := self.prepare(target), Infrastructure):
+            raise prepared
+        return prepared
+
     def _examine(self, target: Target) -> PreparedTarget:
         prepared = target.prepare(self.workspace)
         self._runtimes.append(prepared.runtime)

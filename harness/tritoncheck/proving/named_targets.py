@@ -6,7 +6,7 @@ from tritoncheck.deployment.frontend import FRONTEND
 from tritoncheck.deployment.testbed import Testbed
 from tritoncheck.proving.claims import NamedTarget
 from tritoncheck.settings.file import Settings
-from tritoncheck.support.errors import BadInput, Infrastructure
+from tritoncheck.support.errors import BadInput
 from tritoncheck.targets.choosing import named_in
 
 
@@ -16,8 +16,7 @@ def examine_targets(settings: Settings) -> list[NamedTarget]:
         for target in named_in(settings):
             if target.kind == "address":
                 raise BadInput("A case has to start its own server, so it cannot be proved on a running one.")
-            if isinstance(prepared := testbed.prepare(target), Infrastructure):
-                raise prepared
+            prepared = testbed.require(target)
             inventory = prepared.inventory
             version = target.name if target.kind == "embedded" else inventory.server_version
             has_frontend = not FRONTEND.why_absent(prepared)
