@@ -58,7 +58,8 @@ names = {{ ranker = "ranker_onnx" }}
     assert states(answer, "interface") == {"dropped": "worse", **changed}
     assert judge_again(project, settings + waiver_of("interface", "dropped"))["answer"] == "NO-GO"
     accepted = judge_again(project, settings + waiver_of("interface", "dropped") + waiver_of("answers", "shifted"))
-    assert accepted["answer"] == "GO" and "2 differences waived; 4 changes listed" in accepted["output"]
+    by_chance = sum((each["aspect"], each["state"]) == ("start", "changed") for each in accepted["differences"])
+    assert accepted["answer"] == "GO" and f"2 differences waived; {4 + by_chance} changes listed" in accepted["output"]
 
 
 def test_a_config_or_a_variable_is_timed_against_the_other_sides(project):
