@@ -68,22 +68,21 @@ class Meter:
         self._watch, self._server = deployment.require_gpu_watch(), deployment.require_process()
         if procfs.host_bytes(self._server.job.pids()) is None:
             raise NotRun("the server's processes cannot be seen from here, so its memory cannot be measured")
+        self._on_the_machine: list[int] = []
+        self._tree: ProcessTree
 
     def read(self, requests: int) -> Holdings:
-        tree, descriptors, threads = self._server.tree(), 0, 0  # a model may start more processes as it goes
-        for pid in tree.pids:
-            # The files of another user's process, as in a container, may not be counted.
-            with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
-                process = psutil.Process(pid)
-                threads += process.num_threads()
-                descriptors += process.num_fds()
+        # A model may start more processes as it goes, but finding hundreds of stubs anew for each reading is slow.
+        if (on_the_machine := psutil.pids()) != self._on_the_machine:
+            self._on_the_machine, self._tree = on_the_machine, self._server.tree()
+        held = procfs.totals(self._tree.pids) or procfs.Totals(0, 0, 0)
         return Holdings(
             requests=requests,
-            host_bytes=procfs.private_bytes(tree.pids) or 0,
-            shared_bytes=procfs.shared_bytes(tree.pids) or 0,
-            gpu_bytes=self._watch.held_by_the_server(tree),
-            descriptors=descriptors or None,
-            threads=threads or None,
+            host_bytes=held.private_bytes,
+            shared_bytes=held.shared_bytes,
+            gpu_bytes=self._watch.held_by_the_server(self._tree),
+            descriptors=procfs.open_files(self._tree.pids) or None,
+            threads=held.threads or None,
         )
 
 
