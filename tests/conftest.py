@@ -12,6 +12,8 @@ from signoff.signing import sign_off
 
 from tritoncheck.support import garbage, privacy, progress
 
+_NOT_ABOUT_JUDGING = {"capture", "diagnosis", "fixtures", "proving", "samples", "tests"}
+
 
 @pytest.fixture(scope="session")
 def slow():
@@ -23,7 +25,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "slow" in item.fixturenames:
             item.add_marker("slow")
-        if is_hypothesis_test(item.obj):  # tracing doubles its time, and each branch deserves an example of its own
+        # Tracing slows a test down, and each branch deserves an example of its own.
+        if is_hypothesis_test(item.obj) or item.path.parent.name in _NOT_ABOUT_JUDGING:
             item.add_marker("no_cover")
 
 

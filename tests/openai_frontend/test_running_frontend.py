@@ -5,7 +5,6 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-import openai
 import pytest
 
 from tritoncheck.cases.openai_frontend.counting import PROMPT, text_model
@@ -50,6 +49,8 @@ def url_of(endpoint, path=""):
 
 
 def as_openai_reads_it(endpoint, api, body):
+    import openai  # which is slow, and `make quick` collects this file
+
     client = openai.OpenAI(base_url=url_of(endpoint, "/v1"), api_key="none", max_retries=0)
     try:
         reply = (client.chat.completions if api == "chat" else client.completions).create(**body)
