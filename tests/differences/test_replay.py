@@ -1,5 +1,7 @@
 """The rules for a replay, from stored comparisons."""
 
+import math
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -84,6 +86,7 @@ def test_the_backends_own_route_stands_in_for_a_frontend_that_has_no_log_probabi
     ("before", "after", "answer", "said"),
     [
         ([REFUSED, reply()], [REFUSED, reply()], "GO", "production refuses 1 of your 2 requests"),
+        ([REFUSED, reply()], [REFUSED, reply()], "GO", "; the requests to m that production refuses were not compared"),
         ([REFUSED, reply()], [reply(), reply()], "GO", "and the candidate serves 1 of those"),
         ([REFUSED, REFUSED, reply()], [REFUSED, REFUSED, reply()], "INCOMPLETE", "the flags of your frontend"),
         ([reply()], [reply(), reply()], "INCOMPLETE", "production was sent other requests"),
@@ -92,6 +95,17 @@ def test_the_backends_own_route_stands_in_for_a_frontend_that_has_no_log_probabi
 def test_what_production_did_not_serve_is_never_silent(replayed, before, after, answer, said):
     done = replayed(replay(before), replay(after))
     assert done.answer == answer and said in done.said
+
+
+def test_a_kind_of_request_that_production_always_refuses_is_no_go(replayed):
+    side = replay([reply()] * 9) + replay([REFUSED] * 2, kind="your requests with tools")
+    done = replayed(side, side)
+    assert done.answer == "INCOMPLETE" and "none of your requests with tools was compared" in done.said
+
+
+def test_a_mended_finish_reason_is_listed(replayed):
+    done = replayed(replay([reply()]), replay([reply(finish_reason="length")]))
+    assert done.answer == "GO" and "another finish reason, and the first 'length' for 'stop'" in done.said
 
 
 def test_a_candidate_without_its_replay_is_no_go(replayed):
@@ -120,6 +134,35 @@ def test_seeded_sampling_need_only_repeat_on_its_own_side(replayed, with_its_see
         before, replay([reply()], with_its_seed=list(with_its_seed), with_other_seeds=list(with_other_seeds))
     )
     assert parts(done)["sampling"] == ("worse" if said else "same") and (said or "") in done.said
+
+
+@pytest.mark.parametrize(
+    ("with_its_seed", "requests", "state"),
+    [
+        (["zy a", "zy b", "zy c", "zy d"], 4, "same"),
+        (["zy a", "zy b", "zy c", "v"], 4, "same"),
+        (["za", "zb", "u", "v"], 1, "same"),
+        (["za", "zb", "u", "v"], 2, "worse"),
+    ],
+)
+def test_rounding_may_part_the_replies_to_one_seed_late_or_seldom(replayed, with_its_seed, requests, state):
+    before = replay([reply()] * 4, with_its_seed=["v"] * 4, with_other_seeds=["v", "zx", "x", "w"])
+    after = [replace(each, with_its_seed=with_its_seed) for each in before[:requests]] + before[requests:]
+    assert parts(replayed(before, after))["sampling"] == state
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "state"), [(3, 3, "same"), (3, 1, "worse"), (3, 0, "worse"), (1, 3, "same"), (0, 0, None)]
+)
+def test_a_request_must_still_get_its_choices(replayed, was, now, state):
+    sides = ([Replayed(TextRequest({"prompt": "", "n": 3}), reply(), choices_given=each)] for each in (was, now))
+    assert parts(replayed(*sides)).get("choices") == state
+
+
+@pytest.mark.parametrize("value", [math.nan, math.inf])
+def test_an_embedding_that_is_not_finite_is_stored_and_blocks(replayed, value):
+    before, after = (replay([Completion("", embeddings=[[1.0, each]])]) for each in (2.0, value))
+    assert parts(replayed(before, after))["text_output"] == "worse"
 
 
 @pytest.mark.parametrize(("scale", "state"), [(1.0001, "same"), (-1, "worse")])

@@ -12,7 +12,9 @@ from tritoncheck.judges.logprobs import Parting, as_step, parting, with_ties_set
 from tritoncheck.judges.text_requests import TextRequest
 
 DRIFTED = " The* town that you mean was chosen long ago by one of its kings."
-SCHEMA = {"response_format": {"type": "json_schema", "json_schema": {"schema": {"required": ["city"]}}}}
+PROPERTIES = {"city": {"type": "string"}, "days": {"type": "array", "items": {"type": "integer"}}}
+PLACE = {"required": ["city"], "properties": PROPERTIES}
+SCHEMA = {"response_format": {"type": "json_schema", "json_schema": {"schema": PLACE}}}
 TOOLS = {"tools": [{"type": "function"}], "max_tokens": 30}
 WHOLE, CUT, RAW_CALL = ' {"city": "Oslo" }', ' {"city": "Oslo"* and', ' {"name": "weather", "city": "Oslo" }'
 
@@ -157,6 +159,9 @@ def test_a_call_of_a_tool_changes_only_by_drift(now, lead, has_logprobs, weight)
         (WHOLE[:-1], {"has_logprobs": False, "counted_tokens": None}, "certain"),
         (' {"city":* Oslo }', {"lead": 0.5}, "certain"),
         (' {"town": "Oslo" }', {"has_logprobs": False}, "certain"),
+        (' {"city": ["Oslo"] }', {"has_logprobs": False}, "certain"),
+        (' {"city": "Oslo", "days": [1, "2"] }', {"has_logprobs": False}, "certain"),
+        (' {"city": "Oslo", "days": [1, 2], "more": 1 }', {"has_logprobs": False}, None),
         (' {"city": "Rome" }', {"has_logprobs": False}, None),
     ],
 )
@@ -175,8 +180,8 @@ def test_json_that_nothing_enforces_may_drift():
     "body", [SCHEMA, {"frequency_penalty": 1}, {"tool_choice": "required"}, {**TOOLS, "stream": True}]
 )
 def test_tokens_that_the_frontend_may_have_got_wrong_are_not_used(body):
-    assert not parting_of(reply(tokens=DRIFTED), reply(), TextRequest(body))
-    assert bool(parting_of(reply(), reply(), TextRequest(body))) == ("stream" not in body)
+    assert not parting_of(reply(tokens=DRIFTED, counted_tokens=20), reply(), TextRequest(body))
+    assert parting_of(reply(), reply(), TextRequest(body)) and parting_of(reply(DRIFTED), reply(), TextRequest(body))
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import base64
 import json
 from array import array
+from dataclasses import replace
 
 import pytest
 from judges.made_up_replies import reply
@@ -56,8 +57,13 @@ def replay(server, tmp_path, bodies, permissions=RUNNING, context=None):
 
 
 def test_a_running_server_gets_only_the_users_bodies_as_they_are_but_greedy(tmp_path):
-    replay(server := Server(), tmp_path, [chat("a", temperature=0.7, n=2, stop="x"), {"model": "m", "input": "b"}])
+    replay(server := Server(), tmp_path, [chat("a", temperature=0.7, stop="x"), {"model": "m", "input": "b"}])
     assert server.sent == [(chat("a", temperature=0, stop="x"), True), ({"model": "m", "input": "b"}, False)]
+
+
+def test_a_body_with_n_is_sent_without_it_and_then_as_it_is(tmp_path):
+    [replayed], _, _ = replay(server := Server(), tmp_path, [body := chat("a", n=2)])
+    assert server.sent == [(chat("a", temperature=0), True), (body, False)] and replayed.choices_given == 1
 
 
 def test_a_server_without_log_probabilities_is_asked_for_them_once(tmp_path):
@@ -107,8 +113,9 @@ def test_a_call_of_a_tool_is_the_same_streamed_and_whole():
     whole = {"message": {"role": "assistant", "content": None, "tool_calls": [{"function": function}] * 2}}
     pieces = [{"name": "weather"}, {"arguments": '{"city": '}, {"arguments": '"Oslo"}'}]
     deltas = [{"role": "assistant"}, *({"tool_calls": [{"index": n, "function": f}]} for n in (0, 1) for f in pieces)]
-    streamed = completion_of([*({"choices": [{"delta": each}]} for each in deltas), {DONE: True}], streamed=True)
-    assert streamed == completion_of([{"choices": [whole]}], streamed=False)
+    streamed = completion_of([*({"choices": [{"delta": each}]} for each in deltas), {DONE: True}], "", streamed=True)
+    unstreamed = completion_of([{"choices": [whole]}], "", streamed=False)
+    assert replace(streamed, promises={}) == replace(unstreamed, promises={})
     assert streamed.tool_calls == [ToolCall(**function)] * 2 and streamed.role == "assistant"
 
 
@@ -117,16 +124,16 @@ def test_both_forms_of_log_probabilities_and_of_embeddings_read_alike():
     of_chat = {"content": [{**top[1], "top_logprobs": top}]}
     of_completions = {"tokens": ["x", "a"], "token_logprobs": [None, -1.0], "top_logprobs": [None, {"b": -2, "a": -1}]}
     for logprobs in (of_chat, of_completions):
-        assert completion_of([{"choices": [{"logprobs": logprobs}]}], streamed=False).logprobs == [
+        assert completion_of([{"choices": [{"logprobs": logprobs}]}], "", streamed=False).logprobs == [
             [("a", -1), ("b", -2)]
         ]
     data = [{"embedding": each} for each in ([0.5, 2], base64.b64encode(array("f", [0.5, 2])).decode())]
-    assert completion_of([{"data": data}], streamed=False).embeddings == [[0.5, 2]] * 2
+    assert completion_of([{"data": data}], "", streamed=False).embeddings == [[0.5, 2]] * 2
 
 
 @pytest.mark.parametrize("event", [{"choices": [7]}, {"choices": [{"text": 7}]}, {"data": [{}]}, {"usage": "many"}])
 def test_a_reply_in_another_form_is_an_error(event):
-    assert "not in OpenAI's form" in completion_of([event], streamed=False).error
+    assert "not in OpenAI's form" in completion_of([event], "", streamed=False).error
 
 
 def test_tensorrt_llm_gets_each_option_as_a_tensor_of_its_own():

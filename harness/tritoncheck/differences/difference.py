@@ -10,7 +10,7 @@ from tritoncheck.record.labels import label_of, through
 
 State = Literal["worse", "unknown", "changed", "same", "not_compared"]
 GRAVEST_FIRST: tuple[State, ...] = ("worse", "unknown", "changed", "same", "not_compared")
-LOGPROBS = "log-probabilities"  # a part of a text model's answers
+LOGPROBS, REFUSED = "log-probabilities", "refused requests"  # parts of a text model's answers
 # The aspects that are no measure.
 ANSWERS, BATCHES, WAYS_IN, INTERFACE, METRICS, STOP = "answers", "batches", "ways_in", "interface", "metrics", "stop"
 OF_THE_CLIENT_VIEW = (BATCHES, WAYS_IN, INTERFACE, METRICS, STOP)

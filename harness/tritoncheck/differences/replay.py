@@ -5,9 +5,10 @@ from statistics import fmean
 
 import numpy as np
 
-from tritoncheck.differences.difference import ANSWERS, INTERFACE, LOGPROBS, Difference, State
+from tritoncheck.differences.difference import ANSWERS, INTERFACE, LOGPROBS, REFUSED, Difference, State
 from tritoncheck.differences.outputs import output_differences
 from tritoncheck.differences.pairing import Pair
+from tritoncheck.differences.sampling import Both, sampling_differences
 from tritoncheck.differences.texts import Judged, difference_of
 from tritoncheck.judges.flaws import flaw_in, parting_of
 from tritoncheck.judges.logprobs import FEWEST_FOR_A_MEAN, HARMFUL_DISTANCE, NOTABLE_DISTANCE
@@ -20,9 +21,6 @@ from tritoncheck.support.privacy import private
 from tritoncheck.support.wording import counted, first_line, some_of
 
 EMBEDDING = "text_output"  # as the vLLM backend calls it, so that one tolerance holds with and without the frontend
-_SEVERAL = 3  # different texts, of four
-
-Both = tuple[Replayed, Replayed]
 
 
 def replay_differences(pair: Pair, before: Index, after: Index, tolerances: GivenTolerances) -> Iterator[Difference]:
@@ -47,7 +45,7 @@ def replay_differences(pair: Pair, before: Index, after: Index, tolerances: Give
         difference_of(pair, kind, replies, len(served) if has_drifted else 0) for kind, replies in judged.items()
     )
     yield from _of_embeddings(pair, served, tolerances)
-    yield from _of_sampling(pair, served)
+    yield from sampling_differences(pair, served)
     measured = [
         (was.request.is_built_in, each.parted.distance)
         for kind, alike in by_kind.items()
@@ -73,7 +71,7 @@ def _of_the_user(replay: Mapping[str, Replayed]) -> set[str]:
 
 
 def _has_drifted(judged: Judged) -> bool:
-    return judged.before.wording != judged.after.wording and not judged.flaw
+    return judged.before.meaning != judged.after.meaning and not judged.flaw
 
 
 def _judge(was: Replayed, now: Replayed) -> Judged:
@@ -87,11 +85,16 @@ def _of_productions_refusals(pair: Pair, both: Sequence[Both]) -> Iterator[Diffe
     if not (refused := [(was, now) for was, now in own if was.reply.error]):
         return
     share = f"{len(refused)} of your {counted(len(own), 'request')}"
-    state: State = "unknown" if len(refused) > len(own) / 2 else "not_compared"
-    text, remedy = f"production refuses {share}", "If it should not, give server.flags the flags of your frontend."
+    kinds = grouped((was for was, _ in own), lambda was: was.request.kind)
+    unseen = [kind for kind, alike in kinds.items() if all(was.reply.error for was in alike)]
+    state: State = "unknown" if unseen or len(refused) > len(own) / 2 else "not_compared"
+    text = f"production refuses {share}"
+    if unseen:
+        text += f", so none of {' or '.join(unseen)} was compared"
+    remedy = "If it should not, give server.flags the flags of your frontend. If it should, take them out of the file."
     if state != "unknown" and (served := sum(not now.reply.error for _, now in refused)):
         state, text = "changed", f"{text}, and the candidate serves {served} of those"
-    found = pair.difference(ANSWERS, state, text, "refused requests", remedy)
+    found = pair.difference(ANSWERS, state, text, REFUSED, remedy)
     lines = [f"{was.request.origin}: {private(first_line(was.reply.error or ''))}" for was, _ in refused]
     found.evidence = some_of(lines)
     yield found
@@ -102,31 +105,12 @@ def _of_embeddings(pair: Pair, served: Sequence[Both], given: GivenTolerances) -
         return
     index = Index(origins=[now.request.origin for _, now in with_vectors])
     before, after = (
-        Replies(index, [{EMBEDDING: list(map(np.array, each.reply.embeddings))} for each in side])
+        Replies(index, [{EMBEDDING: [np.array(vector, float) for vector in each.reply.embeddings]} for each in side])
         for side in zip(*with_vectors, strict=True)
     )
     yield from output_differences(
         pair, before, after, tolerances_by_output(pair.production.name, given, {EMBEDDING: True})
     )
-
-
-def _of_sampling(pair: Pair, served: Sequence[Both]) -> Iterator[Difference]:
-    """Each side is held only to itself, since another release may draw other numbers from the same seed."""
-    if not (seeded := [(was, now) for was, now in served if was.with_its_seed and not now.reply.error]):
-        return
-    lines = []
-    for was, now in seeded:
-        if not now.with_its_seed:
-            lines.append(f"{now.request.origin}: it is refused unless it is greedy")
-        elif len(set(was.with_its_seed)) == 1 and len(set(now.with_its_seed)) >= _SEVERAL:
-            lines.append(f"{now.request.origin}: the same seed gives other text each time")
-        elif len(set(was.with_other_seeds)) >= _SEVERAL and len(set(now.with_other_seeds)) == 1:
-            lines.append(f"{now.request.origin}: every seed gives the same text, as if there were no temperature")
-    if not lines:
-        yield pair.difference(ANSWERS, "same", "seeds and temperature work as on production", "sampling")
-        return
-    text = f"{len(lines)} of {counted(len(seeded), 'seeded request')} are not sampled as on production"
-    yield pair.difference(ANSWERS, "worse", text, "sampling").model_copy(update={"evidence": some_of(lines)})
 
 
 def _of_distances(pair: Pair, measured: Sequence[tuple[bool, float]]) -> Difference:

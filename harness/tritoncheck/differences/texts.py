@@ -11,6 +11,7 @@ from tritoncheck.judges.completion import Completion
 from tritoncheck.judges.flaws import FEWEST_TO_BE_SURE, Flaw, flaw_in, weigh, where_they_part
 from tritoncheck.judges.logprobs import Parting
 from tritoncheck.judges.questions import Question, counting
+from tritoncheck.judges.structure import protocol_word
 from tritoncheck.record.model_facts import TextReplies
 from tritoncheck.record.stored_replies import Index
 from tritoncheck.support.privacy import private
@@ -63,7 +64,7 @@ def text_differences(
 def difference_of(pair: Pair, part: str, replies: Sequence[Judged], among: int = 0) -> Difference:
     flawed = [(each, each.flaw) for each in replies if each.flaw]
     flawed.sort(key=lambda found: not found[1].is_certain)
-    drifted = [each for each in replies if each.before.wording != each.after.wording]
+    drifted = [each for each in replies if each.before.meaning != each.after.meaning]
     state: State
     if weight := weigh([flaw for _, flaw in flawed], len(replies), among=among):
         state, shown = weight, [each for each, _ in flawed]
@@ -71,6 +72,10 @@ def difference_of(pair: Pair, part: str, replies: Sequence[Judged], among: int =
     elif drifted or flawed:
         state, shown = "changed", drifted or [each for each, _ in flawed]
         text = f"{len(shown)} of {len(replies)} replies have drifted"
+    elif ended := [each for each in replies if each.before.ending != each.after.ending]:
+        now, was = (protocol_word(each.finish_reason) for each in (ended[0].after, ended[0].before))
+        text = f"{len(ended)} of {len(replies)} replies have another finish reason, and the first {now} for {was}"
+        return pair.difference(ANSWERS, "changed", text, part)
     else:
         return pair.difference(ANSWERS, "same", "the same text", part)
     found = pair.difference(ANSWERS, state, text, part, _MORE_PROMPTS if state == "unknown" else None)

@@ -1,18 +1,21 @@
 """The one judge of a reply against a reference, which is production's reply or the same server's when alone."""
 
+import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from functools import lru_cache
-from typing import Literal
+from itertools import zip_longest
+from typing import Any, Literal
 
 from tritoncheck.judges.completion import Completion
 from tritoncheck.judges.degeneration import degeneration
 from tritoncheck.judges.garbling import garbling
 from tritoncheck.judges.logprobs import FAR_FOR_ONE_REPLY, NO_TIE, Parting, parting
 from tritoncheck.judges.questions import Question
+from tritoncheck.judges.same_output import breaches_of_the_same_output
 from tritoncheck.judges.string_search import common_prefix
-from tritoncheck.judges.structure import breaches
+from tritoncheck.judges.structure import breaches, is_whole_json
 from tritoncheck.judges.text_requests import TextRequest
 from tritoncheck.support.failures import CrossTalk, CutShort, Looping, Refused, WrongAnswer
 from tritoncheck.support.privacy import private
@@ -49,8 +52,10 @@ def flaw_in(
         return Flaw(f"got the error: {private(reply.error)}", Refused, is_certain=True, span=(0, 0))
     parted = parting_of(reply, reference, request)
     found = [_cut_by_its_own_figures(reply, reference), *_of_structure(reply, reference, request, parted)]
-    if reply.wording != reference.wording:
+    found += _of_the_same_output(reply, reference, request, parted)
+    if reply.meaning != reference.meaning:
         found += [
+            _of_arguments(reply, reference, parted),
             _of_the_text(reply, reference, question, others, parted, opening),
             _of_tokens(reply, reference, parted),
         ]
@@ -76,11 +81,12 @@ def weigh(flaws: Collection[Flaw], prompts: int, *, among: int = 0) -> Literal["
 
 def parting_of(reply: Completion, reference: Completion, request: TextRequest) -> Parting | None:
     """Triton's frontend gives the likeliest token as the chosen one, and none for a chunk that a tool parser holds."""
-    if request.has_tools and request.is_streamed:
+    parted, both = parting(reference.logprobs, reply.logprobs), (reply, reference)
+    if parted and parted.has_the_same_tokens and _is_spelled_out(reference) and _calls_the_same_tools(*both):
+        return parted  # whatever was held back, both lists have all that a client reads
+    if request.may_hold_tokens_back and any(len(each.logprobs) != each.counted_tokens for each in both):
         return None
-    if request.is_steered and not (_is_spelled_out(reply) and _is_spelled_out(reference)):
-        return None
-    return parting(reference.logprobs, reply.logprobs)
+    return None if request.is_steered and not all(map(_is_spelled_out, both)) else parted
 
 
 def where_they_part(was: str, now: str) -> str:
@@ -90,7 +96,12 @@ def where_they_part(was: str, now: str) -> str:
 
 def _is_spelled_out(reply: Completion) -> bool:
     tokens = visible("".join(step[0][0] for step in reply.logprobs))
-    return all(visible(text) in tokens for text in (reply.text, *(call.arguments for call in reply.tool_calls)))
+    written = (reply.reasoning, reply.text, *(call.arguments for call in reply.tool_calls))
+    return all(visible(text) in tokens for text in written)
+
+
+def _calls_the_same_tools(reply: Completion, reference: Completion) -> bool:
+    return [call.name for call in reply.tool_calls] == [call.name for call in reference.tool_calls]
 
 
 def _cut_by_its_own_figures(reply: Completion, reference: Completion) -> Flaw | None:
@@ -117,10 +128,46 @@ def _of_structure(reply: Completion, reference: Completion, request: TextRequest
     return flaws
 
 
+def _of_the_same_output(
+    reply: Completion, reference: Completion, request: TextRequest, parted: Parting | None
+) -> list[Flaw]:
+    has_the_same_tokens = bool(parted and parted.has_the_same_tokens)
+    reads_the_same = (reply.meaning, reply.reasoning) == (reference.meaning, reference.reasoning)
+    if not has_the_same_tokens and (not reads_the_same or (parted and parted.place is not None)):
+        return []
+    found = breaches_of_the_same_output(reply, reference, request, has_the_same_tokens=has_the_same_tokens)
+    return [Flaw(problem, is_certain=not may_be_drift) for problem, may_be_drift in found]
+
+
+def _of_arguments(reply: Completion, reference: Completion, parted: Parting | None) -> Flaw | None:
+    """Judges the first value that differs as a text is judged. What comes after it may follow from it."""
+    are_json = all(is_whole_json(call.arguments) for call in (*reference.tool_calls, *reply.tool_calls))
+    if (parted and parted.is_a_near_tie) or not (are_json and _calls_the_same_tools(reply, reference)):
+        return None
+    was, now = _first_change(*([json.loads(call.arguments) for call in each.tool_calls] for each in (reference, reply)))
+    if isinstance(was, str) and isinstance(now, str):
+        if garbled := garbling(now, was):
+            return Flaw(garbled, is_certain=True)
+        if visible(was)[:_OPENING] == visible(now)[:_OPENING] and not _is_an_edit(was, now):
+            return None
+    problem = f"calls its tool with other arguments: it {where_they_part(reference.meaning, reply.meaning)}"
+    return Flaw(problem) if was != now else None
+
+
+def _first_change(was: Any, now: Any) -> tuple[Any, Any]:
+    if isinstance(was, dict) and isinstance(now, dict):
+        pairs = [(was.get(key), now.get(key)) for key in was | now]
+    elif isinstance(was, list) and isinstance(now, list):
+        pairs = list(zip_longest(was, now))
+    else:
+        return was, now
+    return next((_first_change(*pair) for pair in pairs if pair[0] != pair[1]), (None, None))
+
+
 def _of_tokens(reply: Completion, reference: Completion, parted: Parting | None) -> Flaw | None:
     if parted and parted.place is not None and parted.gap > NO_TIE:
         return Flaw(f"parts at token {parted.place + 1}, by a gap of {parted.gap:.1f}", is_certain=True)
-    was, now = (each.wording.strip() if not each.tool_calls else visible(each.wording) for each in (reference, reply))
+    was, now = reference.meaning.strip(), reply.meaning.strip()
     if parted and parted.has_the_same_tokens and was != now:
         return Flaw(f"{where_they_part(was, now)}, though its tokens are the same", is_certain=True)
     return None

@@ -6,6 +6,7 @@ log-probability only a little, so it can make two replies part only where two to
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from math import inf
 from statistics import fmean
 
 from tritoncheck.judges.completion import Step
@@ -46,7 +47,8 @@ def as_step(chosen: tuple[str, float], likeliest: Iterable[tuple[str, float]]) -
     """A value that is no number counts as the least that there is."""
     rivals = sorted((each for each in likeliest if each != chosen), key=lambda each: -each[1])[:TOP_TOKENS]
     return [
-        (token.translate(_MARKERS), round(each, 4) if each > _FLOOR else _FLOOR) for token, each in (chosen, *rivals)
+        (token.translate(_MARKERS), round(each, 4) if _FLOOR < each < inf else _FLOOR)
+        for token, each in (chosen, *rivals)
     ]
 
 

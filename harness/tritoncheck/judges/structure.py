@@ -2,13 +2,16 @@
 
 import json
 from collections.abc import Iterator
+from numbers import Real
 from typing import Any, NamedTuple
 
 from tritoncheck.judges.completion import Completion
 from tritoncheck.judges.text_requests import TextRequest, field_in
 from tritoncheck.support.wording import quoted
 
-_FINISH_REASONS = ("stop", "length", "tool_calls", "function_call", "content_filter", "end_id", "stop_words")
+FINISH_REASONS = ("stop", "length", "tool_calls", "function_call", "content_filter", "end_id", "stop_words")
+_PROTOCOL_WORDS = (*FINISH_REASONS, "abort", "error", "cancelled", "assistant", "user", "system", "developer", "tool")
+_TYPES = {"object": dict, "array": list, "string": str, "boolean": bool, "integer": Real, "number": Real}
 
 
 class Breach(NamedTuple):
@@ -30,13 +33,23 @@ def breaches(
         yield from _of_json(reply, reference, request)
 
 
+def protocol_word(word: str | None) -> str:
+    """Any other word that a server puts in such a field may be from a sample."""
+    if not word:
+        return "missing"
+    return repr(word) if word in _PROTOCOL_WORDS else quoted(word)
+
+
 def _of_the_envelope(reply: Completion, reference: Completion, request: TextRequest) -> Iterator[str]:
     if reply.choices != reference.choices:
         yield f"has {reply.choices} choices, not {reference.choices}"
     if reference.role and reply.role != reference.role:
-        yield f"has the role {quoted(reply.role or '')}, not {quoted(reference.role)}"
-    if reference.finish_reason in _FINISH_REASONS and reply.finish_reason not in _FINISH_REASONS:
-        yield f"has the finish reason {quoted(reply.finish_reason or '')}"
+        role = f"the role {protocol_word(reply.role)}" if reply.role else "no role"
+        yield f"has {role}, and production's is {protocol_word(reference.role)}"
+    if reference.finish_reason in FINISH_REASONS and reply.finish_reason not in FINISH_REASONS:
+        yield f"has the finish reason {protocol_word(reply.finish_reason)}"
+    if reference.ending == "tool_calls" and reference.tool_calls and reply.tool_calls and reply.ended_by_itself:
+        yield "calls a tool, but has the finish reason 'stop', not 'tool_calls'"
     if reference.prompt_tokens is not None and reply.prompt_tokens is None:
         yield "has no `usage`"
     elif reference.prompt_tokens not in (None, reply.prompt_tokens):
@@ -47,6 +60,7 @@ def _of_the_envelope(reply: Completion, reference: Completion, request: TextRequ
         yield "lacks the log-probabilities that the request asks for"
     if len(reply.embeddings) != len(reference.embeddings):
         yield f"has {len(reply.embeddings)} embeddings, not {len(reference.embeddings)}"
+    yield from (breach for breach, is_kept in reply.promises.items() if reference.promises.get(breach) and not is_kept)
 
 
 def _passes_a_stop(reply: Completion, request: TextRequest) -> bool:
@@ -54,12 +68,12 @@ def _passes_a_stop(reply: Completion, request: TextRequest) -> bool:
     return any(len(reply.text.partition(stop)[2].split()) > 1 for stop in request.stops)
 
 
-def _tokens_at_least(reply: Completion) -> int:
+def tokens_at_least(reply: Completion) -> int:
     return max(reply.counted_tokens or 0, len(reply.logprobs), len(reply.text.split()))
 
 
 def _is_too_long(reply: Completion, request: TextRequest) -> bool:
-    return request.max_tokens is not None and _tokens_at_least(reply) > request.max_tokens
+    return request.max_tokens is not None and tokens_at_least(reply) > request.max_tokens
 
 
 def _may_be_cut(reply: Completion, written: str, request: TextRequest) -> bool:
@@ -67,7 +81,7 @@ def _may_be_cut(reply: Completion, written: str, request: TextRequest) -> bool:
     if reply.finish_reason == "length":
         return True
     if request.max_tokens and (reply.counted_tokens or reply.logprobs):
-        return _tokens_at_least(reply) >= request.max_tokens
+        return tokens_at_least(reply) >= request.max_tokens
     return _is_unfinished_json(written)
 
 
@@ -89,13 +103,23 @@ def _of_json(reply: Completion, reference: Completion, request: TextRequest) -> 
     if not is_whole_json(reply.text):
         is_cut = _may_be_cut(reply, reply.text, request) and _is_unfinished_json(reply.text)
         yield Breach("is JSON that was cut off" if is_cut else "is not JSON", is_cut or not request.wants_json)
-    elif _keeps_to(reference.text, request.schema) and not _keeps_to(reply.text, request.schema):
-        yield Breach("lacks a key that its schema requires")
+        return
+    was, now = json.loads(reference.text), json.loads(reply.text)
+    if _keeps_to(was, request.schema) and not _keeps_to(now, request.schema):
+        yield Breach("lacks a key or a type that its schema requires")
 
 
-def _keeps_to(text: str, schema: Any) -> bool:
-    required = field_in(schema, "required")
-    return not isinstance(required, list) or all(key in json.loads(text) for key in required)
+def _keeps_to(value: Any, schema: Any) -> bool:
+    if not isinstance(schema, dict):
+        return True
+    if not isinstance(value, _TYPES.get(str(schema.get("type")), object)):
+        return False
+    if isinstance(value, list):
+        return all(_keeps_to(each, schema.get("items")) for each in value)
+    if not isinstance(value, dict):
+        return True
+    has_its_keys = not isinstance(required := schema.get("required"), list) or all(key in value for key in required)
+    return has_its_keys and all(_keeps_to(each, field_in(schema, "properties", key)) for key, each in value.items())
 
 
 def is_whole_json(text: str) -> bool:

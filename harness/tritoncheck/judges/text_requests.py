@@ -54,6 +54,11 @@ class TextRequest:
         return bool(self.body.get("tools") or self.body.get("functions"))
 
     @property
+    def may_hold_tokens_back(self) -> bool:
+        """Triton's frontend gives no log-probabilities for a chunk that a tool parser holds."""
+        return self.has_tools and self.is_streamed
+
+    @property
     def wants_json(self) -> bool:
         is_asked_for = field_in(self.body, "response_format", "type") in ("json_object", "json_schema")
         return is_asked_for or self.schema is not None
@@ -80,6 +85,7 @@ class Replayed:
     reply: Completion  # when it is sent greedily
     with_its_seed: list[str] = field(default_factory=list)  # the replies to a seeded request, sent several times
     with_other_seeds: list[str] = field(default_factory=list)
+    choices_given: int | None = None  # when it is sent with its `n`; 0 if it is refused so
 
 
 _REPLAY = TypeAdapter(list[Replayed])

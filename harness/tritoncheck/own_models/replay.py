@@ -27,6 +27,7 @@ from tritoncheck.text.request_kinds import of_the_user, some_of_each_kind
 
 _USUAL_BATCH = 16
 _MOST_SEEDED, _SEEDS, _SEEDED_TOKENS = 4, 4, 32
+_MOST_WITH_CHOICES = 2
 _ONLY_FOR_SAMPLING = ("n", "best_of")
 
 
@@ -46,6 +47,7 @@ class Replay:
             self._send_the_built_in_set()
         own = self._ask(sendable)
         self._ask(self._prompts(facts))
+        self._count_choices([each for each in own if each.request.body.get("n") not in (None, 1)])
         self._sample([each for each in self._replayed if each.request.is_seeded and not each.reply.error])
         index.replay = clear_replies(as_stored(self._replayed))
         index.context_tokens = self._served.text.context_tokens if self._served.text else None
@@ -140,6 +142,13 @@ class Replay:
                 if not replies[place].error and len(greedy) == 1:
                     self._gives_logprobs.setdefault(route, False)
         return replies
+
+    def _count_choices(self, wanting_several: Sequence[Replayed]) -> None:
+        """Sends a few as they are, since `n` was left out of the greedy ones."""
+        for alike in grouped(wanting_several, lambda each: (each.request.route, each.request.is_streamed)).values():
+            for each in alike[:_MOST_WITH_CHOICES]:
+                [reply] = self._sender.send([each.request], 1, with_logprobs=False)
+                each.choices_given = 0 if reply.error else reply.choices
 
     def _sample(self, seeded: Sequence[Replayed]) -> None:
         by_source = grouped(seeded, lambda each: each.request.is_built_in).values()

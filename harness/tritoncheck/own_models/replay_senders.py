@@ -77,7 +77,7 @@ def _completion_in(exchange: JsonExchange) -> Completion:
     events = events_of(exchange)
     if exchange.error:
         return Completion("", error=exchange.error)
-    return completion_of(events, streamed=exchange.request.sample.is_streamed)
+    return completion_of(events, exchange.media_type, streamed=exchange.request.sample.is_streamed)
 
 
 class TensorSender:

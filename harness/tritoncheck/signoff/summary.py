@@ -6,6 +6,7 @@ from tritoncheck.differences.difference import (
     ANSWERS,
     GRAVEST_FIRST,
     LOGPROBS,
+    REFUSED,
 )
 from tritoncheck.record.labels import describe_gpus, describe_target
 from tritoncheck.signoff.answer import Baseline, SignOff
@@ -26,6 +27,8 @@ def qualifications(answer: SignOff) -> Iterator[str]:
     compared = {each.of.name for each in of_answers if each.state in ("worse", "changed", "same")}
     if answer.answer == "GO" and (names := [each.of.name for each in of_answers if each.of.name not in compared]):
         yield f"; no output of {', '.join(dict.fromkeys(names))} was compared"
+    if names := [each.of.name for each in of_answers if each.part == REFUSED]:
+        yield f"; the requests to {', '.join(dict.fromkeys(names))} that production refuses were not compared"
     measured = {each.of.name for each in answer.differences if each.part == LOGPROBS}
     if names := [each.of.name for each in of_answers if each.part == LOGPROBS and each.of.name not in measured]:
         yield f"; subtle damage to {', '.join(dict.fromkeys(names))} cannot be seen without log-probabilities"

@@ -78,7 +78,7 @@ def short_requests() -> Iterator[TextRequest]:
     yield from _of_a_kind("prose", [{"prompt": text} for text in _PROSE])
     yield from _of_a_kind("stop", [{"prompt": text, "stop": [",", ".", "a", "e"]} for text in _PROSE[:3]])
     seeded = {"seed": 7, "temperature": 1.2, "max_tokens": FEW_TOKENS}
-    yield from _of_a_kind("seeds", [{"prompt": text, **seeded} for text in (_PROSE[0], _PROSE[-1])])
+    yield from _of_a_kind("seeds", [{"prompt": text, **seeded} for text in (_PROSE[0], _PROSE[-1], *_PROSE[9:11])])
     yield from _of_a_kind("chat", [_chat(user=text) for text in _QUESTIONS])
     streamed = {"stream": True, "stream_options": {"include_usage": True}}
     yield from _of_a_kind("streamed chat", [_chat(user=text) | streamed for text in _QUESTIONS[:4]])

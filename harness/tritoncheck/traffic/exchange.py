@@ -27,6 +27,7 @@ class Exchange(Generic[S, R]):
     first_response: float | None = None  # of a stream
     ended: float | None = None
     status: int | str | None = None  # HTTP's number, or the name of gRPC's code
+    media_type: str = ""  # of a reply in JSON or events
     error: str | None = None
     connection_broke: bool = False
     lost: Sequence[tuple[float, float]] = ()  # the start and end of each try that a gateway failed, with its wait

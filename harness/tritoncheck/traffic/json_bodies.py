@@ -120,7 +120,7 @@ class JsonCaller(Caller[JsonBody, Event]):
             await connection.post(exchange.request.encoded, take)
         finally:
             self._holding_back.discard(connection)
-        exchange.status = connection.status
+        exchange.status, exchange.media_type = connection.status, connection.header("content-type") or ""
         if connection.status != 200:
             said, exchange.received = b"".join(exchange.received).decode(errors="replace"), []
             self.endpoint.require_passage(connection.status, said, self.when, connection.header)
