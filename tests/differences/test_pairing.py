@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from differences.stored import REPOSITORY, Model, replies, running, turns, write_models
+from differences.stored import CHECKS, REPOSITORY, Model, replies, running, turns, write_models
 from reporting.records import NEXT_IMAGE, entry, write
 
 OTHER = [{"y": [1.0, 2.0]}, {"y": [3.0, 5.0]}]
@@ -164,3 +164,21 @@ def test_a_running_server_that_was_asked_for_some_models_may_have_the_others(com
     narrowed = running("http://staging", models=["m"])
     assert compared([Model(), Model("b")], [Model()], policy, here=narrowed).states("interface")[0] == "unknown"
     assert compared([Model()], [Model(), Model("b")], policy, there=narrowed).states("answers") == ["unknown", "same"]
+
+
+@pytest.mark.parametrize(("absent_there", "is_refused"), [(["mm"], True), ([], False)])
+def test_samples_for_a_model_that_no_running_server_shows_are_refused(compared, absent_there, is_refused):
+    there, here = running("http://old") | {"absent_models": absent_there}, running("http://new")
+    done = compared([Model()], [Model()], there=there, here=here | {"absent_models": ["mm"]})
+    assert ("neither side shows a model 'mm', so its samples were not sent. Did you mean" in done.said) == is_refused
+    assert is_refused or "The sides differ in: the server." in done.said
+
+
+@pytest.mark.parametrize("side", ["there", "here"])
+def test_a_server_that_was_not_reached_is_no_reason_to_give_samples(compared, side):
+    sides = {"there": running("http://old"), "here": running("http://new")}
+    sides[side]["targets"][0].problem = "It refused access."
+    unasked = [Model(verdicts=dict.fromkeys(CHECKS) | {"model_ready": "error"})]
+    done = compared(unasked, unasked, **sides)
+    assert done.answer == "INCOMPLETE" and "No model's answers were compared" in done.said
+    assert "Give samples" not in done.said and "required repository" not in done.said

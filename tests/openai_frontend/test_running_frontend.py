@@ -90,10 +90,25 @@ def test_it_attaches_and_asks_only_the_named_models(endpoint, project):
     }
 
 
-def test_an_address_may_end_in_v1(endpoint, project):
+@pytest.mark.parametrize("path", ["/v1/", "/v1/chat/completions"])
+def test_an_address_may_end_as_a_clients_does(endpoint, project, path):
     project.write("tritoncheck.toml", '[server]\nmodels = ["counter", "absent"]\n')
-    ran = project.command("doctor", "--triton", url_of(endpoint, "/v1/"), "--frontend=openai")
+    ran = project.command("doctor", "--triton", url_of(endpoint, path), "--frontend=openai")
     assert ran.code == 1 and "does not serve: absent" in ran.output
+
+
+def test_a_wrong_path_does_not_advise_the_flag_that_was_given(endpoint, project):
+    ran = project.command("doctor", "--triton", url_of(endpoint, "/other"), "--frontend=openai")
+    assert "Check the path" in ran.output and "needs --frontend" not in ran.output
+
+
+def test_samples_may_be_for_a_model_that_is_left_out_but_not_for_one_that_is_absent(endpoint, project):
+    project.write("chat.jsonl", '{"prompt": "1 2"}\n')
+    requests = '[requests]\nparrot = "chat.jsonl"\nparot = "chat.jsonl"\n'
+    project.write("tritoncheck.toml", f'{requests}[server]\nmodels = ["counter"]\n')
+    address = ("--triton", url_of(endpoint), "--frontend=openai", "-k", "model_ready")
+    assert "names the model parot" in project.run(*address).output
+    assert project.run(*address, "--side=production").record["absent_models"] == ["parot"]
 
 
 def test_each_known_answer_counts(endpoint, project):

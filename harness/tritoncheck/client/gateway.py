@@ -21,7 +21,7 @@ _HINTS = {
     r"wrong_version_number": "It may not speak TLS on this port.",
     r"https port": "Give the address as https://.",
     r"http/?1\.x": "This port speaks HTTP, not gRPC.",
-    r"\b404\b": f"{CHECK_THE_ROUTE} If it is an OpenAI frontend, the run needs --frontend openai.",
+    r"\b404\b": CHECK_THE_ROUTE,
     r"^(?!.*refused).*(dropped the connection|no answer)": "Check the port and the scheme: http:// or grpc://.",
 }
 
@@ -58,12 +58,15 @@ class Gateway:
         except OSError as error:
             raise BadInput(f"server.ca: {self.ca} cannot be read as certificates in PEM: {error}") from None
 
-    def unreachable(self, problem: str) -> Infrastructure:
+    def unreachable(self, problem: str, *, is_frontend: bool = False) -> Infrastructure:
         problem = " ".join(
             "".join(c if c.isprintable() and c.isascii() else " " for c in problem).split()
         ).removesuffix(".")
         hint = next((f" {hint}" for words, hint in _HINTS.items() if re.search(words, problem, re.IGNORECASE)), "")
-        return Unreachable(f"Could not reach Triton at {self.address}: {problem}.{hint}")
+        if CHECK_THE_ROUTE in hint and not is_frontend:
+            hint += " If it is an OpenAI frontend, the run needs --frontend openai."
+        server = "an OpenAI server" if is_frontend else "Triton"
+        return Unreachable(f"Could not reach {server} at {self.address}: {problem}.{hint}")
 
     def require_passage(self, status: int | str, said: str, when: str, header: Header) -> None:
         """Raises if a reply is not the server's answer to the request. A redirect is never followed."""

@@ -78,7 +78,7 @@ def discover(url: str, settings: Settings) -> Inventory:
         )
     if not served:
         raise Infrastructure(f"{url} serves no model, so there is nothing to test.")
-    return Inventory(version or UNKNOWN, {}, {}, frozenset(), served=served)
+    return Inventory(version or UNKNOWN, {}, {}, frozenset(), served=served, listed=frozenset(index or ()))
 
 
 def attach(endpoint: Endpoint, models: RunningModels, evidence: ServerEvidence) -> Deployment:

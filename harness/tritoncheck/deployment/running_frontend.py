@@ -38,14 +38,17 @@ def discover_frontend(url: str, settings: Settings) -> Inventory:
     try:
         listed = list(FrontendStatus(endpoint).states())
     except AssertionError as failure:
-        raise endpoint.gateway.unreachable(str(failure)) from None
+        raise endpoint.gateway.unreachable(str(failure), is_frontend=True) from None
     # It lists the steps of an ensemble too, and a prompt would be a malformed request to those.
     if len(listed) != 1 and not settings.server.models:
         raise Infrastructure(
             f"{url} lists these models: {', '.join(listed) or 'none'}. Name those that take a prompt in server.models."
         )
     served = {name: FoundModel(["latest"], vllm_config(), name in listed) for name in settings.server.models or listed}
-    return Inventory(UNKNOWN, {}, {}, frozenset(), served=served)
+    # On one side of a comparison, samples may be for a model that only the other side has.
+    if not settings.side and (unknown := settings.requests.keys() - {*listed, *served}):
+        raise Infrastructure(f"tritoncheck.toml names the model {min(unknown)}, which {url} does not have.")
+    return Inventory(UNKNOWN, {}, {}, frozenset(), served=served, listed=frozenset(listed))
 
 
 def attach_to_frontend(endpoint: Endpoint, models: RunningModels, evidence: ServerEvidence) -> Deployment:

@@ -185,7 +185,8 @@ def _as_a_frontend(target: Target) -> Target:
         return target
     if parse_address(target.name).is_grpc:
         raise BadInput(f"The OpenAI frontend speaks HTTP, and {target.name} is an address for gRPC.")
-    name = target.name.removesuffix("/v1") if parse_address(target.name).prefix else target.name  # as clients give it
+    as_clients_give_it = r"/v1(/chat/completions|/completions|/embeddings|/models)?$"
+    name = re.sub(as_clients_give_it, "", target.name) if parse_address(target.name).prefix else target.name
     return replace(target, name=name, is_frontend=True)
 
 

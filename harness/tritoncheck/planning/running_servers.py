@@ -43,6 +43,11 @@ def known_crashes(addresses: Sequence[TargetRecord], cases: Sequence[DeclaredCas
             )
 
 
+def absent_models(inventories: Sequence[Inventory], settings: Settings) -> list[str]:
+    shown = {name for inventory in inventories for name in (*inventory.served, *inventory.listed)}
+    return sorted(settings.requests.keys() - shown) if inventories else []
+
+
 def what_is_left_out(inventories: Sequence[Inventory], settings: Settings, frontend: str | None) -> Iterator[str]:
     only_if_allowed = "load" if frontend else "load and streamed text"
     load = "" if settings.server.max_concurrency else f"{only_if_allowed} (see server.max_concurrency), "

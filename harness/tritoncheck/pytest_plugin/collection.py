@@ -18,7 +18,7 @@ from tritoncheck.models.features_used import features_to_record
 from tritoncheck.planning import plan, unused
 from tritoncheck.planning.plan import Planned
 from tritoncheck.planning.request import RunRequest
-from tritoncheck.planning.running_servers import known_crashes, what_is_left_out
+from tritoncheck.planning.running_servers import absent_models, known_crashes, what_is_left_out
 from tritoncheck.pytest_plugin.results import unstarted
 from tritoncheck.pytest_plugin.scheduling import JOBS_FILE, WorkItem, timing_key
 from tritoncheck.pytest_plugin.workers import is_parallel
@@ -31,6 +31,7 @@ from tritoncheck.support import garbage, progress, redaction
 from tritoncheck.support.digests import folder_digest
 from tritoncheck.support.errors import BadInput, Infrastructure
 from tritoncheck.targets.base import PreparedTarget, Target
+from tritoncheck.targets.inventory import Inventory
 
 PLANNED = pytest.StashKey[Planned]()
 
@@ -195,6 +196,7 @@ class Collector:
                 *unused.unloaded_models(request.settings),
                 *self._left_alone(),
             ],
+            absent_models=absent_models(self._reached(), settings),
             problems=[redaction.clear_message(problem) for problem in dict.fromkeys(problems)],
             driver=driver,
             gpus=gpus,
@@ -202,9 +204,12 @@ class Collector:
             checks=checks,
         )
 
+    def _reached(self) -> list[Inventory]:
+        running = map(self._testbed.prepare, self._request.addresses)
+        return [each.inventory for each in running if isinstance(each, PreparedTarget)]
+
     def _left_alone(self) -> Iterator[str]:
-        reached = map(self._testbed.prepare, self._request.addresses)
-        if inventories := [each.inventory for each in reached if isinstance(each, PreparedTarget)]:
+        if inventories := self._reached():
             yield from what_is_left_out(inventories, self._request.settings, self._request.frontend)
 
     def _describe_target(self, target: Target, in_use: bool) -> TargetRecord:

@@ -142,6 +142,7 @@ class Run(BaseModel):
     base_image: str | None = None  # if an embedded release ran in Docker
     tuning: dict[str, float] = {}  # the timeouts, bounds and retries that are not the default
     notes: list[str] = []  # such as an option that had no effect
+    absent_models: list[str] = []  # that have samples, and that the running server does not show
     problems: list[str] = []  # what went wrong outside any check; with one, the run is red
     driver: str | None = None
     gpus: list[Gpu] = []

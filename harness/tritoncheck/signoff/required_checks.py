@@ -7,7 +7,7 @@ from datetime import date
 from tritoncheck.differences.client_view import ASPECT_OF_CASE
 from tritoncheck.differences.difference import Difference
 from tritoncheck.record.outcome import RED
-from tritoncheck.record.schema import Verdict
+from tritoncheck.record.schema import RUNNING_SERVER, Verdict
 from tritoncheck.record.sourced import Key, SourcedResult
 from tritoncheck.settings.policy import CANNOT_LOAD, Waiver, find_waiver
 from tritoncheck.signoff.answer import Gap
@@ -172,8 +172,10 @@ def _untested_repositories(candidate: TargetResults, required: Requirements, che
     """Yields a gap for each required repository that no check suited, or that has changed since its run."""
     tested = {key.repository for key in checks.tested}
     others = {key.repository for key in candidate.observations if key.repository} - set(required.repositories)
-    for repository in required.repositories:
-        if repository not in tested:
+    for repository in (each for each in required.repositories if each not in tested):
+        if repository == RUNNING_SERVER:
+            yield Gap(why="No check has tested the running server.")
+        else:
             remedy = f"These runs used: {', '.join(sorted(others))}." if others else None
             yield Gap(why=f"No check has tested the required repository {repository}.", remedy=remedy)
 

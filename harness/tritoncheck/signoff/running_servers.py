@@ -13,6 +13,7 @@ from tritoncheck.signoff.answer import Gap
 from tritoncheck.signoff.repositories import RequiredRepositories
 from tritoncheck.signoff.target_results import TargetResults
 from tritoncheck.support.errors import BadInput
+from tritoncheck.support.wording import nearest
 
 
 class _ServedModels(RequiredRepositories):
@@ -61,7 +62,21 @@ def gaps_with_an_address(
     has_answers = any(each.state != "not_compared" or each.part for each in differences if each.aspect == ANSWERS)
     if (baseline.is_running or candidate.is_running) and not has_answers:
         why = "No model's answers were compared, and running servers are held to nothing else."
-        yield Gap(why=why, remedy="Give samples under [requests], and keep model_answers out of `leave_out`.")
+        if candidate.target.problem:  # another gap tells of it
+            yield Gap(why=why)
+        else:
+            advice = "Give samples under [requests], and keep model_answers out of `leave_out`."
+            yield Gap(why=why, remedy=baseline.target.problem or advice)
+
+
+def require_a_model_for_all_samples(baseline: TargetResults, candidate: TargetResults) -> None:
+    """Samples may be for a model that only one side has. Before its run, a running server's models are not known."""
+    sides = (baseline, candidate)
+    absent = [{name for run in side.runs for name in run.absent_models} for side in sides if side.is_running]
+    models = {model.name for side in sides for model in side.models}
+    if unknown := set.intersection(*absent or [set()]) - models:
+        problem = f"[requests]: neither side shows a model '{min(unknown)}', so its samples were not sent."
+        raise BadInput(f"{problem} {nearest(min(unknown), sorted(models))}")
 
 
 def _are_attached(runs: Sequence[RecordedRun]) -> bool:

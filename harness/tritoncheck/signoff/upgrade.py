@@ -16,6 +16,7 @@ from tritoncheck.settings.file import Settings
 from tritoncheck.settings.policy import Waiver
 from tritoncheck.signoff.answer import Gap
 from tritoncheck.signoff.requirements import Requirements
+from tritoncheck.signoff.running_servers import require_a_model_for_all_samples
 from tritoncheck.signoff.target_results import TargetResults
 from tritoncheck.support import privacy
 from tritoncheck.support.errors import BadInput
@@ -45,6 +46,7 @@ class Upgrade:
         renamed = grouped(pairing.in_the_candidates_terms(baseline.results), lambda seen: seen.key)
         if terms and terms.repositories and baseline.models and candidate.models:
             _require_known_models(settings, {model.name for model in (*baseline.models, *candidate.models)})
+        require_a_model_for_all_samples(baseline, candidate)
         there = replace(baseline, observations=renamed)
         sides = Sides(
             _recorded(there, baseline), _recorded(candidate, candidate), pairing, evidence.rounds, bool(terms)
@@ -93,13 +95,13 @@ def _require_known_models(settings: Settings, models: set[str]) -> None:
 
 
 def _what_differs(baseline: TargetResults, candidate: TargetResults) -> Iterator[str]:
-    there, here = _traits(baseline), _traits(candidate)
+    server = "the server" if baseline.is_running or candidate.is_running else "Triton"  # an address may be any
+    there, here = ({server: side.target.digest or side.target.name} | _traits(side) for side in (baseline, candidate))
     return (name for name in there | here if there.get(name) != here.get(name) and name not in _SENT_TO_BOTH)
 
 
 def _traits(side: TargetResults) -> dict[str, object]:
-    traits: dict[str, object] = {"Triton": side.target.digest or side.target.name}
-    traits["the models' files"] = {run.repository_digest for run in side.runs}
+    traits: dict[str, object] = {"the models' files": {run.repository_digest for run in side.runs}}
     for run in side.runs:
         traits |= conditions_of(run) | {f"the backend {name}": folder for name, folder in run.backends.items()}
         traits["server.flags"] = run.setup.flags if run.setup else []  # those that were used, of all that were given

@@ -30,3 +30,4 @@ class Inventory:
     server_flags: frozenset[str] = frozenset()
     frontend_flags: frozenset[str] = frozenset()
     served: Mapping[str, FoundModel] = field(default_factory=dict)  # only by a running server
+    listed: frozenset[str] = frozenset()  # all the models that it shows, also those that `server.models` leaves out
