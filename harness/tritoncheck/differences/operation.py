@@ -85,22 +85,32 @@ def _of_stops(pair: ServerPair, there: ServerFacts, here: ServerFacts) -> Differ
     was, now, deviations = there.stops[-1], here.stops[-1], []
     # Only a model whose requests production has been seen to finish, each time, can be held to that.
     finished = {pair.names.get(name) for name in was.in_flight if not any(name in each.lost for each in there.stops)}
-    is_newly_unclean = (was.exit_code == 0 and now.exit_code != 0) or not finished.isdisjoint(now.lost)
+    bad = [each for each in here.stops if (was.exit_code == 0 and each.exit_code != 0) or finished & each.lost.keys()]
+    is_newly_unclean = len(bad) == len(here.stops)
     if is_newly_unclean and now.may_be_chance and not here.stops[1:]:
         chance = "a cancelled stream can cause that, so compare again, or waive it"
         deviations.append(Deviation("unknown", "on SIGTERM", f"{now}, and on production {was}", chance))
     elif is_newly_unclean:
         deviations.append(Deviation("worse", "on SIGTERM", f"{now}, and on production {was}"))
-    elif (was.exit_code, bool(was.lost)) != (now.exit_code, bool(now.lost)):
-        deviations.append(Deviation("changed", "on SIGTERM", f"{now}, and on production {was}"))
+    elif other := [each for each in here.stops if _outcome(each) != _outcome(was)]:
+        how_often = f" in {len(other)} of {len(here.stops)} tries" if len(other) < len(here.stops) else ""
+        deviations.append(Deviation("changed", f"on SIGTERM{how_often}", _beside(other[-1], there.stops)))
     if None not in (idle := (there.idle_exit_code, here.idle_exit_code)) and idle[0] != idle[1]:
         how = f"it exits {idle[1]}, and production {idle[0]}"
         why = "close a proxy's idle connections before a rolling update" if idle[1] else None
         deviations.append(Deviation("changed", "on SIGTERM with an idle HTTP connection open,", how, why))
     same = _of_a_clean_stop(now) if now.is_clean else f"{now}, as on production"
-    if now.is_clean and here.stops[1:]:
-        same += f", though at the first try {here.stops[0]}"
     return summed_up(pair.of, STOP, deviations, same)
+
+
+def _outcome(stop: Stop) -> tuple[int | None, bool]:
+    return stop.exit_code, bool(stop.lost)
+
+
+def _beside(stop: Stop, productions: Sequence[Stop]) -> str:
+    if alike := sum(_outcome(each) == _outcome(stop) for each in productions):
+        return f"{stop}, as production does in {alike} of {len(productions)} tries"
+    return f"{stop}, and on production {productions[-1]}"
 
 
 def _of_a_clean_stop(stop: Stop) -> str:
