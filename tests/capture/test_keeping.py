@@ -17,6 +17,7 @@ from tritoncheck.capture.stream_ledger import StreamLedger
 from tritoncheck.capture.varied_set import MOST_SAMPLES
 from tritoncheck.models.config import parse_config
 from tritoncheck.samples.given import given_samples
+from tritoncheck.samples.recorded import versions_named_in
 from tritoncheck.settings.samples_folder import entries_by_model
 
 CONFIG = 'name: "m" input { name: "x" data_type: TYPE_INT32 dims: [-1, -1] }'
@@ -131,3 +132,15 @@ def test_messages_in_a_row_are_told_apart_and_keep_their_bytes(messages):
         return relayed, contents
 
     assert asyncio.run(relay()) == (wire, [b"".join(parts) for _, parts in messages])
+
+
+def test_the_version_that_a_client_names_is_kept_however_rare(tmp_path):
+    keeper, pinned = Keeper(tmp_path), request(1, sequence_id=5, sequence_start=True, sequence_end=True)
+    for number in range(2 * MOST_SAMPLES):
+        take(keeper, number)
+    assert versions_named_in(tmp_path / "m") == []
+    pinned.model_version = "3"
+    keeper.take("m", lambda: from_grpc(pinned))
+    post(keeper, "/v2/models/m/versions/01/generate", b'{"x": [1]}')
+    post(keeper, "/v2/models/m/versions/2/infer", b'{"inputs": [{"name": "x", "shape": [1, 1], "data": [1]}]}')
+    assert versions_named_in(tmp_path / "m") == ["1", "2", "3"] and len(kept(tmp_path)) == MOST_SAMPLES

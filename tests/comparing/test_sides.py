@@ -155,3 +155,22 @@ def test_samples_that_no_longer_fit_the_candidate_are_no_bad_input(project):
     answer = compare(project, *sides, "-k", "model_ready or model_answers", targets=("2.51", "2.51"))
     assert answer["answer"] == "NO-GO" and states(answer, "interface")["narrowed"] == "worse"
     assert states(answer, "answers")["kept"] == "same"
+
+
+def test_labels_and_a_recorded_clients_version_are_held_to_productions(project):
+    labelled = FLOATS.removesuffix("}") + 'label_filename: "labels.txt" }'
+    maps = 'input_map { key: "x" value: "x" } output_map { key: "y" value: "y" }'
+    step = f'step {{ model_name: "step" model_version: -1 {maps} }}'
+    ensemble = f'platform: "ensemble" {FLOATS} ensemble_scheduling {{ {step} }}'
+    for repository, labels, version in (("old", "cat\ndog\n", 1), ("new", "dog\ncat\n", 2)):
+        write_model(project, "step", config=labelled, repository=repository)
+        project.write(f"{repository}/step/labels.txt", labels)
+        project.write(f"{repository}/pets/config.pbtxt", ensemble)
+        project.write(f"{repository}/pets/1/empty", "")
+        write_model(project, "pinned", config=labelled, version=version, repository=repository)
+        project.write(f"{repository}/pinned/labels.txt", "cat\ndog\n")
+    project.write("samples/pinned.json", '{"way_in": "generate", "requests": [{"x": [1, 2, 3, 4]}], "version": "1"}')
+    project.write("tritoncheck.toml", UNTIMED)
+    answer = compare(project, *BOTH, "--samples", "samples")
+    worse = {(each["of"]["name"], each["part"]) for each in answer["differences"] if each["state"] == "worse"}
+    assert worse == {("pets", "labels of y"), ("pinned", "versions")}

@@ -38,6 +38,7 @@ class Model:
     # For each sample, the values of each output. A tuple has those of several responses. None stores nothing.
     outputs: list | None = field(default_factory=lambda: [{"y": [1.0, 2.0]}, {"y": [3.0, 4.0]}])
     errors: dict = field(default_factory=dict)  # by sample
+    labels: dict | None = None  # by output and class
     texts: list = field(default_factory=list)  # of `replies`
     replay: list | None = None  # of `Replayed`
     context_tokens: int | None = None
@@ -104,6 +105,7 @@ def _answers(model, folder):
     if samples is not None:
         origins = [f"samples.jsonl:{number + 1}" for number in range(len(samples))]
         index = Index(digests=[model.samples], origins=origins, errors=model.errors, texts=model.texts)
+        index.labels = model.labels
         index.replay, index.context_tokens = model.replay and as_stored(model.replay), model.context_tokens
         outputs = [{name: _arrays(values) for name, values in sample.items()} for sample in samples]
         stored = store_replies(Replies(index, outputs), folder / PRIVATE, folder)

@@ -182,3 +182,11 @@ def test_a_server_that_was_not_reached_is_no_reason_to_give_samples(compared, si
     done = compared(unasked, unasked, **sides)
     assert done.answer == "INCOMPLETE" and "No model's answers were compared" in done.said
     assert "Give samples" not in done.said and "required repository" not in done.said
+
+
+@pytest.mark.parametrize(("after", "state"), [(["2"], "worse"), (["1", "2"], "changed"), ([""], "changed")])
+def test_a_version_that_a_recorded_client_names_has_to_stay(compared, after, state):
+    pinned = {"versions_named": ["1"]}
+    done = compared([Model(answers=pinned)], [Model(version=each, answers=pinned) for each in after], UNTIMED)
+    assert by_name(done, "interface") == {("m", "versions"): state}
+    assert ("a recorded client asks for version 1" in done.said) == (state == "worse")

@@ -17,10 +17,9 @@ from tritoncheck.samples.steps import SEQUENCE_MARKS, request_parameters
 MOST_SAMPLE_BYTES = 64 << 20
 TOO_LARGE = f"larger than {MOST_SAMPLE_BYTES >> 20} MiB"
 INFERENCE_ROUTE = re.compile(
-    r"/v2/models/(?P<model>[^/]+)(/versions/\d+)?/(?P<way>infer|generate|generate_stream)$"
+    r"/v2/models/(?P<model>[^/]+)(/versions/(?P<version>\d+))?/(?P<way>infer|generate|generate_stream)$"
     r"|/v1/(chat/completions|completions|embeddings)$"
 )
-_CLASSIFICATION = "kept without `classification`, so the whole output is compared"
 
 
 class NotKept(Exception):
@@ -32,7 +31,7 @@ class Heard(NamedTuple):
     way_in: str
     body: dict[str, Any]  # without what differs each time: its id, and the marks of a sequence
     marks: dict[str, Any]
-    loss: str | None = None  # what the sample lacks of the request
+    version: str = ""  # if the request names one
 
 
 def model_in(route: re.Match[str]) -> str:
@@ -48,10 +47,10 @@ def from_http(route: re.Match[str], body: bytes, encoding: str | None, json_leng
     if not route["model"]:
         return Heard(str(document["model"]), OPENAI_WAY, document, {})
     if route["way"] != "infer":
-        return Heard(model_in(route), "generate", document, {})
+        return Heard(model_in(route), "generate", document, {}, route["version"] or "")
     with_binary_tensors(document, body[split:])
     is_binary = any(RAW in tensor for tensor in document["inputs"])
-    return _heard(model_in(route), "http_binary" if is_binary else "http_json", document)
+    return _heard(model_in(route), route["version"] or "", "http_binary" if is_binary else "http_json", document)
 
 
 def from_grpc(request: service_pb2.ModelInferRequest) -> Heard:
@@ -63,13 +62,12 @@ def from_grpc(request: service_pb2.ModelInferRequest) -> Heard:
     for tensor, given in zip(inputs, request.inputs, strict=True):
         raw = next(raw_contents, None)
         tensor |= _typed_contents(given) if raw is None else {RAW: raw}
-    outputs = [{"name": each.name, "parameters": _parameters(each)} for each in request.outputs]
-    return _heard(
-        request.model_name, "grpc", {"inputs": inputs, "outputs": outputs, "parameters": _parameters(request)}
-    )
+    outputs = [{"name": each.name} for each in request.outputs]
+    document = {"inputs": inputs, "outputs": outputs, "parameters": _parameters(request)}
+    return _heard(request.model_name, request.model_version, "grpc", document)
 
 
-def _heard(model: str, way_in: str, document: dict[str, Any]) -> Heard:
+def _heard(model: str, version: str, way_in: str, document: dict[str, Any]) -> Heard:
     if any("shared_memory_region" in (tensor.get("parameters") or {}) for tensor in document["inputs"]):
         raise NotKept("with inputs in shared memory")
     if not document["inputs"]:
@@ -82,8 +80,7 @@ def _heard(model: str, way_in: str, document: dict[str, Any]) -> Heard:
         "outputs": [{"name": each["name"]} for each in outputs],
         "parameters": parameters,
     }
-    classifies = any((each.get("parameters") or {}).get("classification") for each in outputs)
-    return Heard(model, way_in, body, marks, _CLASSIFICATION if classifies else None)
+    return Heard(model, way_in, body, marks, version)
 
 
 def _parameters(message: Any) -> dict[str, Any]:

@@ -23,6 +23,7 @@ _OTHER_MODELS = "other models"
 @dataclass
 class OpenSequence:
     way_in: str
+    version: str
     steps: list[bytes] = field(default_factory=list)
     size: int = 0
 
@@ -86,17 +87,15 @@ class Keeper:
         if identity := heard.marks.get("sequence_id"):
             self._add_step((heard.model, identity), heard, step)
         else:
-            self._set_of(heard.model).offer(heard.way_in, [step])
+            self._set_of(heard.model).offer(heard.way_in, heard.version, [step])
         self._taken[heard.model] += 1
-        if heard.loss:
-            self._losses.add((heard.model, heard.loss))
         if heard.way_in == OPENAI_WAY:
             self._losses.add((heard.model, "it has OpenAI bodies, which `run` and `compare` cannot send yet"))
 
     def _add_step(self, key: tuple[str, object], heard: Heard, step: bytes) -> None:
         if heard.marks.get("sequence_start"):
             self._close(key)
-            self._open[key] = OpenSequence(heard.way_in)
+            self._open[key] = OpenSequence(heard.way_in, heard.version)
         if key not in self._open:
             raise NotKept(_NO_START)
         if self._open[key].size + len(step) > MOST_SAMPLE_BYTES:
@@ -115,7 +114,7 @@ class Keeper:
         if (sequence := self._open.pop(key, None)) and sequence.steps:
             self._open_bytes -= sequence.size
             try:
-                self._set_of(key[0]).offer(sequence.way_in, sequence.steps)
+                self._set_of(key[0]).offer(sequence.way_in, sequence.version, sequence.steps)
             except OSError as error:
                 self.pass_over(key[0], f"that could not be written ({error.strerror})")
 

@@ -28,11 +28,11 @@ class VariedSet:
         self._bytes = 0
         self._written = 0
 
-    def offer(self, way_in: str, steps: list[bytes]) -> None:
+    def offer(self, way_in: str, version: str, steps: list[bytes]) -> None:
         """Takes a sample whose steps are pickled bodies, which is the cheapest form to hash and to hold."""
         size = sum(map(len, steps))
         digest = hashlib.blake2b(b"".join(steps), digest_size=16).digest()
-        kind = (way_in, size.bit_length(), len(steps).bit_length(), _outline(pickle.loads(steps[0])))
+        kind = (way_in, version, size.bit_length(), len(steps).bit_length(), _outline(pickle.loads(steps[0])))
         if digest in self._kinds.get(kind, ()):
             return
         file = KeptFile(self._folder / f"{self._written + 1:06}.json", size)
@@ -44,7 +44,7 @@ class VariedSet:
             return
         try:
             self._folder.mkdir(0o700, exist_ok=True)
-            write_whole(file.path, RecordedSample(way_in, list(map(pickle.loads, steps))).as_json(), 0o600)
+            write_whole(file.path, RecordedSample(way_in, list(map(pickle.loads, steps)), version).as_json(), 0o600)
             self._written += 1
         except OSError:
             self._drop(kind, digest)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from tritoncheck.differences.class_labels import label_differences
 from tritoncheck.differences.difference import ANSWERS, LOGPROBS, Difference, gravest
 from tritoncheck.differences.outputs import kinds_of_output, output_differences, refusals, served_by_both
 from tritoncheck.differences.pairing import ANSWERS_CASE, ModelVersion, Pair
@@ -83,6 +84,7 @@ def _against(oracle: Asked, asked: Asked, pair: Pair, today: GivenTolerances | N
         yield from replayed
     elif has_the_same_samples and not after.is_text:
         yield from _of_tensors(pair, (before, there), (after, here), today)
+        yield from label_differences(pair, there.index, here.index)
     else:
         remedy = f"Made-up samples follow each side's config. {_GIVE_SAMPLES}"
         yield pair.difference(ANSWERS, "unknown", "production was sent other samples", remedy=remedy)

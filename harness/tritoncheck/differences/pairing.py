@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from tritoncheck.differences.difference import INTERFACE, Compared, Difference, State
 from tritoncheck.record.client_view import Interface
@@ -143,14 +144,20 @@ def _models(versions: Iterable[ModelVersion]) -> list[Model]:
 
 def version_changes(before: Model, after: Model) -> Iterator[Difference]:
     there, here = ([each.version for each in model] for model in (before, after))
-    changes = {
-        "name": f"clients have to ask for it as {after[0].name}" if before[0].name != after[0].name else None,
-        "versions": f"it serves {_listed(here)}, and production {_listed(there)}" if there != here else None,
-    }
-    of = Compared(name=before[0].name, repository=after[0].repository)
-    for part, text in changes.items():
-        if text and not after[0].frontend:  # which shows no versions
-            yield Difference(of=of, aspect=INTERFACE, part=part, state="changed", text=text)
+    if after[0].frontend:  # which shows no versions
+        return
+    found = partial(Difference, of=Compared(name=before[0].name, repository=after[0].repository), aspect=INTERFACE)
+    if before[0].name != after[0].name:
+        yield found(part="name", state="changed", text=f"clients have to ask for it as {after[0].name}")
+    named = {version for each in (*before, *after) for _, answers in each.answers for version in answers.versions_named}
+    text = f"it serves {_listed(here)}, and production {_listed(there)}"
+    # Some running servers do not say which versions they have.
+    if all(here) and (lost := [version for version in there if version in named and version not in here]):
+        text = f"a recorded client asks for {_listed(lost)}, and would be refused: {text}"
+        remedy = "Keep serving it with version_policy, or change the client and record again."
+        yield found(part="versions", state="worse", text=text, remedy=remedy)
+    elif there != here:
+        yield found(part="versions", state="changed", text=text)
 
 
 def _listed(versions: Sequence[str]) -> str:

@@ -17,6 +17,7 @@ from tritoncheck.judges.outputs import ReferenceOutputs
 from tritoncheck.judges.questions import Answer
 from tritoncheck.judges.texts import continues_counts, judge_variety, to_keep
 from tritoncheck.models.declared_tensors import inputs_of
+from tritoncheck.own_models.class_labels import labels_of
 from tritoncheck.own_models.holdings import memory_of
 from tritoncheck.own_models.probe import Probe
 from tritoncheck.own_models.replay import Replay
@@ -24,6 +25,7 @@ from tritoncheck.own_models.replay_senders import TensorSender
 from tritoncheck.own_models.solo_replies import SoloReplies
 from tritoncheck.record.model_facts import Answers, ModelFacts
 from tritoncheck.record.stored_replies import Replies, RepliesFile
+from tritoncheck.samples.recorded import versions_named_in
 from tritoncheck.samples.sample import Sample, Samples
 from tritoncheck.settings.recorded import digest_of_samples
 from tritoncheck.support import redaction
@@ -50,6 +52,9 @@ def judge_answers_of(probe: Probe, facts: ModelFacts, run_folder: Path) -> Findi
         findings.add(_judge_texts(probe, replies, record))
         replay = Replay(TensorSender(probe, probe.served.text), probe.served, probe.settings, probe.permissions)
         findings.add(replay.into(replies.index, facts))
+    if not probe.served.text:
+        replies.index.labels = labels_of(probe, _all_samples(probe), replies.outputs)
+    record.versions_named = versions_named_in(probe.settings.requests.get(probe.name))
     record.samples, record.samples_left_out = len(_all_samples(probe)), probe.samples_left_out
     record.were_resized = probe.is_made_up and probe.made_up.were_resized
     facts.caveats += _caveats(probe, record)

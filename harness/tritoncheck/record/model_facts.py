@@ -40,6 +40,7 @@ class Answers(Memory):
 
     samples: int = 0
     samples_left_out: int = 0  # since a running server gets only so many
+    versions_named: list[str] = []  # by the clients that its samples were recorded from
     is_text: bool = False
     counts_right: bool = False  # a text model went on with every count as it should
     left_to_the_frontend: int = 0  # of the user's requests, which only it can send

@@ -36,6 +36,7 @@ class Index(BaseModel):
     origins: list[str] = []  # the name of each sample
     seconds: list[float] = []  # that each sample took
     errors: dict[int, str] = {}  # by sample
+    labels: dict[str, dict[int, str]] | None = None  # by output and class; None if they were not asked for
     texts: list[TextReplies] = []
     replay: list[Any] | None = None  # in the form of judges/text_requests.py; None if there was none
     context_tokens: int | None = None

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from tritoncheck.client.tensors import Tensor
+from tritoncheck.client.tensors import Outputs, Tensor
 
 WayIn = Literal["grpc", "http_json", "http_binary", "generate"]
 Parameters = Mapping[str, str | int | float | bool]
@@ -17,7 +17,7 @@ class Sample:
     expected: Sequence[Mapping[str, Any]] = ()  # for each step, the arrays that some outputs must have
     # For each step, or empty if no step has any. A sequence's id, start and end are never here: the sender sets them.
     parameters: Sequence[Parameters] = ()
-    outputs: Sequence[str] = ()  # the outputs that it asks for, or empty for all
+    outputs: Outputs = ()  # the outputs that it asks for, or empty for all
     way_in: WayIn | None = None  # how its client sent it, if that is known
 
     def parameters_of(self, step: int) -> Parameters:

@@ -12,7 +12,7 @@ from tritonclient.grpc import service_pb2
 from tritoncheck.client.endpoint import Endpoint
 from tritoncheck.client.flights import Flight
 from tritoncheck.client.grpc_channel import LOST_CONNECTION, SECONDS_TO_END_A_STREAM, open_channel
-from tritoncheck.client.tensors import Tensor, raw_bytes
+from tritoncheck.client.tensors import Outputs, Tensor, raw_bytes, requested
 from tritoncheck.samples.sample import Parameters
 from tritoncheck.support.redaction import clear_reply
 from tritoncheck.traffic.tensor_caller import TensorCaller, TensorExchange, tensor_in
@@ -41,17 +41,17 @@ class GrpcCaller(TensorCaller):
         self._metadata = tuple((name.lower(), value) for name, value in endpoint.gateway_headers.items()) or None
         self._shared: _Channel | None = None
 
-    def encode(self, inputs: Sequence[Tensor], parameters: Parameters, outputs: Sequence[str]) -> bytes:
+    def encode(self, inputs: Sequence[Tensor], parameters: Parameters, outputs: Outputs) -> bytes:
         encoded: bytes = self.request_for(inputs, parameters, outputs).SerializeToString()
         return encoded
 
-    def request_for(self, inputs: Sequence[Tensor], parameters: Parameters, outputs: Sequence[str]) -> Any:
+    def request_for(self, inputs: Sequence[Tensor], parameters: Parameters, outputs: Outputs) -> Any:
         request = service_pb2.ModelInferRequest(model_name=self.model, model_version=self.version)
         for tensor in inputs:
             request.inputs.add(name=tensor.name, datatype=tensor.datatype, shape=tensor.array.shape)
             request.raw_input_contents.append(raw_bytes(tensor))
-        for name in outputs:
-            request.outputs.add(name=name)
+        for name, own in requested(outputs):
+            set_parameters(request.outputs.add(name=name), own)
         set_parameters(request, parameters)
         if self.is_decoupled:
             request.parameters["triton_enable_empty_final_response"].bool_param = True

@@ -14,7 +14,7 @@ from tritoncheck.client.endpoint import Endpoint
 from tritoncheck.client.flights import Flight
 from tritoncheck.client.http_requests import JSON_LENGTH, infer_body, model_path
 from tritoncheck.client.server_sent_events import has_data, parse_events
-from tritoncheck.client.tensors import Tensor, plain
+from tritoncheck.client.tensors import Outputs, Tensor, plain
 from tritoncheck.models.declared_tensors import outputs_of
 from tritoncheck.samples.sample import Parameters
 from tritoncheck.support.errors import BadInput, CouldNotAsk
@@ -110,7 +110,7 @@ class HttpBinaryCaller(_HttpCaller):
     way_in = "http_binary"
     is_binary = True
 
-    def encode(self, inputs: Sequence[Tensor], parameters: Parameters, outputs: Sequence[str]) -> bytes:
+    def encode(self, inputs: Sequence[Tensor], parameters: Parameters, outputs: Outputs) -> bytes:
         return self._connections.encode(self.path, *infer_body(inputs, outputs, parameters, "", self.is_binary))
 
     def responses_in(self, body: _Body) -> list[list[Tensor]]:
@@ -140,7 +140,7 @@ class GenerateCaller(_HttpCaller):
         self.route = "generate_stream" if self.is_decoupled else "generate"
         self._outputs = outputs_of(config)
 
-    def encode(self, inputs: Sequence[Tensor], parameters: Parameters, outputs: Sequence[str]) -> bytes:
+    def encode(self, inputs: Sequence[Tensor], parameters: Parameters, outputs: Outputs) -> bytes:
         values = {tensor.name: plain(tensor.array) for tensor in inputs}
         fields = {name: each[0] if len(each) == 1 else each for name, each in values.items()}
         try:

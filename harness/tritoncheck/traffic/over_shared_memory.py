@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from tritoncheck.client.endpoint import Endpoint
 from tritoncheck.client.flights import Flight
-from tritoncheck.client.tensors import Tensor, raw_bytes, raw_size
+from tritoncheck.client.tensors import Outputs, Tensor, raw_bytes, raw_size
 from tritoncheck.samples.sample import Parameters, Sample
 from tritoncheck.traffic.exchange import Prepared
 from tritoncheck.traffic.over_grpc import GrpcCaller, set_parameters
@@ -55,7 +55,7 @@ class SharedMemoryCaller(GrpcCaller):
         exchange.request = replace(exchange.request, encoded=super().prepare(exchange.request.sample).encoded)
         await super().send(exchange, flight)
 
-    def encode(self, inputs: Sequence[Tensor], parameters: Parameters, outputs: Sequence[str]) -> bytes:
+    def encode(self, inputs: Sequence[Tensor], parameters: Parameters, outputs: Outputs) -> bytes:
         request = self.request_for(inputs, parameters, outputs or list(self._places))
         for entry, data in zip(request.inputs, request.raw_input_contents, strict=True):
             self._region.write(data, self._free_from)

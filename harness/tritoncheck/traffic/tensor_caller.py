@@ -15,7 +15,7 @@ from tritoncheck.client.endpoint import Endpoint
 from tritoncheck.client.flights import Flight
 from tritoncheck.client.gateway_failures import GatewayFailure
 from tritoncheck.client.retries import OF_A_STEP, OF_AN_INFERENCE
-from tritoncheck.client.tensors import Tensor, from_raw_bytes
+from tritoncheck.client.tensors import Outputs, Tensor, from_raw_bytes
 from tritoncheck.samples.sample import Parameters, Sample
 from tritoncheck.support.errors import CouldNotAsk
 from tritoncheck.support.failures import WrongAnswer
@@ -39,7 +39,7 @@ class TensorCaller(Caller[Sample, list[Tensor]]):
         self._free_ids: deque[int] = deque()
 
     @abstractmethod
-    def encode(self, inputs: Sequence[Tensor], parameters: Parameters, outputs: Sequence[str]) -> bytes: ...
+    def encode(self, inputs: Sequence[Tensor], parameters: Parameters, outputs: Outputs) -> bytes: ...
 
     @abstractmethod
     def decode(self, received: Sequence[Any]) -> list[list[Tensor]]:
