@@ -12,6 +12,7 @@ from tritoncheck.client.http_requests import infer_body
 from tritoncheck.client.tensors import Tensor
 from tritoncheck.models.config import parse_config
 from tritoncheck.models.served import ServedModel
+from tritoncheck.samples.excerpts import excerpt_of
 from tritoncheck.samples.given import given_samples, how_it_is_read, require_usable_files
 from tritoncheck.samples.openai_bodies import openai_bodies
 from tritoncheck.settings.file import load_settings
@@ -187,6 +188,14 @@ def test_other_files_go_as_bytes_and_one_key_sends_all_so(tmp_path):
         ("mixed.jsonl", lines({"age": 1}, {"text": "secret"}), STRING, "line 2: it is a request, but"),
         ("mixed.jsonl", lines({"text": "a"}, "secret"), STRING, "line 2: the file begins with inputs by name"),
         ("other.jsonl", lines({"question": "secret"}), LLM, "line 1: it lacks text_input"),
+        ("case.jsonl", lines({"id": 1, "TEXT": "secret"}), STRING, "line 1: its key 'TEXT' is nearly the input text"),
+        ("later.jsonl", lines({"id": 1}, {"id": 2, "texts": ["secret"]}), STRING, "line 2: its key 'texts'.*jq -R"),
+        ("case.json", json.dumps([{"Text": "secret"}]), STRING, "nearly the input text.*raw_samples"),
+        ("nested.jsonl", lines({"id": 1, "body": {"text": "secret"}}), STRING, "text is nested in it"),
+        ("only.jsonl", lines({"secret": "secret"}), STRING, "only text, under a key that is not text"),
+        ("v1.json", json.dumps({"id": 1, "instances": ["secret"]}), STRING, "is no KServe request body"),
+        ("rows.csv", "text\nsecret\n", STRING, "one in each row.*raw_samples"),
+        ("optional.json", json.dumps({"text_input": "secret", "maxTokens": 3}), LLM, "nearly the input max_tokens"),
         ("empty.txt", "\r\n", STRING, "empty"),
         ("empty.jsonl", "", STRING, "empty"),
         ("old.txt", "sécret".encode("cp1252"), STRING, "not UTF-8"),
@@ -280,3 +289,11 @@ def test_any_json_is_read_or_refused_with_its_name(tmp_path, values, config):
         assert all(sample.steps for sample in read(write(tmp_path, {"any.json": lines(*values)}), config))
     except BadInput as refusal:
         assert "any.json" in str(refusal)
+
+
+def test_an_excerpt_is_short_whatever_the_sample(tmp_path):
+    write(tmp_path, {"a.txt": "café " * 100_000, "b.wav": b"RIFF\0"})
+    text, sound = map(excerpt_of, read(tmp_path, STRING))
+    assert text.startswith('text BYTES[1, 1]: "café café') and len(text) < 500 and sound.endswith("(5 bytes)")
+    [numbers] = map(excerpt_of, read(write(tmp_path / "c", {"x.npy": npy(np.arange(999))}), VECTOR))
+    assert numbers.startswith("x FP32[1, 999]: 0.0, 1.0") and numbers.endswith("11.0, …")

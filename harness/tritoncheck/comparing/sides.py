@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tritoncheck.planning.own_models import models_of_the_policy, unserved_names
+from tritoncheck.planning.own_models import models_of_the_policy, no_such_model, unserved_names
 from tritoncheck.planning.request import RunRequest
 from tritoncheck.planning.running_servers import OPTIONS_THAT_SUIT
 from tritoncheck.record.rounds import CANDIDATE, SIDES, SideName
@@ -98,7 +98,4 @@ def _require_known_models(production: Side, candidate: Side, stored: Settings) -
             stored
         ):
             served = [model.name for model in production.request.own_models]
-            raise BadInput(
-                f"[requests] or [tolerances] names {min(unknown)}, which production does not have. "
-                f"{nearest(min(unknown), served)}"
-            )
+            raise no_such_model(min(unknown), production.settings, served, "production")

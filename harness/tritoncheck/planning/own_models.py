@@ -54,16 +54,9 @@ def require_settings_to_fit(settings: Settings) -> None:
         where = " and ".join(map(str, settings.model_repository))
         raise BadInput(f"server.flags: --load-model names {min(absent)}, which is not in {where}.")
     others = models_of_the_policy(settings)
-    for table, entries in (("requests", settings.requests), ("tolerances", settings.tolerances)):
-        # The other side may have the model, and the comparison sees to it that one of them does.
-        if not settings.side and (unknown := entries.keys() - {*models, *others}):
-            name, where = min(unknown), " and ".join(map(str, settings.model_repository))
-            dotted = [model for model in models if model.startswith(f"{name}.")]
-            hint = f'Quote a name with a dot: [{table}."{dotted[0]}"].' if dotted else nearest(name, models)
-            given = entries[name]
-            is_an_entry = isinstance(given, Path) and given.parent == settings.samples
-            named = f"{given} is for a model {name}, but" if is_an_entry else f"[{table}.{name}]:"
-            raise BadInput(f"{named} {where} has no such model. {hint}")
+    # The other side may have the model, and the comparison sees to it that one of them does.
+    if not settings.side and (unknown := {*settings.requests, *settings.tolerances} - {*models, *others}):
+        raise no_such_model(min(unknown), settings, list(models), " and ".join(map(str, settings.model_repository)))
     if not settings.side and (unknown := set(settings.raw_samples) - {*models, *others}):
         raise BadInput(f"raw_samples: there is no model {min(unknown)}. {nearest(min(unknown), models)}")
     if settings.side == CANDIDATE:  # a tensor that it has lost or changed is a difference, and no mistake of the user's
@@ -74,6 +67,19 @@ def require_settings_to_fit(settings: Settings) -> None:
             raise BadInput(f"[tolerances]: {name} has no output '{min(unknown)}'. {nearest(min(unknown), outputs)}")
     for name in settings.requests.keys() & models.keys():
         _require_samples_to_fit(models[name], settings)
+
+
+def no_such_model(name: str, settings: Settings, models: Sequence[str], where: str) -> BadInput:
+    """Blames what the user wrote: an entry of the samples' folder, or a table of the settings."""
+    given, table = settings.requests.get(name), "requests" if name in settings.requests else "tolerances"
+    hint = nearest(name, models)
+    if isinstance(given, Path) and given.parent == settings.samples:
+        if given.is_dir() and any(entry.name in models or entry.stem in models for entry in given.iterdir()):
+            hint = f"Did you mean --samples {given}?"
+        return BadInput(f"{given} is for a model {name}, but {where} has no such model. {hint}")
+    if dotted := [model for model in models if model.startswith(f"{name}.")]:
+        hint = f'Quote a name with a dot: [{table}."{dotted[0]}"].'
+    return BadInput(f"[{table}.{name}]: {where} has no such model. {hint}")
 
 
 def models_of_the_policy(settings: Settings) -> set[str]:

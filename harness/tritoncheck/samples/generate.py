@@ -5,6 +5,7 @@ from typing import Any
 
 from tritoncheck.models.declared_tensors import Declared
 from tritoncheck.samples.fitting import ModelInterface
+from tritoncheck.samples.near_misses import require_no_input_among
 from tritoncheck.samples.sample import WayIn
 from tritoncheck.samples.steps import Written, WrittenStep, request_parameters
 from tritoncheck.support.errors import BadInput
@@ -28,6 +29,8 @@ def generate_step(body: object, model: ModelInterface, way_in: WayIn | None = No
             inputs[name] = value  # which is refused by its name
         elif value is not None:
             parameters[name] = value
+    if not way_in:  # a recorded request is what the model got
+        require_no_input_among(parameters, model.inputs.keys() - inputs.keys())
     return WrittenStep(inputs, step.expected, request_parameters(parameters), (), way_in)
 
 

@@ -106,6 +106,11 @@ def _in_a_known_form(file: Path, head: bytes, model: ModelInterface) -> FileCont
         return contents
     if found is None and file.suffix.lower() == ".txt" and model.takes_a_string:
         return _from_lines(file, model)
+    if file.suffix.lower() in (".csv", ".tsv") and model.takes_a_string:
+        raise BadInput(
+            f"{file}: a table may be one sample, or have one in each row. "
+            f"Give rows as the lines of a .txt, or as JSONL.{model.advice_on_raw_bytes}"
+        )
     return None
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast
 from tritoncheck.samples.fitting import ModelInterface
 from tritoncheck.samples.generate import generate_step, names_an_input
 from tritoncheck.samples.kserve import is_kserve_body, kserve_step
+from tritoncheck.samples.near_misses import require_a_document
 from tritoncheck.samples.perf_analyzer import is_input_data, read_input_data
 from tritoncheck.samples.recorded import recorded_in
 from tritoncheck.samples.sample import WayIn
@@ -52,6 +53,8 @@ def read_document(file: Path, text: str, model: ModelInterface) -> FileContents 
     if form is _RECORDED:  # a folder of these may be large, so each is read again when it is wanted
         return FileContents(form.name, [Unread(str(file), lambda: _recorded(parsed(file.read_text()), model))])
     if not form and model.takes_a_file and not model.is_for_text:
+        with naming(file):
+            require_a_document(document, model, model.advice_on_raw_bytes.strip())
         return None
     form = form or _fallback(document)
     return FileContents(form.name, [Unread(str(file), partial(form.steps_of, document, model))])
@@ -117,6 +120,7 @@ def _line_in_form(text: str, form: JsonForm, model: ModelInterface) -> list[Writ
 
 
 def _line_as_a_string(text: str, model: ModelInterface) -> list[WrittenStep]:
-    if _request_form(parsed(text), model):
+    if _request_form(document := parsed(text), model):
         raise BadInput(f"it is a request, but the file's first line names no input of {model.name}.")
+    require_a_document(document, model, "To send each line whole, make it a JSON string, as `jq -R .` does.")
     return model.unnamed([text.strip()])
