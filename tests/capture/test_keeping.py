@@ -54,6 +54,7 @@ def test_the_set_is_bounded_has_no_repeats_and_keeps_what_is_rare_or_late(tmp_pa
     assert len(values) == len(set(map(tuple, values))) == MOST_SAMPLES
     assert list(range(50)) in values and [-1] in values and 30 < sum(each[0] >= 500 for each in values) < 70
     assert list(keeper.summary()) == ["m: kept 100 samples of 2,002 requests."]
+    assert list(keeper.summary(["m", "idle"]))[1].startswith("No request came for idle. ")
 
 
 def test_sequences_are_kept_whole_and_in_bounds(tmp_path, monkeypatch):

@@ -48,7 +48,9 @@ def record(given: dict[str, Any], into: Path, ports: Ports, command: Sequence[st
         upstream = held.enter_context(server.reach())
         status = asyncio.run(_relay(upstream, listener, reserved, keeper, command, server.drain_seconds))
         keeper.finish()
-    for line in keeper.summary():
+    models = request.own_models if request.settings.model_repository else []
+    steps = {step for model in models for step in model.steps}  # which get their requests through an ensemble
+    for line in keeper.summary({model.name for model in models} - steps):
         say(line)
     if not keeper.sample_count:
         raise Infrastructure("Nothing was recorded. The client has to send its requests to the ports named above.")

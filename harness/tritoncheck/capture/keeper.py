@@ -3,7 +3,7 @@
 import pickle
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from tritoncheck.capture.heard import MOST_SAMPLE_BYTES, TOO_LARGE, Heard, NotKe
 from tritoncheck.capture.varied_set import VariedSet
 from tritoncheck.samples.recorded import OPENAI_WAY
 from tritoncheck.settings.samples_folder import entry_name
-from tritoncheck.support.wording import counted
+from tritoncheck.support.wording import counted, some_of
 
 REFUSED = "that the server refused, or did not finish"
 MOST_MODELS, MOST_STEPS = 1000, 1000
@@ -70,13 +70,16 @@ class Keeper:
             while self._open:
                 self._close(next(iter(self._open)))
 
-    def summary(self) -> Iterator[str]:
+    def summary(self, models: Iterable[str] = ()) -> Iterator[str]:
+        """`models` are those that a client could have asked."""
         for model, kept in sorted(self._sets.items()):
             yield f"{_shown(model)}: kept {counted(kept.count, 'sample')} of {counted(self._taken[model], 'request')}."
         for model, loss in sorted(self._losses):
             yield f"{_shown(model)}: {loss}."
         for (model, why), count in sorted(self._not_kept.items()):
             yield f"{_shown(model)}: not recorded: {counted(count, 'request')} {why}."
+        if idle := sorted(set(models) - {*self._taken, *(model for model, _ in self._not_kept)}):
+            yield f"No request came for {', '.join(some_of(idle))}. A model without samples gets only made-up ones."
 
     def _add(self, heard: Heard) -> None:
         if heard.model not in self._sets and len(self._sets) >= MOST_MODELS:
