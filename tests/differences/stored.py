@@ -105,7 +105,7 @@ def _answers(model, folder):
     if samples is not None:
         origins = [f"samples.jsonl:{number + 1}" for number in range(len(samples))]
         index = Index(digests=[model.samples], origins=origins, errors=model.errors, texts=model.texts)
-        index.labels = model.labels
+        index.labels, index.inputs = model.labels, [f"x: <input {number + 1}>" for number in range(len(samples))]
         index.replay, index.context_tokens = model.replay and as_stored(model.replay), model.context_tokens
         outputs = [{name: _arrays(values) for name, values in sample.items()} for sample in samples]
         stored = store_replies(Replies(index, outputs), folder / PRIVATE, folder)

@@ -39,9 +39,10 @@ def test_both_answers_are_on_the_private_page_as_text_and_nowhere_else(compared)
     assert "<td>4.0</td><td>7.03125</td><td>+3.03</td>" in private
     assert "y: float64 [2]: 3.0, 4.0" in private and "no &lt;i&gt;Jane" in private
     assert "dear <mark>Joan</mark>" in private and "<mark>&lt;img&gt;</mark>" in private
+    assert private.count("<pre>x: &lt;input 2&gt;</pre>") == 2  # for other values, and for a refusal
     assert "<img" not in private and "<i>" not in private and "[private" not in private
     public = done.output + "".join(map(page, ["index.html", "junit.xml", "signoff.json", "signoff.md"]))
-    assert not re.search(r"7\.03|3\.03|Jane|Joan|img&gt;|<img>", public)
+    assert not re.search(r"7\.03|3\.03|Jane|Joan|input 2|img&gt;|<img>", public)
 
 
 def test_with_made_up_samples_one_page_has_it_all(compared):

@@ -35,6 +35,7 @@ class Exhibit(BaseModel):
 
     origin: str  # empty for a request that is no sample
     problem: str  # a sentence without its full stop
+    inputs: str = ""  # the beginning of its sample
     titles: tuple[str, str] = ("Production", "The candidate")
     numbers: Numbers | None = None
     texts: list[Texts] = []

@@ -36,4 +36,6 @@ def _cases(runs: Sequence[Run], *, affected: bool) -> set[str]:
 def _described(check: Check) -> str:
     """A title states the right behaviour, which is the opposite of the bug."""
     impact = f" ({check.impact})" if check.impact else ""
-    return " ".join([f"{check.case}{impact}. No longer holds: {check.title}", *check.reports[:1]])
+    return " ".join(
+        [f'{check.case}{impact}. The candidate is known to break this rule: "{check.title}"', *check.reports[:1]]
+    )

@@ -12,6 +12,7 @@ from tritoncheck.differences.model_rounds import ModelRounds
 from tritoncheck.differences.pairing import Model, ModelVersion, Pair, Pairing, version_changes
 from tritoncheck.differences.replay import unsent_requests
 from tritoncheck.differences.resources import resource_differences
+from tritoncheck.differences.sample_inputs import add_inputs
 from tritoncheck.differences.separate_runs import SeparateRuns
 from tritoncheck.differences.speed import noted_speed
 from tritoncheck.judges.outputs import GivenTolerances
@@ -64,6 +65,7 @@ def differences_between(sides: Sides, rules: Rules) -> list[Difference]:
         found += answer_differences(pair, today)
     found += unsent_requests(pairs)
     found += _of_the_client_view(sides, rules)
+    add_inputs(found, pairs)
     if sides.production.is_running or sides.candidate.is_running:
         return [*found, *(each for pair in pairs for each in noted_speed(pair))]
     found += _of_resources(sides, pairs, rules)

@@ -25,6 +25,7 @@ from tritoncheck.own_models.replay_senders import TensorSender
 from tritoncheck.own_models.solo_replies import SoloReplies
 from tritoncheck.record.model_facts import Answers, ModelFacts
 from tritoncheck.record.stored_replies import Replies, RepliesFile
+from tritoncheck.samples.excerpts import excerpt_of
 from tritoncheck.samples.recorded import versions_named_in
 from tritoncheck.samples.sample import Sample, Samples
 from tritoncheck.settings.recorded import digest_of_samples
@@ -99,6 +100,7 @@ def _ask_each_sample(probe: Probe, file: RepliesFile, record: Answers) -> tuple[
         exchange = probe.send([request])[0] if may_be_refused else probe.ask_once(request)
         arrays = {} if exchange.error else arrays_of(exchange)
         replies.index.origins.append(sample.origin)
+        replies.index.inputs.append(excerpt_of(sample))
         replies.index.seconds.append(0 if exchange.error else round(exchange.seconds, 6))
         if probe.served.text:  # its texts are stored instead, once they have been put together
             texts.append(arrays)

@@ -34,6 +34,7 @@ class Index(BaseModel):
 
     digests: list[str] = []  # two sides that share one of them were sent the same samples
     origins: list[str] = []  # the name of each sample
+    inputs: list[str] = []  # the beginning of each sample, in words
     seconds: list[float] = []  # that each sample took
     errors: dict[int, str] = {}  # by sample
     labels: dict[str, dict[int, str]] | None = None  # by output and class; None if they were not asked for
