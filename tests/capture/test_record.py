@@ -246,14 +246,17 @@ sys.exit(7)
 
 def test_a_recorded_request_finds_the_fault_that_made_up_ones_miss(project):
     write_model(project, "double", "return x * (3 if NEW and x.flat[0] == 4 else 2)")
+    write_model(project, "idle")
     project.write("tritoncheck.toml", f'tolerances.double = 0.01\nsignoff.leave_out = ["{TIMING}"]')
     with reserved_port() as port:
         options = ["--triton=2.46", "--model-repository=models", "--http-port=0", f"--grpc-port={port}"]
         ran = project.command("record", *options, "--into=samples", "--", sys.executable, "-c", CLIENT, port)
     assert ran.code == 7 and "double: kept 6 samples of 6 requests." in ran.output and project.is_clean_within(10)
+    assert "No request came for idle." in ran.output
     ran = project.command("compare", "2.46", "2.51", "--model-repository=models", "--samples=samples", "-k", "answers")
     said = " ".join(ran.output.split())
     assert ran.code == 1 and "samples/double/000005.json" in said and "as recorded requests" in said
+    assert "1 of 2 models had only made-up samples" in said
     assert "[requests]" not in ran.output  # the sign-off does not miss them in tritoncheck.toml
 
 

@@ -2,7 +2,7 @@
 
 import json
 
-from comparing.comparisons import UNTIMED, WIDE_LIMITS, compare, judge_again, states, waiver_of
+from comparing.comparisons import UNTIMED, WIDE_LIMITS, answer_of, compare, judge_again, states, waiver_of
 from projects import waiver
 from tensor_models import FLOATS, write_model
 
@@ -141,3 +141,14 @@ def test_bisect_finds_the_release_in_which_a_model_changed(project):
     releases = [word for release in ("2.46", "2.49", "2.51") for word in ("--triton", release)]
     ran = project.command("bisect", "--model-repository", "models", "--gpus", "none", *releases)
     assert ran.code == 0 and "regressed between 2.49 and 2.51" in ran.output
+
+
+def test_without_a_gpu_a_model_of_no_kind_runs_on_the_cpu_and_one_that_needs_a_gpu_is_named(project):
+    project.env["CUDA_VISIBLE_DEVICES"] = ""
+    project.write("tritoncheck.toml", UNTIMED)
+    config = write_model(project, "m").parents[1] / "config.pbtxt"
+    config.write_text(f'backend: "python" {FLOATS}')
+    answer = answer_of(project, project.command("compare", "2.46", "2.51", *OWN, "--report-dir", "out"))
+    assert answer["answer"] == "GO" and "with no GPU here, m ran on the CPU" in answer["output"]
+    config.write_text(f'backend: "python" {FLOATS} instance_group {{ kind: KIND_GPU }}')
+    assert "A GPU is needed by m." in project.run(*OWN, "--gpus", "none", "-k", "model_ready").output

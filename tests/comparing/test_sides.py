@@ -134,6 +134,7 @@ def test_servers_that_do_not_fit_on_a_gpu_together_take_turns_by_start(project):
         ('[candidate]\nnames = { m = "n" }', ["2.46", "2.51", *BOTH], "candidate has no model 'n'"),
         ('[production]\nnames = { m = "m" }', ["2.46", "2.51", *BOTH], "unknown key 'production.names'"),
         ("[tolerances]\nmm = 0.1", ["2.46", "2.51", *BOTH], "Did you mean 'm'?"),
+        ("", ["2.46", "2.51", *BOTH, "--samples", "nest"], "Did you mean --samples "),
         ("[signoff.limits]\nthroughput = 5", ["2.46", "2.51", *BOTH], "Did you mean 'throughput_percent'?"),
         (waiver_of("speed", "m"), ["2.46", "2.51", *BOTH], "'speed' is nothing that is compared"),
     ],
@@ -141,6 +142,7 @@ def test_servers_that_do_not_fit_on_a_gpu_together_take_turns_by_start(project):
 def test_what_cannot_be_compared_is_refused(project, settings, arguments, message):
     for repository in ("old", "new"):
         write_model(project, "m", repository=repository)
+    project.write("nest/samples/m.json", "[1, 2, 3, 4]")
     project.write("tritoncheck.toml", settings)
     ran = project.command("compare", *arguments)
     assert ran.code == 2 and message in ran.output and not (project.folder / "reports").exists()
@@ -174,3 +176,4 @@ def test_labels_and_a_recorded_clients_version_are_held_to_productions(project):
     answer = compare(project, *BOTH, "--samples", "samples")
     worse = {(each["of"]["name"], each["part"]) for each in answer["differences"] if each["state"] == "worse"}
     assert worse == {("pets", "labels of y"), ("pinned", "versions")}
+    assert "the models' files (pinned/1/model.py, pinned/2/model.py, step/labels.txt)" in answer["output"]

@@ -158,6 +158,12 @@ def test_a_model_that_fails_on_both_sides_could_not_be_compared(compared):
         ({}, {}, []),
         ({}, {"targets": [NEXT_IMAGE]}, ["Triton"]),
         ({"repository_digest": "sha256:0"}, {}, ["the models' files"]),
+        (
+            {"repository_digest": "sha256:0", "file_marks": {"m/config.pbtxt": "a", "m/1/model.py": "b", "m/old": "c"}},
+            {"file_marks": {"m/config.pbtxt": "a", "m/1/model.py": "d"}},
+            ["the models' files (m/1/model.py, m/old)"],
+        ),
+        ({"repository_digest": "sha256:0"}, {"file_marks": {"m/config.pbtxt": "a"}}, ["the models' files"]),
         ({}, {"backends": {"python": "patch"}}, ["the backend python"]),
         ({"setup": ServerSetup(env={"A": "1"})}, {"setup": ServerSetup(env={"A": "2"})}, ["server.env.A"]),
         (*({"setup": ServerSetup(mounts=["/data"], mounted_hash=source)} for source in "ab"), ["server.mounts"]),
@@ -291,3 +297,22 @@ def test_the_page_puts_what_is_worse_first_and_draws_it(compared):
 def test_a_comparison_does_not_speak_for_sides_that_the_file_has_since_been_given(compared, today, answer):
     then = {"model_repository of candidate": '["new"]'}
     assert compared([Model()], [Model()], today, in_the_file=then).answer == answer
+
+
+def test_the_headline_counts_the_models_that_had_only_made_up_samples(compared):
+    models = [Model(), *(Model("guessed", version, facts={"made_up": True}) for version in "12")]
+    assert "; 1 of 2 models had only made-up samples" in compared(models, models).output.splitlines()[0]
+    assert "made-up" not in compared([Model()], [Model()]).output
+
+
+@pytest.mark.parametrize("here", [{"gpus": []}, {}])
+def test_the_headline_names_a_model_that_would_have_taken_a_gpu(compared, here):
+    done = compared([Model()], [Model()], here={"needs_a_gpu": {"m": False}, **here})
+    assert done.answer == "GO" and ("with no GPU here, m ran on the CPU" in done.output.splitlines()[0]) == bool(here)
+
+
+def test_the_gap_names_the_model_that_needs_a_gpu(compared):
+    simulated = [Model(verdicts=dict.fromkeys(CHECKS, ("passed", {"simulated": True})))]
+    done = compared(simulated, simulated, here={"gpus": [], "needs_a_gpu": {"m": True, "other": False}})
+    assert done.answer == "INCOMPLETE" and "A GPU is needed by m. Run on" in done.said
+    assert "ran on the CPU" not in done.said

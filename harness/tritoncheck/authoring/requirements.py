@@ -37,12 +37,16 @@ def find_gpus(
     count = source.gpus_needed(needs.gpus) if source else needs.gpus
     if not count and not (source and source.uses_gpu()):
         return None, 0
+    if not count and source and source.falls_back_to_the_cpu() and not gpus.devices:
+        return None, 0
     if target.inventory.cpu_only and not gpus.disabled:
         raise Infrastructure(
             f"{target.target.name} is a build of Triton without GPU support. "
             "Give `--gpus none` to run only what needs no GPU."
         )
-    offer = gpus.offer(count or 1, mig=needs.mig, may_simulate=target.inventory.embedded, optional=not count)
+    advice = source.advice_without_gpus() if source and not needs.mig else None
+    may_simulate = target.inventory.embedded
+    offer = gpus.offer(count or 1, mig=needs.mig, may_simulate=may_simulate, optional=not count, advice=advice)
     if not offer:
         return None, 0
     count = count or 1

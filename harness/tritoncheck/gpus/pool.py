@@ -59,7 +59,9 @@ class GpuPool:
             return grant.granted(present, {k: v for k, v in os.environ.items() if k == "CUDA_VISIBLE_DEVICES"})
         return grant.chosen(self._spec, present, os.environ) if self._spec else grant.granted(present, os.environ)
 
-    def offer(self, count: int, *, mig: bool, may_simulate: bool, optional: bool = False) -> Offer | None:
+    def offer(
+        self, count: int, *, mig: bool, may_simulate: bool, optional: bool = False, advice: str | None = None
+    ) -> Offer | None:
         """Returns the devices that could serve a check, or None if the GPU is `optional` and none suits."""
         if len(suitable := _suitable(self.devices, count, mig)) >= count:
             return Offer(self.machine, suitable)
@@ -68,11 +70,13 @@ class GpuPool:
             machine = self._machine(layout, lambda: SimulatedMachine.create(layout, self._scratch() / f"gpus-{layout}"))
             return Offer(machine, machine.devices)
         if not self.devices and not self.disabled:
-            raise Infrastructure(f"{self.absence} Give `--gpus none` to run only what needs no GPU.")
+            said = (self.absence, advice, "Give `--gpus none` to run only what needs no GPU.")
+            raise Infrastructure(" ".join(filter(None, said)))
         if optional:
             return None
         wanted = "a MIG slice" if mig else f"{count} whole GPUs" if count > 1 else "a GPU"
-        raise NotRun(f"needs {wanted}, and this job has {len(suitable) or 'none'}")
+        why = f"needs {wanted}, and this job has {len(suitable) or 'none'}"
+        raise NotRun(f"{why}. {advice}" if advice and not suitable else why)
 
     def describe(self) -> tuple[str | None, list[Gpu]]:
         """Returns the driver's version and this job's devices. A broken driver is left for the checks to report."""

@@ -118,6 +118,13 @@ class ModelSource(ABC):
     def gpus_needed(self, by_check: int) -> int:
         return by_check
 
+    def falls_back_to_the_cpu(self) -> bool:
+        """Tells whether its models, if they need no certain number of GPUs, are at home on a machine with none."""
+        return False
+
+    def advice_without_gpus(self) -> str | None:
+        return None
+
     def needs_first_gpus(self, features: Sequence[Feature]) -> bool:
         """Tells whether, in a check with these features, a model overwrites CUDA_VISIBLE_DEVICES with a number."""
         return False

@@ -155,6 +155,11 @@ class UserModel:
     def could_use_a_gpu(self) -> bool:
         return not self.steps and {group.kind for group in self.config.instance_group} != {KIND_CPU}
 
+    @property
+    def needs_a_gpu(self) -> bool:
+        """Any other model that could use one, Triton runs on the CPU if there is none."""
+        return bool(self.gpus(ranks=1, visible=1)) or (self.could_use_a_gpu and self.backend in ("vllm", "tensorrt"))
+
 
 def read_models(repositories: Sequence[Path], flags: Sequence[str]) -> list[UserModel]:
     """Returns the repositories' models in an order in which they can load: an ensemble comes after its steps."""

@@ -16,6 +16,7 @@ from tritoncheck.models.served import ON_LOOPBACK, WITHOUT_MPIRUN, Mpi, ServedMo
 from tritoncheck.models.source import LLM_API_IS_UNFIT, Feature, Llm, ModelSource, ServerSite
 from tritoncheck.models.trtllm_engine import BuiltEngine, read_engine
 from tritoncheck.models.users_configs import KIND_GPU, KIND_MODEL, UserModel, is_stray, read_models
+from tritoncheck.record.labels import advice_on_gpus
 from tritoncheck.settings.file import Settings
 from tritoncheck.support.errors import BadInput, CouldNotAsk, NotRun
 from tritoncheck.support.flags import loads_only_named_models, values_of
@@ -104,6 +105,12 @@ class UsersRepository(ModelSource):
 
     def uses_gpu(self) -> bool:
         return any(model.could_use_a_gpu for model in self.models)
+
+    def falls_back_to_the_cpu(self) -> bool:
+        return not any(model.needs_a_gpu for model in self.models)
+
+    def advice_without_gpus(self) -> str | None:
+        return advice_on_gpus([model.name for model in self.models if model.needs_a_gpu])
 
     def needs_first_gpus(self, features: Sequence[Feature]) -> bool:
         return any(model.backend == "vllm" and self._gpus(model, visible=1) for model in self.models)

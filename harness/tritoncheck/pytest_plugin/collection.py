@@ -28,7 +28,7 @@ from tritoncheck.record.schema import WORKLOAD, Run, TargetRecord
 from tritoncheck.record.writing import append_result
 from tritoncheck.settings.recorded import setup_of, tuning_of
 from tritoncheck.support import garbage, progress, redaction
-from tritoncheck.support.digests import folder_digest
+from tritoncheck.support.digests import digest_of_entries, entry_digests, file_marks
 from tritoncheck.support.errors import BadInput, Infrastructure
 from tritoncheck.targets.base import PreparedTarget, Target
 from tritoncheck.targets.inventory import Inventory
@@ -167,7 +167,9 @@ class Collector:
             for planned in self._whole_corpus(cases)
         ]
         driver, gpus = self._testbed.gpus.describe()
-        digests = {str(folder): folder_digest(folder) for folder in settings.model_repository}
+        contents = {str(folder): entry_digests(folder) for folder in settings.model_repository}
+        digests = {folder: digest_of_entries(entries) for folder, entries in contents.items()}
+        models = request.own_models if contents else []
         on_a_base = any(target.kind == "embedded" and target.image for target in targets)
         problems = [*self._problems, *unused.absent_engines(request, list(targets.values()))]
         warnings = list(known_crashes([targets[address] for address in request.addresses], cases))
@@ -184,6 +186,8 @@ class Collector:
             model_repository=", ".join(request.repositories) or None,
             repository_digest=", ".join(digests.values()) or None,
             repositories=digests if len(digests) > 1 else {},
+            file_marks=file_marks(contents.values()),
+            needs_a_gpu={each.name: each.needs_a_gpu for each in models if each.needs_a_gpu or each.could_use_a_gpu},
             features_used=features_to_record(settings),
             backends={name: str(folder) for name, folder in settings.backend.items()},
             setup=setup_of(settings, flags.words),

@@ -1,10 +1,11 @@
 """Names the parts of a record in the same way for every report and sign-off."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from tritoncheck.record.schema import Check, Gpu, Result, Run, TargetRecord
 from tritoncheck.record.triage import shows_known_bug
+from tritoncheck.support.wording import some_of
 
 
 def check_name(entry: Check | Result) -> str:
@@ -65,3 +66,13 @@ def upstream_status(run: Run, check: Check, result: Result) -> str:
     if not shows_known_bug(run, check, result):
         return "new: not a known bug of this release"
     return "known upstream bug, " + (f"fixed in {check.fixed_in}" if check.fixed_in else "with no fix released")
+
+
+def advice_on_gpus(models: Sequence[str]) -> str | None:
+    """Takes the models that need a GPU, on a machine that has too few."""
+    if not models:
+        return None
+    return (
+        f"A GPU is needed by {', '.join(some_of(models, 4))}. Run on a machine with the GPUs that production has. "
+        "If production uses the CPU, give instance_group the kind KIND_CPU."
+    )

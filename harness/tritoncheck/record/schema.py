@@ -134,9 +134,11 @@ class Run(BaseModel):
     model: str | None = None
     model_repository: str | None = None
     repository_digest: str | None = None  # of the contents of `model_repository`
+    file_marks: dict[str, str] = {}  # by path in the repository, to name what differs between two runs
     repositories: dict[str, str] = {}  # if there were several, the digest of each; the two above then stand for all
     # By those repositories, the ones that the policy requires, and the flags. None if there are none, or it is unknown.
     features_used: list[str] | None = None
+    needs_a_gpu: dict[str, bool] = {}  # for each of their models that could use one
     backends: dict[str, str] = {}  # laid over the target's
     setup: ServerSetup | None = None  # None in runs of 0.1.0, which did not record it
     base_image: str | None = None  # if an embedded release ran in Docker

@@ -96,6 +96,7 @@ class SignOff(BaseModel):
     decided: datetime
     target: TargetRecord
     settings: list[str] = []  # how the servers that were tested differed from stock ones
+    on_the_cpu: list[str] = []  # the models that would have taken a GPU, had there been one
     open: int  # required checks with no result that counts; `gaps` says why
     passed: list[str]
     never_had: list[str]

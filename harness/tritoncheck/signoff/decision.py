@@ -62,6 +62,7 @@ def decide(
         decided=now,
         target=candidate.target,
         settings=_settings_of(candidate),
+        on_the_cpu=_left_to_the_cpu(candidate),
         open=len(checks.open) + sum(len(gap.checks) for gap in required.gaps),
         passed=list(map(str, checks.passed)),
         never_had=list(map(str, checks.never_had)),
@@ -116,6 +117,11 @@ def _gaps_beside(
 def _settings_of(candidate: TargetResults) -> list[str]:
     backends = [f"the backend {name} from {path}" for run in candidate.runs for name, path in run.backends.items()]
     return list(dict.fromkeys([*filter(None, map(describe_setup, candidate.runs)), *backends]))
+
+
+def _left_to_the_cpu(candidate: TargetResults) -> list[str]:
+    runs = [run for run in candidate.runs if not (run.gpus or any(run.needs_a_gpu.values()))]
+    return list(dict.fromkeys(model for run in runs for model in run.needs_a_gpu))
 
 
 def _baseline(upgrade: Upgrade, candidate: TargetResults) -> Baseline:

@@ -6,6 +6,7 @@ from datetime import date
 
 from tritoncheck.differences.client_view import ASPECT_OF_CASE
 from tritoncheck.differences.difference import Difference
+from tritoncheck.record.labels import advice_on_gpus
 from tritoncheck.record.outcome import RED
 from tritoncheck.record.schema import RUNNING_SERVER, Verdict
 from tritoncheck.record.sourced import Key, SourcedResult
@@ -156,7 +157,8 @@ def _why_open(found: list[SourcedResult]) -> tuple[str, str | None]:
     if seen.result.verdict is Verdict.ERROR:
         return f"Ended in error: {message}", None
     if not seen.real:
-        return "Ran only on stand-ins (simulated).", hardware
+        needy = [model for model, needs_one in seen.run.needs_a_gpu.items() if needs_one and seen.repository]
+        return "Ran only on stand-ins (simulated).", advice_on_gpus(needy) or hardware
     if not seen.counts:
         return "Ran only beside an injected fault.", None
     if seen.result.race_missed:

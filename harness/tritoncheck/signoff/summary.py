@@ -10,7 +10,7 @@ from tritoncheck.differences.difference import (
 )
 from tritoncheck.record.labels import describe_gpus, describe_target
 from tritoncheck.signoff.answer import Baseline, SignOff
-from tritoncheck.support.wording import counted
+from tritoncheck.support.wording import counted, some_of
 
 
 def headline(answer: SignOff) -> str:
@@ -32,6 +32,11 @@ def qualifications(answer: SignOff) -> Iterator[str]:
     measured = {each.of.name for each in answer.differences if each.part == LOGPROBS}
     if names := [each.of.name for each in of_answers if each.part == LOGPROBS and each.of.name not in measured]:
         yield f"; subtle damage to {', '.join(dict.fromkeys(names))} cannot be seen without log-probabilities"
+    if names := answer.on_the_cpu:
+        yield f"; with no GPU here, {', '.join(some_of(names, 3))} ran on the CPU"
+    if made_up := {row.of.name for row in answer.models if row.made_up}:
+        models = counted(len({row.of.name for row in answer.models}), "model")
+        yield f"; {len(made_up)} of {models} had only made-up samples"
     if waived := [each for each in answer.differences if each.waived]:
         yield f"; {counted(len(waived), 'difference')} waived"
     if changes := answer.standing_as("changed"):

@@ -21,9 +21,10 @@ from tritoncheck.signoff.target_results import TargetResults
 from tritoncheck.support import privacy
 from tritoncheck.support.errors import BadInput
 from tritoncheck.support.grouping import grouped
-from tritoncheck.support.wording import nearest
+from tritoncheck.support.wording import nearest, some_of
 
 _SENT_TO_BOTH = ("[requests]", "[tolerances]", "[[prompts]]")
+_FILES, _MOST_FILES = "the models' files", 4
 
 
 @dataclass(frozen=True)
@@ -97,11 +98,18 @@ def _require_known_models(settings: Settings, models: set[str]) -> None:
 def _what_differs(baseline: TargetResults, candidate: TargetResults) -> Iterator[str]:
     server = "the server" if baseline.is_running or candidate.is_running else "Triton"  # an address may be any
     there, here = ({server: side.target.digest or side.target.name} | _traits(side) for side in (baseline, candidate))
-    return (name for name in there | here if there.get(name) != here.get(name) and name not in _SENT_TO_BOTH)
+    for name in (name for name in there | here if there.get(name) != here.get(name) and name not in _SENT_TO_BOTH):
+        files = _other_files(baseline, candidate) if name == _FILES else []
+        yield f"{name} ({', '.join(some_of(files, _MOST_FILES))})" if files else name
+
+
+def _other_files(*sides: TargetResults) -> list[str]:
+    there, here = ({each for run in side.runs for each in run.file_marks.items()} for side in sides)
+    return sorted({path for path, _ in there ^ here}) if there and here else []
 
 
 def _traits(side: TargetResults) -> dict[str, object]:
-    traits: dict[str, object] = {"the models' files": {run.repository_digest for run in side.runs}}
+    traits: dict[str, object] = {_FILES: {run.repository_digest for run in side.runs}}
     for run in side.runs:
         traits |= conditions_of(run) | {f"the backend {name}": folder for name, folder in run.backends.items()}
         traits["server.flags"] = run.setup.flags if run.setup else []  # those that were used, of all that were given

@@ -7,32 +7,56 @@ import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache as memoise
+from functools import cache as memoise, partial
 from pathlib import Path
 from typing import Any
 
 from tritoncheck.support import cache
 from tritoncheck.support.errors import BadInput
 from tritoncheck.support.folders import walk
+from tritoncheck.support.grouping import grouped
 
 _SMALLEST_REMEMBERED = 4 << 20
 _SETTLED_SECONDS = 2  # a file's times are coarse, so one that has only just changed could change again unseen
+_MOST_MARKS = 2000
+
+Entries = list[tuple[Path, str]]  # each path in a folder, with the hash of its contents
 
 
 def folder_digest(folder: Path, parts: Iterable[str] = ("",)) -> str:
     """Hashes the names and contents in these `parts` of the folder, through links, but no mode, date or place."""
+    return digest_of_entries(entry_digests(folder, parts))
+
+
+def entry_digests(folder: Path, parts: Iterable[str] = ("",)) -> Entries:
     try:
         roots = [folder / part for part in parts if not part or (folder / part).is_dir()]
         entries = [entry for root in roots for entry in walk(root, closed=[".git"])]
         with ThreadPoolExecutor() as pool:
             large = {entry: pool.submit(_of_large_file, entry) for entry in entries if _is_large(entry)}
-            whole = hashlib.sha256()
-            for entry in entries:
-                content = large[entry].result() if entry in large else _of_entry(entry)
-                whole.update(os.fsencode(entry.relative_to(folder)) + f"\0{content}\0".encode())
+            return [(e.relative_to(folder), large[e].result() if e in large else _of_entry(e)) for e in entries]
     except OSError as error:
         raise BadInput(f"Cannot read {error.filename}: {error.strerror}.") from None
+
+
+def digest_of_entries(entries: Entries) -> str:
+    whole = hashlib.sha256()
+    for path, content in entries:
+        whole.update(os.fsencode(path) + f"\0{content}\0".encode())
     return f"sha256:{whole.hexdigest()}"
+
+
+def file_marks(repositories: Iterable[Entries]) -> dict[str, str]:
+    """Returns a mark for each file, or for each folder if they are many. It is too short to confirm a guess."""
+    files = [(path, content) for entries in repositories for path, content in entries if content != "folder"]
+    for depth in (None, 3, 2, 1):
+        if len(groups := grouped(files, partial(_name_of, depth))) <= _MOST_MARKS:
+            break
+    return {name: digest_of_entries(own)[-4:] for name, own in groups.items()}
+
+
+def _name_of(depth: int | None, entry: tuple[Path, str]) -> str:
+    return os.fsencode(Path(*entry[0].parts[:depth])).decode(errors="replace")
 
 
 def file_digest(file: Path) -> str:
