@@ -120,7 +120,7 @@ def test_a_tolerance_for_no_model_is_refused_where_all_models_are_known(compared
 def test_the_headline_of_a_go_names_a_model_whose_outputs_are_all_ignored(compared):
     models = [Model(), Model("half", outputs=[{"y": [1], "z": [1]}])]
     done = compared(models, models, '[tolerances]\nm = "ignore"\nhalf.y = "ignore"')
-    assert done.answer == "GO" and "; no output of m was compared" in done.output.splitlines()[0]
+    assert done.answer == "GO" and "; no output of m was compared" in done.headline
 
 
 def test_only_production_can_excuse_an_output_that_is_left_out(compared):

@@ -144,7 +144,7 @@ def test_with_a_running_server_only_answers_are_compared(compared, sides):
     how = {side: running(f"http://{side}:8000") for side in sides}
     slower = Model(seconds=1, answers={"host_bytes": 1 << 40})
     done = compared([Model()], [slower], "[signoff.limits]\nlatency_percent = 1", rounds=[], **how)
-    assert done.answer == "GO" and "compared by its answers alone" in done.output.splitlines()[0]
+    assert done.answer == "GO" and "compared by its answers alone" in done.headline
     assert {*done.states("latency"), *done.states("memory")} == {"not_compared"}
     assert compared([Model()], [Model(outputs=OTHER)], **how).answer == "NO-GO"
     assert compared([Model(), Model("old")], [Model()], **how).answer == "NO-GO"

@@ -24,6 +24,11 @@ class Signed:
         return " ".join(self.output.split())
 
     @property
+    def headline(self):
+        """A line of progress may come before it."""
+        return next(line for line in self.output.splitlines() if line.startswith(f"{self.answer}: "))
+
+    @property
     def paste(self):
         return "".join(self.output.partition("[[waivers]]")[1:])
 

@@ -173,7 +173,7 @@ def test_a_model_that_fails_on_both_sides_could_not_be_compared(compared):
 def test_the_answer_says_what_differs_between_the_sides(compared, there, here, differs):
     done = compared([Model()], [Model()], there=there, here={"targets": [IMAGE], **here})
     assert done.answer == "GO" and done.saved["baseline"]["what_differs"] == differs
-    assert ("the two sides are the same" in done.output.splitlines()[0]) == (not differs)
+    assert ("the two sides are the same" in done.headline) == (not differs)
 
 
 def test_each_side_is_held_to_its_own_table_of_todays_file(compared, signoff):
@@ -301,14 +301,14 @@ def test_a_comparison_does_not_speak_for_sides_that_the_file_has_since_been_give
 
 def test_the_headline_counts_the_models_that_had_only_made_up_samples(compared):
     models = [Model(), *(Model("guessed", version, facts={"made_up": True}) for version in "12")]
-    assert "; 1 of 2 models had only made-up samples" in compared(models, models).output.splitlines()[0]
+    assert "; 1 of 2 models had only made-up samples" in compared(models, models).headline
     assert "made-up" not in compared([Model()], [Model()]).output
 
 
 @pytest.mark.parametrize("here", [{"gpus": []}, {}])
 def test_the_headline_names_a_model_that_would_have_taken_a_gpu(compared, here):
     done = compared([Model()], [Model()], here={"needs_a_gpu": {"m": False}, **here})
-    assert done.answer == "GO" and ("with no GPU here, m ran on the CPU" in done.output.splitlines()[0]) == bool(here)
+    assert done.answer == "GO" and ("with no GPU here, m ran on the CPU" in done.headline) == bool(here)
 
 
 def test_the_gap_names_the_model_that_needs_a_gpu(compared):
