@@ -71,6 +71,16 @@ def test_a_slower_or_larger_model_blocks_until_its_limit_is_raised_or_it_is_waiv
     assert [each["of"]["name"] for each in lenient["differences"] if each["waived"]] == ["larger"]
 
 
+def test_a_warm_up_passes_and_a_slow_batch_from_one_client_does_not(project):
+    write_model(project, "warms_up", "kept.append(1)\ntime.sleep(0.1 * NEW * (len(kept) < 80))\nreturn x")
+    write_model(project, "rows", "time.sleep(0.2 * NEW * (len(x) > 4))\nreturn x", f"{FLOATS} max_batch_size: 8")
+    project.write("tritoncheck.toml", WIDE_LIMITS.replace("latency_percent = 2000", "latency_percent = 500"))
+    answer = compare(project, *OWN, "-k", "model_answers")
+    found = {(each["of"]["name"], each["part"]): each for each in answer["differences"] if each["aspect"] == "latency"}
+    assert found["warms_up", "before its load"]["state"] == "changed" and found["warms_up", ""]["state"] != "worse"
+    assert found["rows", "one sample"]["text"].startswith("for a batch of 8 rows")
+
+
 def test_every_reply_is_judged_while_a_model_is_timed(project):
     project.write("tritoncheck.toml", WIDE_LIMITS)
     late = "kept.append(1)\nlate = NEW and len(kept) > 40\n"

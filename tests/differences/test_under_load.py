@@ -140,6 +140,15 @@ def test_one_sample_may_not_be_twice_as_slow(judged, seconds, answer):
     assert judged(rounds, "[signoff.limits]\nlatency_percent = 200").answer == "GO"
 
 
+@pytest.mark.parametrize(("warm", "answer"), [(0.01, "GO"), (0.05, "NO-GO")])
+def test_a_warm_up_is_listed_and_only_the_latency_after_it_blocks(judged, warm, answer):
+    rounds = [turn for turn in rounds_of() if turn.load != "alone"]
+    for side, cold, later in (("production", 0.01, 0.01), ("candidate", 0.05, warm)):
+        rounds += [*turns([cold] * 10, side, load="cold"), *turns([later] * 20, side)]
+    done = judged(rounds)
+    assert done.answer == answer and ("before its load: 10.00 to 50.00 ms" in done.said) == (answer == "GO")
+
+
 def with_flaws(field, there, here):
     rounds = rounds_of()
     for side, count in zip(SIDES, (there, here), strict=True):

@@ -41,7 +41,7 @@ def junit():
         ({"check": TIMING}, "GO", "1 difference waived"),
         ({"check": f"{TIMING}[m:1]"}, "GO", "1 difference waived"),
         ({"check": TIMING, "gpu": "A100"}, "NO-GO", "does not apply here: it is for gpu a100."),
-        ({"difference": "latency", "model": "other"}, "NO-GO", "is not needed here"),
+        ({"difference": "latency", "model": "other"}, "NO-GO", "names no model of this comparison"),
         ({"difference": "throughput"}, "NO-GO", "is not needed here"),
         ({"difference": "latency", "release": "2.52"}, "NO-GO", "does not apply here: it is for release 2.52."),
         ({"difference": "latency", "expires": "2020-01-01"}, "NO-GO", "expired on 2020-01-01"),

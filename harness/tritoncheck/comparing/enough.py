@@ -1,6 +1,6 @@
 """Says when a load has gone on for long enough. A limit only decides that here: the sign-off does the judging."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from tritoncheck.differences.difference import State
 from tritoncheck.differences.estimates import NOTABLE, of_rounds
@@ -47,8 +47,12 @@ def is_undecided(rounds: ModelRounds, limits: Limits) -> bool:
     return "unknown" in states and "worse" not in states
 
 
-def _states(rounds: ModelRounds, limits: Limits) -> Iterator[State]:
-    for measure in IN_TURNS:
+def is_worse_alone(rounds: ModelRounds, limits: Limits) -> bool:
+    return "worse" in _states(rounds, limits, [measure for measure in IN_TURNS if measure.load == "alone"])
+
+
+def _states(rounds: ModelRounds, limits: Limits, measures: Sequence[Measure] = IN_TURNS) -> Iterator[State]:
+    for measure in measures:
         if estimate := of_rounds(measure, rounds):
             yield estimate.state(measure.highest_ratio(limits, DEFAULT_LIMIT_PERCENT))
 

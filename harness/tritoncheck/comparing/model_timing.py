@@ -4,7 +4,7 @@ import random
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from itertools import count
+from itertools import chain, count
 
 from tritoncheck.comparing import enough
 from tritoncheck.comparing.servers import SideServer
@@ -19,8 +19,10 @@ from tritoncheck.own_models.probe import Probe
 from tritoncheck.own_models.turns import TensorTurns, Turns
 from tritoncheck.own_models.turns_apart import plans_apart, turns_apart
 from tritoncheck.record.rounds import CANDIDATE, PRODUCTION, Round, SideName
+from tritoncheck.samples.sample import Sample
 from tritoncheck.support import privacy, progress
 from tritoncheck.support.errors import NotRun, TritoncheckError
+from tritoncheck.support.failures import Refused
 
 _PAIRS_FOR_ONE_SAMPLE, _MOST_SUSPECTS_APART = 16, 3
 _LOOKS_GROW_APART = 1.1
@@ -65,11 +67,13 @@ class ModelTiming:
             loads = {server: self._connect(server, held, start=0) for server in (production, candidate)}
             with progress.step("latency on both sides"):
                 self._until_enough(loads, loads[production].plan("alone"))
-                self._time_slow_samples(loads)
             with progress.step("throughput and memory on both sides"):
                 self._until_enough(loads, loads[production].plan("saturated"))
             self._for_each(loads, ModelLoad.count_in)
             self._for_each(loads, ModelLoad.weigh)
+            with progress.step("latency on both sides"):
+                self._confirm_a_worse_latency(loads, loads[production].plan("alone"))
+                self._time_slow_samples(loads, loads[production])
 
     def apart(self, server: SideServer, start: int, effort: int) -> None:
         if self._seen.ending:
@@ -82,7 +86,7 @@ class ModelTiming:
                     self.add(server.side.name, turn, start)
                 load.weigh(self.rounds[-1])
             if is_the_second and not any(each.origin for each in self.rounds if each.side == server.side.name):
-                for sample in suspects(self._pair)[:_MOST_SUSPECTS_APART]:
+                for sample in load.samples_at(suspects(self._pair)[:_MOST_SUSPECTS_APART]):
                     self._time_one_sample({server: load}, sample)
 
     def _take_over_from_the_runs(self) -> None:
@@ -117,25 +121,34 @@ class ModelTiming:
                 if not enough.goes_on(plan.load, self._seen, time.monotonic() - started, self._limits):
                     return
 
-    def _time_slow_samples(self, loads: Loads) -> None:
-        for sample in suspects(self._pair):
+    def _confirm_a_worse_latency(self, loads: Loads, plan: Plan) -> None:
+        """The first turns met a new server, and a model that was only warming up has now had its load."""
+        if enough.is_worse_alone(self._seen, self._limits):
+            for turn in (turn for turn in self.rounds if turn.load == "alone"):
+                turn.load = "cold"
+            self._until_enough(loads, plan)
+
+    def _time_slow_samples(self, loads: Loads, production: ModelLoad) -> None:
+        """No run has timed a client's largest batch. It is production's, since the candidate may take a larger one."""
+        for sample in chain(production.samples_at(suspects(self._pair)), filter(None, [production.largest_batch()])):
             if self._time_one_sample(loads, sample):
                 return
 
-    def _time_one_sample(self, loads: Loads, sample: int) -> bool:
+    def _time_one_sample(self, loads: Loads, sample: Sample) -> bool:
         """Tells whether it is surely past its limit. A sample that only seemed slow is let off after a few requests."""
         turns: dict[SideServer, Turns] = {}
         for server, load in loads.items():
-            if not (load.probe and isinstance(load.turns, TensorTurns)) or sample >= len(load.probe.samples):
-                return False
+            assert load.probe
             with self._ending_on_trouble(server):
-                turns[server] = own = TensorTurns(load.probe, load.turns.way_in, only=sample)
-            origin = own.solo.samples[0].origin
+                try:
+                    turns[server] = TensorTurns(load.probe, load.turns.way_in, only=sample)
+                except Refused:  # which the runs have judged
+                    return False
         limit, before = limit_of_one_sample(self._limits), len(self.rounds)
         for number in range(_PAIRS_FOR_ONE_SAMPLE):
             self._take_a_pair(loads, Plan("one_sample", 1, 1), number, turns)
             for turn in self.rounds[before:]:
-                turn.origin = origin
+                turn.origin = sample.origin
             estimate = of_rounds(ONE_SAMPLE, ModelRounds(self.rounds[before:]))
             if estimate and number and estimate.ratio <= estimate.allowed(limit):
                 return False

@@ -115,6 +115,7 @@ LATENCY = Measure(
     in_a_round=_time_of_a_request,
     in_a_check=_of_each_step(lambda step: step.latency_seconds),
 )
+WHILE_COLD = Measure("latency", MILLISECONDS, "before its load", load="cold", in_a_round=_time_of_a_request)
 ONE_SAMPLE = Measure("latency", MILLISECONDS, load="one_sample", in_a_round=_time_of_a_request)
 THROUGHPUT = Measure(
     "throughput", _rate_of("requests"), load="saturated", in_a_round=_time_of_tensors, in_a_check=_requests_under_load

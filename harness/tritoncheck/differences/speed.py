@@ -11,6 +11,7 @@ from tritoncheck.differences.measures import (
     LATENCY,
     MEASURES,
     ONE_SAMPLE,
+    WHILE_COLD,
     Measure,
 )
 from tritoncheck.differences.model_rounds import ModelRounds
@@ -31,6 +32,7 @@ def speed_differences(pair: Pair, rounds: ModelRounds, limits: Mapping[str, floa
         for measure in IN_TURNS
         if (estimate := of_rounds(measure, rounds))
     ]
+    found += _warm_up(pair, rounds, found)
     found += _slow_samples(pair, rounds, limits)
     found += filter(None, [stall_difference(pair, rounds, limits)])
     if rounds.ending and all(each.state in ("same", "changed") for each in found):
@@ -91,6 +93,13 @@ def _not_timed(pair: Pair, aspect: str, rounds: ModelRounds) -> Difference:
     troubles = [f"{each.side}: {said}" for each in rounds.rounds if (said := each.obstacle or each.flaw)]
     why = f"it could not be timed on {troubles[-1]}" if troubles else "it was not timed"
     return pair.difference(aspect, "unknown", why.removesuffix("."))
+
+
+def _warm_up(pair: Pair, rounds: ModelRounds, found: Sequence[Difference]) -> list[Difference]:
+    """A latency that was worse is listed if the load has cured it."""
+    is_cured = any(each.aspect == LATENCY.aspect and each.state in ("same", "changed") for each in found)
+    estimate = of_rounds(WHILE_COLD, rounds)
+    return [judged(pair.compared, WHILE_COLD, estimate, None)] if is_cured and estimate else []
 
 
 def _slow_samples(pair: Pair, rounds: ModelRounds, limits: Mapping[str, float]) -> Iterator[Difference]:

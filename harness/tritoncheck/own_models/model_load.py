@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from tritoncheck.own_models.turns import TensorTurns, Turns
 from tritoncheck.record.holdings import Holdings
 from tritoncheck.record.rounds import Load, Round, Statistics
 from tritoncheck.samples.batching import largest_batch
+from tritoncheck.samples.sample import Sample
 from tritoncheck.settings.file import Settings
 from tritoncheck.support import privacy, progress, redaction
 from tritoncheck.support.errors import BadInput, CouldNotAsk, NotRun
@@ -104,10 +105,18 @@ class ModelLoad:
     def weigh(self, last: Round) -> None:
         """Adds to the last turn what is held now, and once a client has sent the largest batch too."""
         last.holdings = last.holdings or self.read()
-        if self.probe and isinstance(self.turns, TensorTurns):
-            batch = largest_batch(self.turns.solo.samples, self.probe.config)
-            self.probe.send([self.probe.caller.prepare(batch)] if batch else [])
+        if self.probe and (batch := self.largest_batch()):
+            self.probe.send([self.probe.caller.prepare(batch)])
         last.memory = memory_of(self._deployment, self._name)
+
+    def largest_batch(self) -> Sample | None:
+        if self.probe and isinstance(self.turns, TensorTurns):
+            return largest_batch(self.turns.solo.samples, self.probe.config)
+        return None
+
+    def samples_at(self, places: Iterable[int]) -> Iterator[Sample]:
+        if self.probe and isinstance(self.turns, TensorTurns):
+            yield from (self.probe.samples[place]() for place in places if place < len(self.probe.samples))
 
     @property
     def keeps_touching_new_memory(self) -> bool:

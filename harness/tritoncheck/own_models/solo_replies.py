@@ -22,9 +22,9 @@ MOST_FOR_ADVICE = 512  # replies
 
 
 class SoloReplies:
-    """Its samples are numbered from 0, and are spread over all that the model has, unless `places` names them."""
+    """Its samples are numbered from 0, and are spread over all that the model has, unless `only` is given."""
 
-    def __init__(self, probe: Probe, caller: TensorCaller | None = None, places: Sequence[int] | None = None) -> None:
+    def __init__(self, probe: Probe, caller: TensorCaller | None = None, only: Sample | None = None) -> None:
         self._probe, self.caller = probe, caller or probe.caller
         self.requests: list[TensorRequest] = []
         self._exchanges: list[TensorExchange] = []
@@ -32,8 +32,9 @@ class SoloReplies:
         self._changed: list[tuple[int, dict[str, list[Any]]]] = []  # the first later replies that were not identical
         self.size = 0  # of all requests and replies together
         count = min(len(probe.samples), MOST_SAMPLES)
-        for place in places or [number * (len(probe.samples) - 1) // max(count - 1, 1) for number in range(count)]:
-            self._add(probe.samples[place]())
+        places = (number * (len(probe.samples) - 1) // max(count - 1, 1) for number in range(count))
+        for sample in [only] if only else (probe.samples[place]() for place in places):
+            self._add(sample)
             if self.size > MOST_BYTES and self.requests[1:]:
                 break
         self.first_seconds = self._exchanges[0].seconds

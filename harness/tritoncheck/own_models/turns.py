@@ -8,6 +8,7 @@ from tritoncheck.own_models.load import MOST_AT_ONCE, SHED, saturating_concurren
 from tritoncheck.own_models.probe import Probe
 from tritoncheck.own_models.solo_replies import SoloReplies
 from tritoncheck.record.rounds import Round
+from tritoncheck.samples.sample import Sample
 from tritoncheck.traffic.exchange import Exchange
 from tritoncheck.traffic.ways_in import CALLERS
 
@@ -50,10 +51,9 @@ class Turns(ABC):
 
 
 class TensorTurns(Turns):
-    def __init__(self, probe: Probe, way_in: str, only: int | None = None) -> None:
-        """`only` is the place of one sample among all that the model has."""
+    def __init__(self, probe: Probe, way_in: str, only: Sample | None = None) -> None:
         caller = probe.keep(CALLERS[way_in](probe.deployment.endpoint, probe.config, probe.version))
-        self.solo = solo = SoloReplies(probe, caller, None if only is None else [only])
+        self.solo = solo = SoloReplies(probe, caller, only)
         self.way_in, self.usual_seconds = way_in, solo.seconds
         self.first_seconds = max(probe.first_try_seconds, solo.first_seconds)
         room = _MOST_BYTES_AT_ONCE * len(solo.requests) // max(solo.size, 1)

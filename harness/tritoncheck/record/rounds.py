@@ -11,7 +11,8 @@ PRODUCTION: SideName = "production"
 CANDIDATE: SideName = "candidate"
 SIDES = (PRODUCTION, CANDIDATE)
 
-Load = Literal["first", "alone", "one_sample", "saturated"]  # "first" is a model's first request after a start
+# "first" is a model's first request after a start. "cold" was "alone", until that was taken again after the load.
+Load = Literal["first", "cold", "alone", "one_sample", "saturated"]
 
 
 class TimingSummary(BaseModel):

@@ -97,6 +97,9 @@ def review(
 def _remark_on_differences(
     waiver: Waiver, found: Sequence[Difference], target: TargetRecord, today: date
 ) -> str | None:
+    models = {name.lower() for each in found for name in (each.of.name, each.of.renamed_to) if name}
+    if waiver.model and waiver.model not in models:
+        return f"names no model of this comparison. {nearest(waiver.model, models)}"
     needed = [each for each in found if each.state in ("worse", "unknown") and _widened(waiver).is_about(each, target)]
     if not needed:
         return "is not needed here: nothing that it names is worse."
