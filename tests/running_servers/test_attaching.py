@@ -163,7 +163,7 @@ def test_a_model_that_production_was_not_asked_about_is_no_go(project, site):
 def test_the_headline_names_a_model_whose_outputs_are_all_ignored(project, site):
     configure(project, site, 'models = ["differs"]\nmade_up_inputs = true', '[tolerances]\ndiffers = "ignore"')
     ran = project.command("compare", site.elsewhere, f"{site.https}/other")
-    assert re.search(r"^GO: .*no output of differs was compared$", ran.output, re.MULTILINE)
+    assert re.search(r"^GO: .*no output of differs was compared;", ran.output, re.MULTILINE)
 
 
 def test_a_selection_does_not_hide_why_the_server_has_no_models(project, site):
