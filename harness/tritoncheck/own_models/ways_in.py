@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import count
 
 from tritoncheck.client.http_requests import http_request
 from tritoncheck.client.tensors import Tensor, raw_bytes
@@ -32,6 +33,9 @@ from tritoncheck.traffic.ways_in import CALLERS, usual_caller
 _MOST_VALUES_IN_JSON = 1 << 21
 _WAYS = {name: CALLERS[way_in] for name, way_in in WAY_IN_OF.items()}
 _NO_SUCH_VERSION = "999999"
+_REGION_NUMBERS = (
+    count()
+)  # some releases refuse to unregister a region that has just been used, so its name stays taken
 
 
 def ask_in_each_way(asking: Asking) -> None:
@@ -93,7 +97,7 @@ def _ask_through_shared_memory(asking: Asking) -> None:
     try:
         if not endpoint.has_http:
             raise NotRun("its flags turn HTTP off")
-        region = Region.create(probe.deployment.require_process(), "ways_in", size)
+        region = Region.create(probe.deployment.require_process(), f"ways_in_{next(_REGION_NUMBERS)}", size)
     except NotRun as reason:
         asking.record.left_out[SHARED_MEMORY] = str(reason)
         return
