@@ -28,7 +28,10 @@ def test_a_plan_that_is_rebuilt_for_each_release(project):
     write_plan(project, "new", True, 0)
     project.write("tritoncheck.toml", WIDE_LIMITS)
     answer = compare(project, *BOTH)
-    assert answer["answer"] == "GO" and answer["baseline"]["what_differs"] == ["Triton", "the models' files"]
+    assert answer["answer"] == "GO" and answer["baseline"]["what_differs"] == [
+        "Triton",
+        "the models' files (m/1/model.py)",
+    ]
 
 
 def test_models_pair_by_name_and_by_the_version_that_clients_get(project):
@@ -72,7 +75,7 @@ def test_a_config_or_a_variable_is_timed_against_the_other_sides(project):
     project.write("tritoncheck.toml", settings)
     answer = compare(project, *BOTH, "-k", "model_answers", targets=["2.51"] * 2)
     assert states(answer, "latency")["delayed"] == states(answer, "answers")["scaled"] == "worse"
-    assert answer["baseline"]["what_differs"] == ["the models' files", "server.env.BY"]
+    assert answer["baseline"]["what_differs"] == ["the models' files (delayed/config.pbtxt)", "server.env.BY"]
     assert "ran with other settings" in judge_again(project, settings.replace('"2"', '"3"'))["output"]
 
 

@@ -13,8 +13,8 @@ WHOLE = '@needs(repository="only")\ndef test_whole(triton): assert triton.serve(
 NOTE = "The repository as a whole does not start. It was served without bad."
 
 
-def run(project, words="model_ready and good"):
-    return project.run("--model-repository", "models", "-k", words)
+def run(project, words="model_ready and good", *options):
+    return project.run("--model-repository", "models", "-k", words, *options)
 
 
 def starts(project):
@@ -39,7 +39,7 @@ def test_each_model_fails_with_its_own_cause_on_one_server(project, one_bad, in_
     project.write("tritoncheck.toml", f"server.flags = {flags}\n[requests.wrong]\nx = [7]")
     project.case("a_whole", WHOLE)
 
-    ran = run(project, "model_ready or model_answers or whole")
+    ran = run(project, "model_ready or model_answers or whole", "--gpus", "sim:1")
 
     passed = {(result["case"], result["model"]) for result in ran.results if result["verdict"] == "passed"}
     assert passed == {("model_ready", "good"), ("model_answers", "good"), ("model_ready", "wrong")}

@@ -16,6 +16,7 @@ from tritoncheck.settings.file import Settings
 from tritoncheck.support.errors import Infrastructure
 from tritoncheck.targets.inventory import FoundModel, Inventory
 from tritoncheck.text.openai_route import OpenAiRoute
+from tritoncheck.text.prompt_files import are_for_text
 
 
 class _ReplicatedStatus(FrontendStatus):
@@ -45,8 +46,9 @@ def discover_frontend(url: str, settings: Settings) -> Inventory:
             f"{url} lists these models: {', '.join(listed) or 'none'}. Name those that take a prompt in server.models."
         )
     served = {name: FoundModel(["latest"], vllm_config(), name in listed) for name in settings.server.models or listed}
+    prompted = {name for name, given in settings.requests.items() if are_for_text(given)}
     # On one side of a comparison, samples may be for a model that only the other side has.
-    if not settings.side and (unknown := settings.requests.keys() - {*listed, *served}):
+    if not settings.side and (unknown := prompted - {*listed, *served}):
         raise Infrastructure(f"tritoncheck.toml names the model {min(unknown)}, which {url} does not have.")
     return Inventory(UNKNOWN, {}, {}, frozenset(), served=served, listed=frozenset(listed))
 

@@ -200,7 +200,7 @@ class Collector:
                 *unused.unloaded_models(request.settings),
                 *self._left_alone(),
             ],
-            absent_models=absent_models(self._reached(), settings),
+            absent_models=absent_models(self._reached(), request.settings_through(request.frontend)),
             problems=[redaction.clear_message(problem) for problem in dict.fromkeys(problems)],
             driver=driver,
             gpus=gpus,
