@@ -1,5 +1,6 @@
 import math
 import shutil
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -36,6 +37,7 @@ def pytest_collection_finish():
 
 def pytest_configure(config):
     garbage.collect_rarely()
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # under nohup, the runs that tests send it to would ignore it too
 
     def refuse_connections(event, _):
         if event == "socket.connect":

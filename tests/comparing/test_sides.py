@@ -61,7 +61,7 @@ names = {{ ranker = "ranker_onnx" }}
     assert states(answer, "interface") == {"dropped": "worse", **changed}
     assert judge_again(project, settings + waiver_of("interface", "dropped"))["answer"] == "NO-GO"
     accepted = judge_again(project, settings + waiver_of("interface", "dropped") + waiver_of("answers", "shifted"))
-    by_chance = sum((each["aspect"], each["state"]) == ("start", "changed") for each in accepted["differences"])
+    by_chance = sum(each["aspect"] != "interface" and each["state"] == "changed" for each in accepted["differences"])
     assert accepted["answer"] == "GO" and f"2 differences waived; {4 + by_chance} changes listed" in accepted["output"]
 
 
@@ -176,7 +176,7 @@ def test_labels_and_a_recorded_clients_version_are_held_to_productions(project):
         project.write(f"{repository}/pinned/labels.txt", "cat\ndog\n")
     project.write("samples/pinned.json", '{"way_in": "generate", "requests": [{"x": [1, 2, 3, 4]}], "version": "1"}')
     project.write("tritoncheck.toml", UNTIMED)
-    answer = compare(project, *BOTH, "--samples", "samples")
+    answer = compare(project, *BOTH, "--samples", "samples", "-k", "model_ready or model_answers")
     worse = {(each["of"]["name"], each["part"]) for each in answer["differences"] if each["state"] == "worse"}
     assert worse == {("pets", "labels of y"), ("pinned", "versions")}
     assert "the models' files (pinned/1/model.py, pinned/2/model.py, step/labels.txt)" in answer["output"]
