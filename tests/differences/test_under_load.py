@@ -78,6 +78,10 @@ def test_a_pause_now_and_then_in_every_start_leaves_servers_that_were_up_in_turn
     assert judged(rounds).answer == "GO"
 
 
+def test_one_start_of_each_side_decides_nothing(judged):
+    assert judged(rounds_of(start=1)).states("throughput") == ["unknown"]
+
+
 def test_a_pass_says_which_stall_it_has_ruled_out(judged):
     assert "no stall of 41 ms in 1 request of 8" in judged(rounds_of()).said
     assert "36 requests are too few" in judged(rounds_of([[0.04] * 3] * 12, [[0.04] * 3] * 12)).said
