@@ -54,16 +54,3 @@ def test_a_dead_vllm_stays_ready_unless_its_health_check_is_on(run):
     ran = run("25.10-vllm", "dead_engine_ready")
     assert ran.verdicts == {"without_the_health_check": "failed", "with_the_health_check": "passed"}
     assert re.search(r"(?s)still ready.*known bug", ran.by_check["without_the_health_check"]["message"])
-
-
-def test_vllm_finds_the_adapter_inside_its_container(run):
-    assert list(run("25.10-vllm", "lora_adapter_mixed_up").verdicts.values()) == ["passed", "passed"]
-
-
-def test_trtllm_cancels_a_request_that_skips_the_ensemble(run):
-    ran = run("25.10-trtllm", "cancel_frees_slots or trtllm_ignores_cancel or accumulated_tokens", "--engine", "trtllm")
-    assert {result["case"]: result["verdict"] for result in ran.results} == {
-        "cancel_frees_slots": "failed",
-        "trtllm_ignores_cancel": "passed",
-        "streamed_text_damaged": "passed",
-    }

@@ -12,21 +12,21 @@ ENSEMBLE_BUGS = {
     "cancel_frees_slots.waiting_request_starts_early with trtllm",
     "streamed_text_damaged.chunks_add_up with trtllm",
 }
-VLLM_V1_BUGS = {
-    "dead_engine_ready.without_the_health_check with vllm",
-    "refusal_hides_its_cause.error_names_the_temperature with vllm",
-}
 KNOWN_BUGS = {
     "24.10-vllm": {
         "gpu_selection.one_model_lands_on_gpu_1 with vllm",
         "gpu_selection.two_models_land_on_their_own_gpus with vllm",
     },
-    "25.10-vllm": VLLM_V1_BUGS,
-    "26.07-vllm": VLLM_V1_BUGS,
+    "26.07-vllm": {
+        "dead_engine_ready.without_the_health_check with vllm",
+        "refusal_hides_its_cause.error_names_the_temperature with vllm",
+    },
     "24.10-trtllm": ENSEMBLE_BUGS,
     "25.10-trtllm": {*ENSEMBLE_BUGS, "streamed_in_one_piece.reply_comes_in_pieces with trtllm-llmapi"},
     "26.07-trtllm": {*ENSEMBLE_BUGS, "engine_cannot_load.model_loads_and_answers with trtllm-llmapi"},
 }
+# GO would not tell these from cases that do not apply.
+PASSES = {"26.07-vllm": {"lora_adapter_mixed_up"}, "25.10-trtllm": {"trtllm_ignores_cancel", "streamed_text_damaged"}}
 
 
 def needs_an_engine(needs):
@@ -49,6 +49,7 @@ def test_a_stock_image_reaches_go(name, project, stocked_cache, signoff):
         for gpus, cases in {"4": on_whole_gpus, "mig": "mig_load"}.items()
     }
     runs = [project.finish(process, report) for report, process in started.items()]
+    assert PASSES.get(name, set()) <= {result["case"] for result in runs[0].results if result["verdict"] == "passed"}
     folders, policy = [run.folder for run in runs], f"[signoff]\nrequire = {json.dumps(engine_cases)}\n"
     assert signoff(*folders, policy=policy).answer == "INCOMPLETE"
 

@@ -55,13 +55,13 @@ def gather(
 
 
 def _batches(claims: Sequence[Claim], largest: int) -> list[list[Claim]]:
-    """Splits the claims into batches that each share a run. The slowest come first: races, then larger batches."""
+    """Splits the claims into batches that each share a run. The slowest come first: races, models, and large ones."""
     batches = []
     by_run = grouped(claims, lambda c: (c.release, c.target, c if c.race else c.fault, c.on_the_reference_model))
     for shared in by_run.values():
         count = -(-len(shared) // largest)
         batches += [shared[start::count] for start in range(count)]
-    return sorted(batches, key=lambda batch: (not batch[0].race, -len(batch)))
+    return sorted(batches, key=lambda batch: (not batch[0].race, not batch[0].on_the_reference_model, -len(batch)))
 
 
 def _examine(batch: Sequence[Claim], trials: Trials, number: int, tries: int = 1) -> list[Sighting]:

@@ -49,6 +49,7 @@ def command(
     from tritoncheck.proving.recording import to_store
     from tritoncheck.proving.stored import read_stored, store
     from tritoncheck.proving.trials import cases_named, settings_for, trials_in
+    from tritoncheck.support.background_thread import on_a_thread
     from tritoncheck.support.errors import BadInput
     from tritoncheck.support.versions import release_of
     from tritoncheck.targets.releases import RELEASES
@@ -80,8 +81,8 @@ def command(
     with trials_in(report_dir, "prove", only_given(options)) as trials:
         if claims:
             click.echo(f"Proving on Triton {releases}. The runs go in {trials.folder}.")
-        proofs = gather(cases, claims, trials, conclude)
-        of_aspects = prove_aspects(aspects, trials) if aspects else []
+        meanwhile = on_a_thread(lambda: prove_aspects(aspects, trials) if aspects else [])
+        proofs, of_aspects = gather(cases, claims, trials, conclude), meanwhile.result()
     for proof in of_aspects:
         show_aspect_proof(proof, width=max(map(len, [*aspects, *(case.name for case in cases)])))
     if named and (unasked := [p.case.name for p in proofs if not any(seen.claim.target for seen in p.sightings)]):
