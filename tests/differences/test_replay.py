@@ -159,6 +159,43 @@ def test_a_request_must_still_get_its_choices(replayed, was, now, state):
     assert parts(replayed(*sides)).get("choices") == state
 
 
+PENALISED = {
+    "c": (["ab", "ab"], {"presence_penalty": "ac"}),  # changed
+    "u": (["ab", "ab"], {"presence_penalty": "ab"}),  # unchanged
+    "d": (["ab", "ac"], {"presence_penalty": "ad"}),  # it drifts no sooner than it does anyway
+    "r": (["ab", "ab"], {}),  # refused
+}
+
+
+def penalised(letters, body=lambda number: {"prompt": number}):
+    return [
+        Replayed(TextRequest(body(number), kind="yours"), reply(), without_penalties=plain, with_a_penalty=texts)
+        for number, (plain, texts) in enumerate(map(PENALISED.get, letters))
+    ]
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "state"),
+    [
+        ("cccccccc", "ccccuuuu", "same"),
+        ("cccccccc", "ccduuuuu", "worse"),
+        ("cccccuuu", "cdduuuuu", "same"),
+        ("ccc", "rrr", "worse"),
+        ("cc", "uu", "unknown"),
+        ("ccccuudd", "uuuuuuuu", None),
+        ("rrr", "uuu", None),
+    ],
+)
+def test_a_penalty_that_changes_most_of_productions_replies_must_still_work(replayed, was, now, state):
+    assert parts(replayed(penalised(was), penalised(now))).get("penalties") == state
+
+
+def test_a_penalty_that_only_chat_has_lost_is_named(replayed):
+    sides = (penalised("c" * 8) + penalised(each * 3, lambda number: {"messages": [number]}) for each in "cu")
+    done = replayed(*sides)
+    assert done.answer == "NO-GO" and "presence_penalty does nothing to 3 of 3 replies to /v1/chat/" in done.said
+
+
 @pytest.mark.parametrize("value", [math.nan, math.inf])
 def test_an_embedding_that_is_not_finite_is_stored_and_blocks(replayed, value):
     before, after = (replay([Completion("", embeddings=[[1.0, each]])]) for each in (2.0, value))

@@ -185,6 +185,26 @@ def test_tokens_that_the_frontend_may_have_got_wrong_are_not_used(body):
 
 
 @pytest.mark.parametrize(
+    ("body", "gap"),
+    [
+        ({"frequency_penalty": 1.5}, 2),
+        ({"frequency_penalty": 3}, 0),
+        ({"presence_penalty": -1.5}, 3.5),
+        ({"repetition_penalty": 1.1}, 2),
+        ({"logit_bias": {"7": -4, "8": "much"}}, 1),
+        ({"frequency_penalty": "1", "repetition_penalty": 1, "logit_bias": None}, 5),
+    ],
+)
+def test_a_gap_is_what_the_penalties_do_not_account_for(body, gap):
+    assert parting_of(reply(" a a a*"), reply(" a a a"), TextRequest(body)).gap == pytest.approx(gap)
+    assert parting_of(reply(" a a"), reply(" a a a"), TextRequest(body)).gap == pytest.approx(gap)
+
+
+def test_a_penalty_excuses_no_token_that_has_not_come_before():
+    assert verdict(reply(" a a b*"), reply(" a a b"), frequency_penalty=2, presence_penalty=2)[0] == "certain"
+
+
+@pytest.mark.parametrize(
     ("flaws", "prompts", "among", "weight"),
     [
         ([Flaw("", is_certain=True)], 40, 0, "worse"),

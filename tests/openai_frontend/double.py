@@ -39,7 +39,7 @@ def responses(request):
     sampling = {"max_tokens": request.get("max_tokens", 16), "temperature": request.get("temperature", 1)}
     sampling["ignore_eos"] = request.get("ignore_eos", False)
     inputs = {"text_input": prompt, "stream": request.get("stream", False), "exclude_input_in_output": True}
-    sampling |= {name: request[name] for name in ("stop", "seed") if name in request}
+    sampling |= {name: request[name] for name in ("stop", "seed", "frequency_penalty") if name in request}
     inputs |= {"return_num_input_tokens": True, "return_num_output_tokens": True}
     inputs |= {"return_logprobs": bool(request.get("logprobs"))}
     path = f"models/{request['model']}/generate_stream"

@@ -82,6 +82,20 @@ def test_a_seeded_body_is_also_sent_with_its_seed_and_with_others(tmp_path):
     ]
 
 
+def test_a_body_with_a_penalty_is_also_sent_without_it_and_with_it_at_its_strongest(tmp_path):
+    bodies = [chat("a", frequency_penalty=0.1, presence_penalty=0), chat("b", repetition_penalty=1)]
+    [tried, untried], _, _ = replay(server := Server(), tmp_path, bodies)
+    plain = chat("a", temperature=0, max_tokens=64)
+    assert [body for body, _ in server.sent[2:]] == [plain, plain, plain | {"frequency_penalty": 2}]
+    assert list(tried.with_a_penalty) == ["frequency_penalty"] and not untried.without_penalties
+
+
+def test_the_built_in_set_tries_each_penalty_that_is_served_on_both_routes(tmp_path):
+    replayed, _, _ = replay(Server(lambda body, _: "presence_penalty" in body), tmp_path, [], Permissions(), 500)
+    tried = [each for each in replayed if each.with_a_penalty.keys() == {"frequency_penalty"}]
+    assert sorted("messages" in each.request.body for each in tried) == [False] * 8 + [True] * 8
+
+
 @pytest.mark.parametrize(("refused", "fails"), [("a", False), ("ab", True)])
 def test_the_check_fails_only_if_every_body_is_refused(tmp_path, refused, fails):
     server = Server(lambda body, _: body["messages"][0]["content"] in refused)

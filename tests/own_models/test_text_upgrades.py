@@ -8,6 +8,7 @@ WORSE_IN = {
     "healthy": set(),
     "ignores_stop": {"built-in stop"},
     "ignores_seed": {"sampling"},
+    "ignores_penalties": {"penalties"},
     "coarse_weights": {"log-probabilities"},
     "forgets_the_start": {"built-in prompts of 2,000 tokens", "built-in prompts of 4,000 tokens", "log-probabilities"},
 }

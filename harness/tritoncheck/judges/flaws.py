@@ -81,7 +81,7 @@ def weigh(flaws: Collection[Flaw], prompts: int, *, among: int = 0) -> Literal["
 
 def parting_of(reply: Completion, reference: Completion, request: TextRequest) -> Parting | None:
     """Triton's frontend gives the likeliest token as the chosen one, and none for a chunk that a tool parser holds."""
-    parted, both = parting(reference.logprobs, reply.logprobs), (reply, reference)
+    parted, both = parting(reference.logprobs, reply.logprobs, request.body), (reply, reference)
     if parted and parted.has_the_same_tokens and _is_spelled_out(reference) and _calls_the_same_tools(*both):
         return parted  # whatever was held back, both lists have all that a client reads
     if request.may_hold_tokens_back and any(len(each.logprobs) != each.counted_tokens for each in both):

@@ -4,13 +4,15 @@ Text cannot tell damage from drift, since rounding alone changes a third of all 
 log-probability only a little, so it can make two replies part only where two tokens were nearly tied.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
 from statistics import fmean
+from typing import Any
 
 from tritoncheck.judges.completion import Step
 from tritoncheck.judges.degeneration import HALF_CHARACTER
+from tritoncheck.judges.penalties import most_shift
 
 TOP_TOKENS = 5
 NEAR_TIE, NO_TIE = 1.0, 3.0  # gaps
@@ -52,8 +54,8 @@ def as_step(chosen: tuple[str, float], likeliest: Iterable[tuple[str, float]]) -
     ]
 
 
-def parting(reference: Sequence[Step], reply: Sequence[Step]) -> Parting | None:
-    """Returns None unless both have log-probabilities."""
+def parting(reference: Sequence[Step], reply: Sequence[Step], body: Mapping[str, Any] | None = None) -> Parting | None:
+    """Returns None unless both have log-probabilities. A gap is what the penalties in `body` do not account for."""
     if not (reference and reply):
         return None
     changes: list[float] = []
@@ -64,6 +66,7 @@ def parting(reference: Sequence[Step], reply: Sequence[Step]) -> Parting | None:
         in_the_reply, in_the_reference = _rank(was[0][0], now), _rank(now[0][0], was)
         if in_the_reply != 0:
             gap = max(_lead(now, in_the_reply), _lead(was, in_the_reference))
+            gap = _beyond_penalties(gap, body or {}, reference[:place], [was[0][0], now[0][0]])
             are_rivals = in_the_reply is not None and in_the_reference is not None
             return Parting(fmean(changes), place, gap, are_rivals and gap <= NEAR_TIE)
     if len(reference) == len(reply):
@@ -72,7 +75,13 @@ def parting(reference: Sequence[Step], reply: Sequence[Step]) -> Parting | None:
     place = min(len(reference), len(reply))
     next_step = max(reference, reply, key=len)[place]
     gap = _lead(next_step, min(1, len(next_step) - 1))
+    gap = _beyond_penalties(gap, body or {}, reference[:place], [token for token, _ in next_step[:2]])
     return Parting(fmean(changes), place, gap, gap <= NEAR_TIE)
+
+
+def _beyond_penalties(gap: float, body: Mapping[str, Any], earlier: Sequence[Step], rivals: Sequence[str]) -> float:
+    chosen = [step[0][0] for step in earlier]
+    return max(gap - most_shift(body, max(map(chosen.count, rivals))), 0)
 
 
 def _rank(token: str, step: Step) -> int | None:

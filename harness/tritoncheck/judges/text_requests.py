@@ -9,10 +9,11 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from tritoncheck.judges.completion import Completion
+from tritoncheck.judges.penalties import penalties_in
 
 CHAT, COMPLETIONS, EMBEDDINGS = "/v1/chat/completions", "/v1/completions", "/v1/embeddings"
 _GUIDES = ("guided_json", "guided_regex", "guided_choice", "guided_grammar", "structured_outputs")
-_PENALTIES = ("frequency_penalty", "presence_penalty", "repetition_penalty", "logit_bias", "min_tokens")
+_BIASES = ("logit_bias", "min_tokens")
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,8 @@ class TextRequest:
     def is_steered(self) -> bool:
         """Tells whether even a greedy reply may take another token than the likeliest."""
         forces_a_tool = self.body.get("tool_choice") not in (None, "auto", "none")
-        return self.wants_json or forces_a_tool or any(self.body.get(name) for name in (*_GUIDES, *_PENALTIES))
+        has_a_field = any(self.body.get(name) for name in (*_GUIDES, *_BIASES))
+        return self.wants_json or forces_a_tool or has_a_field or bool(penalties_in(self.body))
 
 
 @dataclass
@@ -86,6 +88,8 @@ class Replayed:
     with_its_seed: list[str] = field(default_factory=list)  # the replies to a seeded request, sent several times
     with_other_seeds: list[str] = field(default_factory=list)
     choices_given: int | None = None  # when it is sent with its `n`; 0 if it is refused so
+    without_penalties: list[str] = field(default_factory=list)  # sent twice, to show what drift alone does
+    with_a_penalty: dict[str, str] = field(default_factory=dict)  # by its name, at its strongest; unless refused so
 
 
 _REPLAY = TypeAdapter(list[Replayed])

@@ -1,12 +1,13 @@
 """Sends a text model the built-in requests and the team's own, and stores each reply for a comparison."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from tritoncheck.client.permissions import Permissions
 from tritoncheck.judges.completion import Completion
 from tritoncheck.judges.findings import Findings
+from tritoncheck.judges.penalties import NEUTRAL, OPENAIS, STRONGEST, penalties_in
 from tritoncheck.judges.text_requests import EMBEDDINGS, Replayed, TextRequest, as_stored
 from tritoncheck.judges.texts import MOST_KEPT
 from tritoncheck.models.served import ServedModel
@@ -27,6 +28,7 @@ from tritoncheck.text.request_kinds import of_the_user, some_of_each_kind
 
 _USUAL_BATCH = 16
 _MOST_SEEDED, _SEEDS, _SEEDED_TOKENS = 4, 4, 32
+_MOST_PENALISED, _PENALISED_TOKENS = 8, 64  # in a shorter reply, a good model may have no word to avoid
 _MOST_WITH_CHOICES = 2
 _ONLY_FOR_SAMPLING = ("n", "best_of")
 
@@ -48,6 +50,7 @@ class Replay:
         own = self._ask(sendable)
         self._ask(self._prompts(facts))
         self._count_choices([each for each in own if each.request.body.get("n") not in (None, 1)])
+        self._penalise([each for each in self._replayed if not each.reply.error])
         self._sample([each for each in self._replayed if each.request.is_seeded and not each.reply.error])
         index.replay = clear_replies(as_stored(self._replayed))
         index.context_tokens = self._served.text.context_tokens if self._served.text else None
@@ -150,15 +153,37 @@ class Replay:
                 [reply] = self._sender.send([each.request], 1, with_logprobs=False)
                 each.choices_given = 0 if reply.error else reply.choices
 
+    def _penalise(self, served: Sequence[Replayed]) -> None:
+        """A weak penalty changes a reply as little as drift does, so each is tried at its strongest."""
+        usual = [each for each in served if each.request.kind in built_in.KINDS_TO_PENALISE]
+        with_any = [each for each in served if penalties_in(each.request.body)]
+        groups = grouped([*usual, *with_any], lambda each: (each.request.route, each.request.is_built_in)).values()
+        chosen = [each for alike in groups for each in alike[:_MOST_PENALISED]]
+        for _ in range(2):
+            for each, reply in self._send_penalised(chosen, {}):
+                each.without_penalties.append(reply.wording)
+        for name in NEUTRAL:
+            asked = [each for each in chosen if name in (penalties_in(each.request.body) or OPENAIS)]
+            for each, reply in self._send_penalised(asked, {name: STRONGEST}):
+                each.with_a_penalty[name] = reply.wording
+
+    def _send_penalised(
+        self, chosen: Sequence[Replayed], penalties: Mapping[str, float]
+    ) -> list[tuple[Replayed, Completion]]:
+        """Returns those that are served."""
+        sized = (_with_tokens(each.request, _PENALISED_TOKENS) for each in chosen)
+        requests = [_changed(each, NEUTRAL, temperature=0, **penalties) for each in sized]
+        replies = self._sender.send(requests, min(self._at_once, len(requests)), with_logprobs=False) if chosen else []
+        return [(each, reply) for each, reply in zip(chosen, replies, strict=True) if not reply.error]
+
     def _sample(self, seeded: Sequence[Replayed]) -> None:
         by_source = grouped(seeded, lambda each: each.request.is_built_in).values()
         for each in (each for alike in by_source for each in alike[:_MOST_SEEDED]):
-            request, seed = each.request, each.request.body["seed"]
-            limit = "max_completion_tokens" if "max_completion_tokens" in request.body else "max_tokens"
-            fields = {limit: min(request.max_tokens or _SEEDED_TOKENS, _SEEDED_TOKENS)}
-            fields["temperature"] = request.body.get("temperature") or 1
+            request = _with_tokens(each.request, min(each.request.max_tokens or _SEEDED_TOKENS, _SEEDED_TOKENS))
+            seed = request.body["seed"]
+            temperature = request.body.get("temperature") or 1
             seeds = [*[seed] * _SEEDS, *range(seed + 1, seed + _SEEDS)]
-            requests = [_changed(request, **fields, seed=one) for one in seeds]
+            requests = [_changed(request, temperature=temperature, seed=one) for one in seeds]
             replies = self._sender.send(requests, min(self._at_once, len(seeds)), with_logprobs=False)
             if not any(reply.error for reply in replies):
                 texts = [reply.wording for reply in replies]
@@ -176,10 +201,16 @@ class Replay:
         return Findings(notes=[f"{self._served.name}: {first}"])
 
 
-def _changed(request: TextRequest, **fields: object) -> TextRequest:
+def _changed(request: TextRequest, without: Collection[str] = (), /, **fields: object) -> TextRequest:
     """vLLM refuses to make several greedy choices."""
-    kept = {name: value for name, value in request.body.items() if name not in _ONLY_FOR_SAMPLING}
+    kept = {name: value for name, value in request.body.items() if name not in (*_ONLY_FOR_SAMPLING, *without)}
     return replace(request, body=kept | fields)
+
+
+def _with_tokens(request: TextRequest, most: int) -> TextRequest:
+    """Never asks for more than the user's own request does."""
+    limit = "max_completion_tokens" if "max_completion_tokens" in request.body else "max_tokens"
+    return _changed(request, **{limit: most if request.is_built_in else min(request.max_tokens or most, most)})
 
 
 def _is_plain(request: TextRequest) -> bool:

@@ -9,6 +9,7 @@ from tritoncheck.judges.text_requests import TextRequest
 
 TOKENS, FEW_TOKENS = 24, 12
 LONG_PROMPT_TOKENS = (1000, 2000, 4000, 8000, 16000, 32000)
+KINDS_TO_PENALISE = ("built-in prose", "built-in chat")
 
 # Each breaks off in a sentence and refers back to its start, so that the next tokens depend on all of it.
 _PROSE = (

@@ -24,6 +24,8 @@ TENSOR_NAMES = {
     "top_p": ("top_p", "sampling_param_top_p"),
     "temperature": ("temperature", "sampling_param_temperature"),
     "seed": ("seed", "random_seed", "sampling_param_seed"),
+    "frequency_penalty": ("frequency_penalty", "sampling_param_frequency_penalty"),
+    "presence_penalty": ("presence_penalty", "sampling_param_presence_penalty"),
     "stop": ("stop_words", "sampling_param_stop"),
     "guide": ("guided_decoding_guide",),
     "guide_type": ("guided_decoding_guide_type",),

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from tritoncheck.judges.logprobs import TOP_TOKENS
+from tritoncheck.judges.penalties import NEUTRAL
 from tritoncheck.judges.text_requests import TextRequest
 from tritoncheck.text.dialects import is_vllms
 from tritoncheck.text.route import TextRoute
@@ -12,7 +13,7 @@ from tritoncheck.text.route import TextRoute
 EMBEDDING_INPUT = "embedding_request"
 LOGPROBS_INPUT = "return_logprobs"
 _DEFAULT_TOKENS = 16
-_SAMPLING = ("top_p", "seed", "frequency_penalty", "presence_penalty")
+_SAMPLING = ("top_p", "seed", *NEUTRAL)
 _SOME_TOKENS = 50  # for top_k, since TensorRT-LLM samples only if that or top_p is set
 
 
