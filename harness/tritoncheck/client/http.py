@@ -4,8 +4,8 @@ import json
 import select
 import socket
 import time
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, nullcontext, suppress
 from email.message import Message
 from http.client import HTTPResponse, IncompleteRead
 from typing import Any
@@ -24,6 +24,7 @@ from tritoncheck.support.predicates import predicate
 from tritoncheck.support.redaction import clear_reply
 
 _BYTES_TO_KEEP_AN_EVENT = 1024  # counted on top of its size, so that endless tiny events reach the limit too
+_SECONDS_TO_HANG_UP = 1
 
 
 class Connection:
@@ -200,10 +201,25 @@ def own_request(
             from tritoncheck.client.without_http import ask_over_grpc
 
             return ask_over_grpc(endpoint, path, seconds or endpoint.seconds)
-        with closing(Connection(endpoint, f"{method} {path}", seconds, port)) as connection:
+        connection = Connection(endpoint, f"{method} {path}", seconds, port)
+        with closing(connection), nullcontext() if endpoint.gateway else _closed_at_both_ends(connection):
             return connection.request(method, path, body, endpoint.own_headers).response()
 
     return endpoint.retries(OF_A_READ).run(send) if is_retried else send()
+
+
+@contextmanager
+def _closed_at_both_ends(connection: Connection) -> Iterator[None]:
+    """Waits for the server to free its descriptor, or a race would decide which one it opens next.
+
+    That matters to a bug which uses a stale descriptor, as registering one shared-memory key twice does.
+    """
+    with connection.socket.dup() as held:
+        yield
+        with suppress(OSError):
+            held.shutdown(socket.SHUT_WR)
+            held.settimeout(_SECONDS_TO_HANG_UP)
+            held.recv(1)
 
 
 def _error_in(response: Response) -> str:
