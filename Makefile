@@ -18,7 +18,7 @@ test quick prove: export OPENBLAS_NUM_THREADS := 1
 test: setup
 	$(MAKE) --no-print-directory --jobs 2 --output-sync lint quick base-image
 	$(MAKE) --no-print-directory prove
-	$(BIN)/pytest tests -m slow -n 4 --dist worksteal $(ARGS)
+	$(BIN)/pytest tests -m slow -n 5 --dist worksteal $(ARGS)
 
 quick: setup
 	$(BIN)/pytest tests -m "not slow" -q -n 2 --dist worksteal --cov

@@ -24,6 +24,14 @@ def verdict(now, was=None, *, is_built_in=False, **body):
     return flaw and ("certain" if flaw.is_certain else "doubtful", flaw.problem)
 
 
+def steered(text):
+    """Its last token is the runner-up."""
+    made = reply(text, tokens=text.removesuffix("*"))
+    likeliest, runner_up, *others = made.logprobs[-1]
+    made.logprobs[-1] = [runner_up, likeliest, *others]
+    return made
+
+
 def call(name="weather", arguments=WHOLE, tokens=RAW_CALL, **fields):
     return reply("", tokens=tokens, tool_calls=[ToolCall(name, arguments)], **fields)
 
@@ -191,17 +199,17 @@ def test_tokens_that_the_frontend_may_have_got_wrong_are_not_used(body):
         ({"frequency_penalty": 3}, 0),
         ({"presence_penalty": -1.5}, 3.5),
         ({"repetition_penalty": 1.1}, 2),
-        ({"logit_bias": {"7": -4, "8": "much"}}, 1),
-        ({"frequency_penalty": "1", "repetition_penalty": 1, "logit_bias": None}, 5),
+        ({"frequency_penalty": "1", "repetition_penalty": 1, "logit_bias": {"7": -100}}, 5),
     ],
 )
 def test_a_gap_is_what_the_penalties_do_not_account_for(body, gap):
-    assert parting_of(reply(" a a a*"), reply(" a a a"), TextRequest(body)).gap == pytest.approx(gap)
+    assert parting_of(steered(" a a a*"), reply(" a a a"), TextRequest(body)).gap == pytest.approx(gap)
     assert parting_of(reply(" a a"), reply(" a a a"), TextRequest(body)).gap == pytest.approx(gap)
 
 
-def test_a_penalty_excuses_no_token_that_has_not_come_before():
-    assert verdict(reply(" a a b*"), reply(" a a b"), frequency_penalty=2, presence_penalty=2)[0] == "certain"
+@pytest.mark.parametrize(("now", "was"), [(steered(" a a b*"), " a a b"), (reply(" a a a*"), " a a a")])
+def test_a_penalty_excuses_no_new_token_and_none_that_was_the_likeliest_anyway(now, was):
+    assert verdict(now, reply(was), frequency_penalty=2, presence_penalty=2)[0] == "certain"
 
 
 @pytest.mark.parametrize(

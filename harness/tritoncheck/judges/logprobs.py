@@ -66,7 +66,8 @@ def parting(reference: Sequence[Step], reply: Sequence[Step], body: Mapping[str,
         in_the_reply, in_the_reference = _rank(was[0][0], now), _rank(now[0][0], was)
         if in_the_reply != 0:
             gap = max(_lead(now, in_the_reply), _lead(was, in_the_reference))
-            gap = _beyond_penalties(gap, body or {}, reference[:place], [was[0][0], now[0][0]])
+            if any(map(_passes_over_the_likeliest, (was, now))):
+                gap = _beyond_penalties(gap, body or {}, reference[:place], [was[0][0], now[0][0]])
             are_rivals = in_the_reply is not None and in_the_reference is not None
             return Parting(fmean(changes), place, gap, are_rivals and gap <= NEAR_TIE)
     if len(reference) == len(reply):
@@ -77,6 +78,10 @@ def parting(reference: Sequence[Step], reply: Sequence[Step], body: Mapping[str,
     gap = _lead(next_step, min(1, len(next_step) - 1))
     gap = _beyond_penalties(gap, body or {}, reference[:place], [token for token, _ in next_step[:2]])
     return Parting(fmean(changes), place, gap, gap <= NEAR_TIE)
+
+
+def _passes_over_the_likeliest(step: Step) -> bool:
+    return step[0][1] < max(logprob for _, logprob in step)
 
 
 def _beyond_penalties(gap: float, body: Mapping[str, Any], earlier: Sequence[Step], rivals: Sequence[str]) -> float:
