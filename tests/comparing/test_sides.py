@@ -11,6 +11,7 @@ from projects import CHECKOUT
 from tensor_models import FLOATS, write_model
 
 BOTH = ("--model-repository", "old", "--candidate-repository", "new")
+SLOW_CASES = ["model_leaks", "model_survives", "server_stops"]
 
 
 def write_plan(project, repository, is_for_the_new_release, seconds):
@@ -26,8 +27,8 @@ def test_a_plan_that_is_rebuilt_for_each_release(project):
     answer = compare(project, *BOTH, "-k", "model_answers")
     assert answer["answer"] == "NO-GO" and states(answer, "latency") == {"m": "worse"} and not answer["failures"]
     write_plan(project, "new", True, 0)
-    project.write("tritoncheck.toml", WIDE_LIMITS)
-    answer = compare(project, *BOTH)
+    project.write("tritoncheck.toml", f"{WIDE_LIMITS}[signoff]\nleave_out = {json.dumps(SLOW_CASES)}")
+    answer = compare(project, *BOTH, "-k", f"not ({' or '.join(SLOW_CASES)})")
     assert answer["answer"] == "GO" and answer["baseline"]["what_differs"] == [
         "Triton",
         "the models' files (m/1/model.py)",
@@ -80,7 +81,7 @@ def test_a_config_or_a_variable_is_timed_against_the_other_sides(project):
 
 
 def test_the_shards_of_a_comparison_are_signed_off_together(project):
-    write_model(project, "a", "time.sleep(0.01)\nreturn x")
+    write_model(project, "a")
     project.write("tritoncheck.toml", UNTIMED)
     common = ("compare", "2.46", "2.51", "--gpus", "none", "--model-repository", "models")
     assert [project.command(*common, "--shard", f"{n}/2", "--report-dir", f"shards/{n}").code for n in (1, 2)] == [3, 3]

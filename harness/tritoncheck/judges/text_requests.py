@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -92,15 +93,17 @@ class Replayed:
     with_a_penalty: dict[str, str] = field(default_factory=dict)  # by its name, at its strongest; unless refused so
 
 
-_REPLAY = TypeAdapter(list[Replayed])
+@cache  # it is slow to build, and most runs have no replay
+def _adapter() -> TypeAdapter[list[Replayed]]:
+    return TypeAdapter(list[Replayed])
 
 
 def as_stored(replay: list[Replayed]) -> list[Any]:
-    return list(_REPLAY.dump_python(replay, mode="json", exclude_defaults=True))
+    return list(_adapter().dump_python(replay, mode="json", exclude_defaults=True))
 
 
 def from_stored(stored: Sequence[Any]) -> list[Replayed]:
-    return _REPLAY.validate_python(stored)
+    return _adapter().validate_python(stored)
 
 
 def field_in(document: Any, *names: str) -> Any:
