@@ -22,11 +22,12 @@ KNOWN_BUGS = {
         "refusal_hides_its_cause.error_names_the_temperature with vllm",
     },
     "24.10-trtllm": ENSEMBLE_BUGS,
-    "25.10-trtllm": {*ENSEMBLE_BUGS, "streamed_in_one_piece.reply_comes_in_pieces with trtllm-llmapi"},
+    "25.10-trtllm": {"streamed_in_one_piece.reply_comes_in_pieces with trtllm-llmapi"},
     "26.07-trtllm": {*ENSEMBLE_BUGS, "engine_cannot_load.model_loads_and_answers with trtllm-llmapi"},
 }
 # GO would not tell these from cases that do not apply.
-PASSES = {"26.07-vllm": {"lora_adapter_mixed_up"}, "25.10-trtllm": {"trtllm_ignores_cancel", "streamed_text_damaged"}}
+PASSES = {"26.07-vllm": {"lora_adapter_mixed_up"}, "26.07-trtllm": {"trtllm_ignores_cancel", "streamed_text_damaged"}}
+ONLY_ENGINE = {"25.10-trtllm": "trtllm-llmapi"}  # the images on either side of it test its other one
 
 
 def needs_an_engine(needs):
@@ -44,13 +45,16 @@ def test_a_stock_image_reaches_go(name, project, stocked_cache, signoff):
     corpus = catalog.load(catalog.case_files(Settings()))
     engine_cases = [case.name for case in corpus if any(needs_an_engine(check.needs) for check in case.checks)]
     on_whole_gpus = " or ".join(case for case in engine_cases if case != "mig_load")
+    target, policy = ["--triton", image(name)], f"[signoff]\nrequire = {json.dumps(engine_cases)}\n"
+    if engine := ONLY_ENGINE.get(name):
+        target, policy = [*target, "--engine", engine], f'{policy}engines = ["{engine}"]\n'
     started = {
-        gpus: project.start("--triton", image(name), f"--gpus=sim:{gpus}", "-k", cases, report=gpus, env=stocked_cache)
+        gpus: project.start(*target, f"--gpus=sim:{gpus}", "-k", cases, report=gpus, env=stocked_cache)
         for gpus, cases in {"4": on_whole_gpus, "mig": "mig_load"}.items()
     }
     runs = [project.finish(process, report) for report, process in started.items()]
     assert PASSES.get(name, set()) <= {result["case"] for result in runs[0].results if result["verdict"] == "passed"}
-    folders, policy = [run.folder for run in runs], f"[signoff]\nrequire = {json.dumps(engine_cases)}\n"
+    folders = [run.folder for run in runs]
     assert signoff(*folders, policy=policy).answer == "INCOMPLETE"
 
     for run in runs:
