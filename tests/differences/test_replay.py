@@ -190,6 +190,12 @@ def test_a_penalty_that_changes_most_of_productions_replies_must_still_work(repl
     assert parts(replayed(penalised(was), penalised(now))).get("penalties") == state
 
 
+def test_a_candidate_that_refuses_every_try_of_a_penalty_is_not_passed(replayed):
+    before = penalised("c" * 8)
+    done = replayed(before, [replace(each, without_penalties=[], with_a_penalty={}) for each in before])
+    assert done.answer == "INCOMPLETE" and parts(done)["repeated requests"] == "unknown"
+
+
 def test_a_penalty_that_only_chat_has_lost_is_named(replayed):
     sides = (penalised("c" * 8) + penalised(each * 3, lambda number: {"messages": [number]}) for each in "cu")
     done = replayed(*sides)

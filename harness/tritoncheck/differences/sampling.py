@@ -35,6 +35,9 @@ def sampling_differences(pair: Pair, served: Sequence[Both]) -> Iterator[Differe
 
 def _of_penalties(pair: Pair, served: Sequence[Both]) -> Iterator[Difference]:
     """A penalty that changes most of production's replies is lost if most of those come as they do without it."""
+    if unserved := [now for was, now in served if was.without_penalties and not now.without_penalties]:
+        text = f"it has no reply to {counted(len(unserved), 'request')} sent again with no penalty, and production has"
+        yield pair.difference(ANSWERS, "unknown", text, "repeated requests", "See its log, and compare again.")
     tried = [(name, was, now) for was, now in served if now.without_penalties for name in was.with_a_penalty]
     has_worked, lost = False, {}
     for (name, route), alike in grouped(tried, lambda each: (each[0], each[1].request.route)).items():
