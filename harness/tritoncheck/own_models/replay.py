@@ -171,16 +171,16 @@ class Replay:
         self, chosen: Sequence[Replayed], penalties: Mapping[str, float]
     ) -> list[tuple[Replayed, Completion]]:
         """Returns those that are served."""
-        sized = (_with_tokens(each.request, _PENALISED_TOKENS) for each in chosen)
-        requests = [_changed(each, NEUTRAL, temperature=0, **penalties) for each in sized]
+        requests = [
+            _changed(_sized_for_a_penalty(each.request), NEUTRAL, temperature=0, **penalties) for each in chosen
+        ]
         replies = self._sender.send(requests, min(self._at_once, len(requests)), with_logprobs=False) if chosen else []
         return [(each, reply) for each, reply in zip(chosen, replies, strict=True) if not reply.error]
 
     def _sample(self, seeded: Sequence[Replayed]) -> None:
         by_source = grouped(seeded, lambda each: each.request.is_built_in).values()
         for each in (each for alike in by_source for each in alike[:_MOST_SEEDED]):
-            request = _with_tokens(each.request, min(each.request.max_tokens or _SEEDED_TOKENS, _SEEDED_TOKENS))
-            seed = request.body["seed"]
+            request, seed = _shortened(each.request, _SEEDED_TOKENS), each.request.body["seed"]
             temperature = request.body.get("temperature") or 1
             seeds = [*[seed] * _SEEDS, *range(seed + 1, seed + _SEEDS)]
             requests = [_changed(request, temperature=temperature, seed=one) for one in seeds]
@@ -207,10 +207,16 @@ def _changed(request: TextRequest, without: Collection[str] = (), /, **fields: o
     return replace(request, body=kept | fields)
 
 
-def _with_tokens(request: TextRequest, most: int) -> TextRequest:
-    """Never asks for more than the user's own request does."""
+def _shortened(request: TextRequest, most: int) -> TextRequest:
     limit = "max_completion_tokens" if "max_completion_tokens" in request.body else "max_tokens"
-    return _changed(request, **{limit: most if request.is_built_in else min(request.max_tokens or most, most)})
+    return _changed(request, **{limit: min(request.max_tokens or most, most)})
+
+
+def _sized_for_a_penalty(request: TextRequest) -> TextRequest:
+    """Never asks for more than the user's own request does."""
+    if request.is_built_in:
+        return _changed(request, max_tokens=_PENALISED_TOKENS)
+    return _shortened(request, _PENALISED_TOKENS)
 
 
 def _is_plain(request: TextRequest) -> bool:
