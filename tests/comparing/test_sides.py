@@ -62,7 +62,9 @@ names = {{ ranker = "ranker_onnx" }}
     assert states(answer, "interface") == {"dropped": "worse", **changed}
     assert judge_again(project, settings + waiver_of("interface", "dropped"))["answer"] == "NO-GO"
     accepted = judge_again(project, settings + waiver_of("interface", "dropped") + waiver_of("answers", "shifted"))
-    by_chance = sum(each["aspect"] != "interface" and each["state"] == "changed" for each in accepted["differences"])
+    by_chance = sum(
+        each["aspect"] in ("start", "stop") and each["state"] == "changed" for each in accepted["differences"]
+    )
     assert accepted["answer"] == "GO" and f"2 differences waived; {4 + by_chance} changes listed" in accepted["output"]
 
 

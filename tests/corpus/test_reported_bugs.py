@@ -10,11 +10,12 @@ from projects import FOUR_CASES, RUNTIMES
 
 from tritoncheck.support.waiting import poll
 
+UNDER_LOAD = r"at \d+ at once(, with a prompt that no cache had seen)?"
 FAULTS = [
     ("wrong_gpu", "one_model", r"a: wanted GPU 1, but 1\.9 GiB of 1\.9 GiB is on GPU 0\."),
     ("model_missing", "mig_load", r"llm: wanted READY, .* empty model table"),
-    ("repeat_token", "stay_right_under_load", r"at \d+ at once, .*a reply repeats ' meteor' \d+ times"),
-    ("cross_talk", "stay_right_under_load", r"at \d+ at once, .*a reply has another prompt's answer"),
+    ("repeat_token", "stay_right_under_load", rf"{UNDER_LOAD}, a reply repeats ' meteor' \d+ times"),
+    ("cross_talk", "stay_right_under_load", rf"{UNDER_LOAD}, a reply has another prompt's answer"),
     ("stall", "stay_right_under_load", r"stalled at \d+ at once"),
     ("garbage", "stay_right_under_load", r"alone, a reply is wrong: wanted ' 412, 413"),
     ("cut_short", "stay_right_under_load", r"alone, a reply is cut short: wanted 48 tokens, but got only ' 412, 413,'"),

@@ -25,8 +25,11 @@ KNOWN_BUGS = {
     "25.10-trtllm": {"streamed_in_one_piece.reply_comes_in_pieces with trtllm-llmapi"},
     "26.07-trtllm": {*ENSEMBLE_BUGS, "engine_cannot_load.model_loads_and_answers with trtllm-llmapi"},
 }
-# GO would not tell these from cases that do not apply.
-PASSES = {"26.07-vllm": {"lora_adapter_mixed_up"}, "26.07-trtllm": {"trtllm_ignores_cancel", "streamed_text_damaged"}}
+# GO would not tell these from checks that do not apply.
+PASSES = {
+    "26.07-vllm": {"only_the_adapters_reply_changes", "a_batch_keeps_them_apart"},
+    "26.07-trtllm": {"slot_is_freed_without_the_ensemble", "accumulated_tokens_add_up"},
+}
 ONLY_ENGINE = {"25.10-trtllm": "trtllm-llmapi"}  # the images on either side of it test its other one
 
 
@@ -53,7 +56,7 @@ def test_a_stock_image_reaches_go(name, project, stocked_cache, signoff):
         for gpus, cases in {"4": on_whole_gpus, "mig": "mig_load"}.items()
     }
     runs = [project.finish(process, report) for report, process in started.items()]
-    assert PASSES.get(name, set()) <= {result["case"] for result in runs[0].results if result["verdict"] == "passed"}
+    assert PASSES.get(name, set()) <= {result["check"] for result in runs[0].results if result["verdict"] == "passed"}
     folders = [run.folder for run in runs]
     assert signoff(*folders, policy=policy).answer == "INCOMPLETE"
 
