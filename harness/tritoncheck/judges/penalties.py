@@ -1,4 +1,4 @@
-"""Knows the penalties for repeating a token. vLLM gives log-probabilities from before they have changed its scores."""
+"""Knows the penalties for repeating a token. vLLM's V1 engine gives log-probabilities from before they apply."""
 
 from collections.abc import Mapping
 from typing import Any
