@@ -13,6 +13,10 @@ def test_each_end_of_each_range_was_seen_or_cites_history():
     assert {known.case.name: str(known) for known in ranges if known.unsupported} == {}
 
 
+def test_no_case_has_a_slip():
+    assert list(filter(None, map(catalog.slip_in, CASES))) == []
+
+
 def test_each_bug_has_an_impact():
     bugs = [case for case in CASES if case.topic != "own_models"]
     assert [case.name for case in bugs if not case.declaration.impact] == []

@@ -5,7 +5,7 @@ import json
 from functools import cache
 from pathlib import Path
 
-from tritoncheck.authoring.catalog import PACKAGED, DeclaredCase, case_folders
+from tritoncheck.authoring.catalog import DeclaredCase, case_folders
 from tritoncheck.settings.file import Settings, project_folder
 from tritoncheck.support.digests import file_digest
 from tritoncheck.support.folders import walk
@@ -17,7 +17,7 @@ _NEVER_ENTERED = (".git", ".venv", ".pytest_cache", ".ipynb_checkpoints", "repor
 
 def case_digest(case: DeclaredCase, settings: Settings) -> str | None:
     """Returns None for a packaged case. Parameters are counted too, since they may be read from anywhere."""
-    if case.path.is_relative_to(PACKAGED):
+    if case.is_packaged:
         return None
     holders = [folder.resolve() for folder in case_folders(settings) if case.path.is_relative_to(folder.resolve())]
     shared = _shared_files(min(holders), project_folder(Path.cwd())) if holders else _helpers(case.path.parent)

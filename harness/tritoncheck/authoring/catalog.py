@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Sequence, Sized
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -44,6 +45,10 @@ class DeclaredCase:
     declaration: Case
     checks: Sequence[DeclaredCheck]
 
+    @cached_property
+    def is_packaged(self) -> bool:
+        return self.path.is_relative_to(PACKAGED)
+
     @property
     def keywords(self) -> list[str]:
         """The words that `-k` matches for this case, besides the names of its file and functions."""
@@ -79,9 +84,7 @@ def _test_files_in(folders: Iterable[Path]) -> list[Path]:
 
 
 def load(files: Iterable[Path]) -> list[DeclaredCase]:
-    """Imports the cases. Looking for slips is slow, so the packaged ones are searched only when a run collects them."""
-    found = (declared_in(_import(file), find_slips=not file.is_relative_to(PACKAGED)) for file in files)
-    return unique(case for case in found if case)
+    return unique(filter(None, (declared_in(_import(file)) for file in files)))
 
 
 def unique(found: Iterable[DeclaredCase]) -> list[DeclaredCase]:
@@ -95,7 +98,7 @@ def unique(found: Iterable[DeclaredCase]) -> list[DeclaredCase]:
     return list(by_name.values())
 
 
-def declared_in(module: ModuleType, *, find_slips: bool = True) -> DeclaredCase | None:
+def declared_in(module: ModuleType) -> DeclaredCase | None:
     """Returns the module's case, or None for ordinary tests. It refuses what is meant as a case but would not run."""
     path, declaration = Path(module.__file__ or "").resolve(), _marked(module, CASE_MARK)
     functions = {name: f for name, f in vars(module).items() if name.startswith("test") and inspect.isfunction(f)}
@@ -105,11 +108,22 @@ def declared_in(module: ModuleType, *, find_slips: bool = True) -> DeclaredCase 
     _refuse_checks_in_classes(path, module)
     if not functions:
         raise BadInput(f"The case {path} has no check. A check is a function whose name starts with test_.")
-    if find_slips:
-        _refuse_slips(path, functions)
     title = _first_line(module)
     checks = [_check(name, function, module, declaration, title) for name, function in functions.items()]
-    return DeclaredCase(path.stem.removeprefix("test_"), path.parent.name, title, path, declaration, checks)
+    case = DeclaredCase(path.stem.removeprefix("test_"), path.parent.name, title, path, declaration, checks)
+    if not case.is_packaged and (slip := slip_in(case)):
+        raise BadInput(slip)
+    return case
+
+
+def slip_in(case: DeclaredCase) -> str | None:
+    """Searches the case's source. That is slow, so a run does it to a packaged case only if it is selected."""
+    statements = _statements(case.path)
+    if mistake := next(mistakes_in(statements), None):
+        return f"{case.path}:{mistake[0]}: {mistake[1]}."
+    defined = [node.name for node in statements if isinstance(node, ast.FunctionDef)]
+    twice = [check.function for check in case.checks if defined.count(check.function) > 1]
+    return f"{case.path} defines {twice[0]} twice, so the first would never run." if twice else None
 
 
 def _refuse_an_undeclared_case(path: Path, module: ModuleType, functions: Iterable[Callable[..., Any]]) -> None:
@@ -123,15 +137,6 @@ def _refuse_checks_in_classes(path: Path, module: ModuleType) -> None:
     for holder in filter(inspect.isclass, vars(module).values()):
         if holder.__module__ == module.__name__ and any(name.startswith("test_") for name in vars(holder)):
             raise BadInput(f"{path}: a check has to be a function of the module, not a method of {holder.__name__}.")
-
-
-def _refuse_slips(path: Path, checks: Iterable[str]) -> None:
-    statements = _statements(path)
-    if mistake := next(mistakes_in(statements), None):
-        raise BadInput(f"{path}:{mistake[0]}: {mistake[1]}.")
-    defined = [node.name for node in statements if isinstance(node, ast.FunctionDef)]
-    if twice := [name for name in checks if defined.count(name) > 1]:
-        raise BadInput(f"{path} defines {twice[0]} twice, so the first would never run.")
 
 
 def _is_a_test_file(file: Path) -> bool:

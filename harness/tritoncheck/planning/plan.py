@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from tritoncheck.authoring import catalog
 from tritoncheck.authoring.case_digest import case_digest
 from tritoncheck.authoring.catalog import DeclaredCase, DeclaredCheck
 from tritoncheck.authoring.declaration import ANY_ENGINE, EachModel, Needs
@@ -97,7 +96,7 @@ class Planned:
     def rerun(self, request: RunRequest, after: Sequence["Planned"] = ()) -> str:
         """Returns a shell command that runs this check, and before it those that had used its server."""
         checks = [*after, self]
-        own_files = [each.case.path for each in checks if not each.case.path.is_relative_to(catalog.PACKAGED)]
+        own_files = [each.case.path for each in checks if not each.case.is_packaged]
         alternatives = dict.fromkeys(each._words for each in checks)
         variant = self.variant
         return request.rerun(

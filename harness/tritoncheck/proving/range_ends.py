@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from packaging.version import Version
 
-from tritoncheck.authoring.catalog import PACKAGED, DeclaredCase, DeclaredCheck
+from tritoncheck.authoring.catalog import DeclaredCase, DeclaredCheck
 from tritoncheck.authoring.declaration import ANY_ENGINE
 from tritoncheck.engines.reference import Reference
 from tritoncheck.proving.claims import applies, claims_of, provable
@@ -48,7 +48,7 @@ class KnownRange:
     def __str__(self) -> str:
         unseen = "read from upstream's history" if self.case.declaration.history else "neither seen nor cited"
         # `make test` proves the packaged cases. Nothing says that anyone has proved one of the user's.
-        seen = "seen" if self.case.path.is_relative_to(PACKAGED) else "within reach of `prove`"
+        seen = "seen" if self.case.is_packaged else "within reach of `prove`"
         parts = [
             f"{'' if end.engine == ANY_ENGINE else f'{end.engine} '}{'fixed in' if end.fixed else 'from'} "
             f"{end.version} ({seen if end.seen else unseen})"

@@ -15,6 +15,7 @@ from tritoncheck.support import garbage
 
 RUN_ID = pytest.StashKey[str]()
 PROBLEM = pytest.StashKey[Exception]()
+_SESSION = pytest.StashKey[Any]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -101,7 +102,9 @@ def _expects_cases(config: pytest.Config) -> bool:
 
 
 def _activate(config: pytest.Config) -> Any:
-    garbage.collect_rarely()
-    from tritoncheck.pytest_plugin.session import activate
+    if _SESSION not in config.stash:
+        garbage.collect_rarely()
+        from tritoncheck.pytest_plugin.session import activate
 
-    return activate(config, config.stash[RUN_ID], given(config))
+        config.stash[_SESSION] = activate(config, config.stash[RUN_ID], given(config))
+    return config.stash[_SESSION]

@@ -99,6 +99,7 @@ class Collector:
         self._deselect(config, items, lambda planned: not planned.variant.wanted)
         if any(planned.variant.on_repository for planned in _planned(items)):
             self._deselect(config, items, lambda planned: not planned.variant.on_repository)
+        self._refuse_slips(config, items)
         if shard := self._request.shard:
             self._shard_of = plan.shards(_planned(items), shard.count)
             self._deselect(config, items, lambda planned: self._shard_of[planned.id] != shard.index)
@@ -149,6 +150,13 @@ class Collector:
                 f"{name}: a check is a test_ function in a module with `pytestmark = case(...)`.", pytrace=False
             )
         return case, check
+
+    def _refuse_slips(self, config: pytest.Config, items: list[pytest.Item]) -> None:
+        """The user's own cases were searched as they were collected."""
+        packaged = {planned.case.name: planned.case for planned in _planned(items) if planned.case.is_packaged}
+        slips = {name: slip for name, case in packaged.items() if (slip := catalog.slip_in(case))}
+        self._problems += slips.values()
+        self._deselect(config, items, lambda planned: planned.case.name in slips)
 
     def _deselect(self, config: pytest.Config, items: list[pytest.Item], unwanted: Callable[[Planned], bool]) -> None:
         dropped = {item for item in items if PLANNED in item.stash and unwanted(item.stash[PLANNED])}

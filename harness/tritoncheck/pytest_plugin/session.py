@@ -25,7 +25,6 @@ from tritoncheck.support import progress, redaction
 from tritoncheck.support.errors import BadInput, TritoncheckError
 
 _ONLY_LOOKING = ("collectonly", "showfixtures", "show_fixtures_per_test", "markers", "cacheshow")
-_SESSION = pytest.StashKey["Session"]()
 
 
 @dataclass(frozen=True)
@@ -35,18 +34,16 @@ class Session:
 
 
 def activate(config: pytest.Config, run_id: str, given: dict[str, Any]) -> Session:
-    if _SESSION not in config.stash:
-        with _uncaptured(config):
-            progress.keep_stderr(is_shown=_has_the_terminal(config))
-        folder = RunFolder(report_dir_in(given), run_id)
-        with _as_usage_error():
-            request, testbed = _begin(config, given, folder)
-        collector, runner = Collector(request, testbed, folder), CheckRunner(request, testbed, folder)
-        ending = RunEnding(config, request, testbed, folder, runner)
-        for part in (collector, runner, Workers(config, testbed, folder), Steps(request.settings.side), ending):
-            config.pluginmanager.register(part, f"tritoncheck-{type(part).__name__.lower()}")
-        config.stash[_SESSION] = Session(collector, runner)
-    return config.stash[_SESSION]
+    with _uncaptured(config):
+        progress.keep_stderr(is_shown=_has_the_terminal(config))
+    folder = RunFolder(report_dir_in(given), run_id)
+    with _as_usage_error():
+        request, testbed = _begin(config, given, folder)
+    collector, runner = Collector(request, testbed, folder), CheckRunner(request, testbed, folder)
+    ending = RunEnding(config, request, testbed, folder, runner)
+    for part in (collector, runner, Workers(config, testbed, folder), Steps(request.settings.side), ending):
+        config.pluginmanager.register(part, f"tritoncheck-{type(part).__name__.lower()}")
+    return Session(collector, runner)
 
 
 def _has_the_terminal(config: pytest.Config) -> bool:

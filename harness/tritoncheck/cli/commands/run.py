@@ -1,6 +1,7 @@
 import hashlib
 import os
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import click
@@ -53,7 +54,10 @@ def run_cases(arguments: tuple[str, ...]) -> int:
 
     witness, problem = Witness(), "pytest refused its arguments, or was stopped."
     try:
-        return pytest.main([*_own_arguments(), *arguments], plugins=[witness])
+        own_arguments = _own_arguments()
+        # Once it has started, pytest rewrites each module of a plugin. In a read-only install it does so in every run.
+        import_module("tritoncheck.pytest_plugin.session")
+        return pytest.main([*own_arguments, *arguments], plugins=[witness])
     except (TritoncheckError, OSError) as refusal:
         problem = str(refusal)
         raise
