@@ -14,11 +14,11 @@ run: setup
 # Each of the many processes that import NumPy would otherwise spin up a thread for each core.
 test quick prove: export OPENBLAS_NUM_THREADS := 1
 
-# mypy uses only one core, and a slow test spends about half of its time waiting for a server.
-test: setup
-	$(MAKE) --no-print-directory --jobs 2 --output-sync lint quick base-image
+# pip, mmdebstrap and mypy each use only one core, and a slow test spends about half of its time waiting for a server.
+test:
+	$(MAKE) --no-print-directory --jobs 2 --output-sync base-image lint quick
 	$(MAKE) --no-print-directory prove
-	$(BIN)/pytest tests -m slow -n 5 --dist worksteal $(ARGS)
+	$(BIN)/pytest tests -m slow -n 5 --maxschedchunk 1 $(ARGS)
 
 quick: setup
 	$(BIN)/pytest tests -m "not slow" -q -n 2 --dist worksteal --cov

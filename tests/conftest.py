@@ -14,6 +14,7 @@ from signoff.signing import sign_off
 from tritoncheck.support import garbage, privacy, progress
 
 _NOT_ABOUT_JUDGING = {"capture", "diagnosis", "fixtures", "proving", "samples", "tests"}
+_LONGEST_FIRST = ["comparing", "engines", "openai_frontend", "own_models"]  # or one worker ends long after the others
 
 
 @pytest.fixture(scope="session")
@@ -29,6 +30,8 @@ def pytest_collection_modifyitems(items):
         # Tracing slows a test down, and each branch deserves an example of its own.
         if is_hypothesis_test(item.obj) or item.path.parent.name in _NOT_ABOUT_JUDGING:
             item.add_marker("no_cover")
+    place = {folder: number for number, folder in enumerate(_LONGEST_FIRST)}
+    items.sort(key=lambda item: place.get(item.path.parent.name, len(place)))
 
 
 def pytest_collection_finish():

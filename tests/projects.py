@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import docker
+import forked
 import psutil
 
 from tritoncheck.runtimes import cleanup
@@ -85,20 +86,27 @@ class Project:
         )
 
     def start(self, *arguments, report="run", env=None, program=PROGRAM):
-        command = [*program, *map(str, arguments), *(["--report-dir", report] if report else [])]
+        """Starts a process of its own, which a test can watch and signal."""
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        return subprocess.Popen(command, cwd=self.folder, env=self.env | (env or {}), start_new_session=True, **pipes)
+        command, env = _command(program, arguments, report), self.env | (env or {})
+        return subprocess.Popen(command, cwd=self.folder, env=env, start_new_session=True, **pipes)
 
     def finish(self, process, report="run"):
         try:
-            output, _ = process.communicate(timeout=300)
+            output, _ = process.communicate(timeout=_SECONDS_TO_END)
         finally:
             process.kill()
-        print(output)
-        return Ran(process.returncode, output, self.folder / (report or "reports/latest"))
+        return self._ran(process.returncode, output, report)
 
-    def run(self, *arguments, report="run", **options):
-        return self.finish(self.start(*arguments, report=report, **options), report)
+    def run(self, *arguments, report="run", env=None, program=PROGRAM):
+        command, whole_env = _command(program, arguments, report), self.env | (env or {})
+        if tuple(command[:3]) == self.PROGRAM[:3] and forked.can_stand_in(whole_env):
+            return self._ran(*forked.run(command[3:], self.folder, whole_env, _SECONDS_TO_END), report)
+        return self.finish(self.start(*arguments, report=report, env=env, program=program), report)
+
+    def _ran(self, code, output, report):
+        print(output)
+        return Ran(code, output, self.folder / (report or "reports/latest"))
 
     def command(self, name, *arguments, **options):
         """Any subcommand but `run`."""
@@ -137,6 +145,11 @@ class Project:
         return poll(lambda: not self.leftovers(), seconds)
 
 
+def _command(program, arguments, report):
+    return [*map(str, [*program, *arguments]), *(["--report-dir", report] if report else [])]
+
+
+_SECONDS_TO_END = 300
 _AUTHORING = "Fault, Llm, NotApplicable, NotRun, affects, assert_placed, assert_right, case, needs, symptom"
 _ECHO_CONFIG = """
 backend: "python"
