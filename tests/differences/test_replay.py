@@ -164,6 +164,8 @@ PENALISED = {
     "u": (["ab", "ab"], {"presence_penalty": "ab"}),  # unchanged
     "d": (["ab", "ac"], {"presence_penalty": "ad"}),  # it drifts no sooner than it does anyway
     "r": (["ab", "ab"], {}),  # refused
+    "l": (["ab", "ab"], {"presence_penalty": "a" + "!" * 64}),  # it loops
+    "e": (["ab", "ab"], {"presence_penalty": ""}),  # empty
 }
 
 
@@ -184,10 +186,21 @@ def penalised(letters, body=lambda number: {"prompt": number}):
         ("cc", "uu", "unknown"),
         ("ccccuudd", "uuuuuuuu", None),
         ("rrr", "uuu", None),
+        ("uuu", "rrr", "worse"),
+        ("cccccccc", "ccclllee", "worse"),
+        ("cccccccc", "ccccllee", "same"),
+        ("uuu", "lll", "worse"),
+        ("lll", "lll", "same"),
     ],
 )
 def test_a_penalty_that_changes_most_of_productions_replies_must_still_work(replayed, was, now, state):
     assert parts(replayed(penalised(was), penalised(now))).get("penalties") == state
+
+
+def test_a_penalty_that_production_cannot_show_is_listed_as_not_compared(replayed):
+    done = replayed(penalised("ccccuudd"), penalised("uuuuuuuu"))
+    assert done.answer == "GO" and "presence_penalty" in [each["part"] for each in done.saved["not_compared"]]
+    assert "it changes too few of production's replies" in done.said
 
 
 def test_a_candidate_that_refuses_every_try_of_a_penalty_is_not_passed(replayed):

@@ -8,6 +8,7 @@ import numpy as np
 from tritoncheck.differences.difference import ANSWERS, INTERFACE, LOGPROBS, REFUSED, Difference, State
 from tritoncheck.differences.outputs import output_differences
 from tritoncheck.differences.pairing import Pair
+from tritoncheck.differences.penalties import penalty_differences
 from tritoncheck.differences.sampling import Both, sampling_differences
 from tritoncheck.differences.texts import Judged, difference_of
 from tritoncheck.judges.flaws import flaw_in, parting_of
@@ -46,6 +47,7 @@ def replay_differences(pair: Pair, before: Index, after: Index, tolerances: Give
     )
     yield from _of_embeddings(pair, served, tolerances)
     yield from sampling_differences(pair, served)
+    yield from penalty_differences(pair, served)
     measured = [
         (was.request.is_built_in, each.parted.distance)
         for kind, alike in by_kind.items()

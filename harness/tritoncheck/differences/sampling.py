@@ -1,11 +1,10 @@
-"""Judges seeds, temperature, penalties and `n`. Each side is held to itself, since releases may draw other numbers."""
+"""Judges seeds, temperature and `n`. Each side is held to itself, since releases may draw other numbers."""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations, product
 
 from tritoncheck.differences.difference import ANSWERS, Difference
 from tritoncheck.differences.pairing import Pair
-from tritoncheck.judges.flaws import FEWEST_TO_BE_SURE
 from tritoncheck.judges.string_search import common_prefix
 from tritoncheck.judges.text_requests import Replayed
 from tritoncheck.support.grouping import grouped
@@ -30,39 +29,6 @@ def sampling_differences(pair: Pair, served: Sequence[Both]) -> Iterator[Differe
         ]
         text = f"{len(lines)} of {counted(len(with_n), 'request')} with `n` get another number than on production"
         yield _difference(pair, "choices", lines, text if lines else "as many as on production, or as `n` asks for")
-    yield from _of_penalties(pair, on_both)
-
-
-def _of_penalties(pair: Pair, served: Sequence[Both]) -> Iterator[Difference]:
-    """A penalty that changes most of production's replies is lost if most of those come as they do without it."""
-    if unserved := [now for was, now in served if was.without_penalties and not now.without_penalties]:
-        text = f"it has no reply to {counted(len(unserved), 'request')} sent again with no penalty, and production has"
-        yield pair.difference(ANSWERS, "unknown", text, "repeated requests", "See its log, and compare again.")
-    tried = [(name, was, now) for was, now in served if now.without_penalties for name in was.with_a_penalty]
-    has_worked, lost = False, {}
-    for (name, route), alike in grouped(tried, lambda each: (each[0], each[1].request.route)).items():
-        if len(telling := [now for _, was, now in alike if _is_changed_by(name, was)]) > len(alike) / 2:
-            has_worked = True
-            if (count := sum(_ignores(name, now) for now in telling)) > len(telling) / 2:
-                lost[f"{name} does nothing to {count} of {len(telling)} replies to {route}"] = count
-    if lost and max(lost.values()) < FEWEST_TO_BE_SURE:
-        remedy = f"To tell that from drift, give at least {FEWEST_TO_BE_SURE} requests with it."
-        yield pair.difference(ANSWERS, "unknown", next(iter(lost)), "penalties", remedy)
-    elif has_worked:
-        text = "one that works on production is ignored or refused" if lost else "they work as on production"
-        yield _difference(pair, "penalties", list(lost), text)
-
-
-def _is_changed_by(penalty: str, replayed: Replayed) -> bool:
-    """Tells whether the reply with it parts from those without it sooner than they part from each other."""
-    plain, penalised = replayed.without_penalties, replayed.with_a_penalty[penalty]
-    if not plain or penalised in plain:
-        return False
-    return common_prefix(penalised, plain[0]) < common_prefix(plain[0], plain[-1])
-
-
-def _ignores(penalty: str, replayed: Replayed) -> bool:
-    return penalty not in replayed.with_a_penalty or replayed.with_a_penalty[penalty] in replayed.without_penalties
 
 
 def _difference(pair: Pair, part: str, lines: Sequence[str], text: str) -> Difference:

@@ -184,7 +184,7 @@ def _of_the_text(
     if reply.tool_calls or reference.tool_calls:
         return None
     text, baseline, is_drift = reply.text, reference.text, bool(parted and parted.is_a_near_tie)
-    if damage := _damage_in(text, baseline, others):
+    if damage := damage_in(text, baseline, others):
         return replace(damage, is_certain=False, is_degenerate=False) if is_drift else damage
     if is_drift or (question.answer is not None and not question.is_right(baseline)):
         return None
@@ -203,7 +203,7 @@ def wrong_answer(question: Question, text: str) -> str:
     return f"is wrong: wanted {quoted(question.answer or '', 30)}, but got {quoted(text)}"
 
 
-def _damage_in(text: str, baseline: str, others: Sequence[str]) -> Flaw | None:
+def damage_in(text: str, baseline: str, others: Sequence[str]) -> Flaw | None:
     garbled = garbling(text, baseline)
     if sign := degeneration(text, baseline, [other for other in others if other != baseline]):
         return Flaw(str(sign), _KINDS[sign.kind], bool(garbled), is_degenerate=True, span=(sign.start, sign.end))
