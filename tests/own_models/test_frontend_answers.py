@@ -45,7 +45,7 @@ def healthy(prompt):
     return "".join(f" {last + step}," for step in range(1, 13))
 
 
-def ask(reply, prompts=PROMPTS, running=False, times=(0.1, 1.0)):
+def ask(reply, prompts=PROMPTS, running=False, times=(0.1, 1.0), pieces=list):
     """`reply` gets the right text, the API and whether it streams. It returns a text or an exception."""
 
     class Client(FrontendClient):
@@ -53,7 +53,7 @@ def ask(reply, prompts=PROMPTS, running=False, times=(0.1, 1.0)):
             text = reply(healthy(prompt), via, stream)
             if not isinstance(text, str):
                 return Completion(prompt, error=str(text))
-            return Completion(prompt, text, [text], sent=1, first_token=1 + times[0], ended=1 + times[1])
+            return Completion(prompt, text, pieces(text), sent=1, first_token=1 + times[0], ended=1 + times[1])
 
     route = OpenAiRoute("llm", VllmDialect(), chat_keeps_the_prompt=not running)
     permissions = Permissions.for_a_running_server(made_up_inputs=True, most_at_once=1) if running else Permissions()
@@ -189,3 +189,9 @@ def test_streams_that_are_newly_held_back_block(times, state):
     before, after = (ask(lambda text, *_: text, running=True, times=each)[1] for each in ((0.1, 1.0), times))
     assert compare_texts(before.answers, after.answers).state == state
     assert any("all at once" in caveat for caveat in after.caveats) == (times[0] >= 1)
+
+
+def test_a_pause_after_the_only_piece_does_not_make_production_a_server_that_streams():
+    before, after = (ask(lambda text, *_: text, times=(0.1, end), pieces=lambda text: [text])[1] for end in (1, 0.1))
+    assert compare_texts(before.answers, after.answers).state == "same"
+    assert compare_texts(ask(lambda text, *_: text)[1].answers, before.answers).state == "worse"

@@ -93,8 +93,11 @@ class FrontendAnswers:
 
     def _pace(self, way: Way, answers: list[Answer]) -> Pace | None:
         timed = [answer.completion for answer in answers if way.streamed and answer.completion]
+        # A reply in one piece came at once, however long a busy machine took to see its end.
         times = [
-            (c.first_token - c.sent, c.ended - c.first_token) for c in timed if c.sent and c.first_token and c.ended
+            (each.first_token - each.sent, each.ended - each.first_token if each.chunks[1:] else 0)
+            for each in timed
+            if each.sent and each.first_token and each.ended
         ]
         if not times:
             return None
