@@ -1,6 +1,7 @@
 """Whatever the user points at is used, or refused by name. No early end leaves an older run as the latest."""
 
 import json
+import os
 import sys
 
 import pytest
@@ -96,6 +97,16 @@ def test_a_model_whose_link_dangles_is_named(project):
     (project.folder / "models/unmounted").symlink_to("/nonexistent")
     ran = project.run("--model-repository", "models")
     assert ran.code != 0 and "unmounted is a link" in ran.output
+
+
+def test_a_case_is_found_below_a_folder_that_cannot_be_listed(project):
+    project.write("home/me/cases/test_holds.py", DECLARED + HOLDS)
+    project.write("tritoncheck.toml", 'cases = ["home/me/cases"]')
+    as_a_user = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+    (home := project.folder / "home").chmod(0o111)
+    ran = project.run("-k", "test_holds", program=(*as_a_user, *project.PROGRAM))
+    home.chmod(0o755)
+    assert (ran.code, ran.only["verdict"]) == (0, "passed")
 
 
 def test_other_commands_refuse_an_option_given_twice(project):

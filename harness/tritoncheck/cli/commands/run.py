@@ -76,6 +76,7 @@ def _own_arguments() -> list[str]:
     # The user's own pytest settings have no place here, and -k must not match the folders above the package.
     isolation = ["-c", os.devnull, f"--rootdir={root}", f"--confcutdir={catalog.PACKAGED}"]
     isolation += ["-p", "no:anyio"]  # a dependency brings this plugin, which is slow to load
+    isolation += ["-p", "tritoncheck.pytest_plugin.shortcuts"]
     # What --lf remembers stays out of the user's project.
     isolation += ["-o", f"cache_dir={cache.root()}/pytest/{hashlib.sha256(os.fsencode(root)).hexdigest()[:16]}"]
     # pytest warns that it cannot rewrite this package's asserts, since the package is already imported.
