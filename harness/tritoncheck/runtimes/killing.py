@@ -54,9 +54,9 @@ def kill_jobs(name: str, workspace: Path) -> None:
 def processes_of(name: str, sessions: set[int]) -> list[int]:
     """Returns the pids of the jobs whose name starts with `name`, and adds their sessions to `sessions`."""
     # A process can leave its session or overwrite its environment, but hardly both.
-    marker, processes = f"{JOB_VARIABLE}={name}".encode(), _living_processes()
+    marker, processes = f"{JOB_VARIABLE}={name}".encode(), _sessions_by_pid()
     sessions.update(session for pid, session in processes.items() if marker in read(pid, "environ"))
-    return [pid for pid, session in processes.items() if session in sessions]
+    return [pid for pid, session in processes.items() if session in sessions and is_alive(pid)]
 
 
 def note_shared_memory(workspace: Path) -> None:
@@ -84,7 +84,7 @@ def _regions_used_by(pids: list[int], workspace: Path) -> list[Path]:
     # Triton itself opens a region of Python's only when a client has registered it.
     servers = [pid for pid in pids if b"tritonserver" in read(pid, "comm")]
     registered = _open_in(servers, [path for path in ours if path.name.startswith("psm_")])
-    return list(ours - registered - _open_in(_living_processes().keys() - set(pids), ours))
+    return list(ours - registered - _open_in(set(psutil.pids()) - set(pids), ours))
 
 
 def _open_in(pids: Iterable[int], regions: Collection[Path]) -> set[Path]:
@@ -103,11 +103,9 @@ def _open_in(pids: Iterable[int], regions: Collection[Path]) -> set[Path]:
     return used
 
 
-def _living_processes() -> dict[int, int]:
-    """Returns the session of each process that still has a thread running."""
+def _sessions_by_pid() -> dict[int, int]:
     sessions = {}
     for pid in psutil.pids():
         with suppress(OSError):
-            if is_alive(pid):
-                sessions[pid] = os.getsid(pid)
+            sessions[pid] = os.getsid(pid)
     return sessions

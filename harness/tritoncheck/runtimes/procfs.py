@@ -29,7 +29,7 @@ def read(pid: int, name: str) -> bytes:
 
 
 def is_alive(pid: int) -> bool:
-    """Tells whether any of its threads still runs. psutil would read three files, and every process is asked."""
+    """Tells whether any of its threads still runs. psutil would read three files."""
     fields = read(pid, "stat").rpartition(b")")[2].split()  # after its name, which may hold anything
     return bool(fields) and (fields[_STATE] not in (b"Z", b"X", b"x") or int(fields[_THREADS]) > 1)
 
