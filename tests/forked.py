@@ -6,7 +6,9 @@ import os
 import runpy
 import sys
 import tempfile
-from pathlib import Path
+
+from tritoncheck.support import progress
+from tritoncheck.support.background_thread import on_a_thread
 
 # Nothing here may read the environment as it is imported, which huggingface_hub does.
 _IMPORTED = [
@@ -35,15 +37,17 @@ def can_stand_in(env):
 
 def run(arguments, folder, env, seconds):
     """Returns the exit status and the output."""
-    with tempfile.NamedTemporaryFile("r") as output:
-        process = _FORK_SERVER.Process(target=_become_the_command, args=[arguments, folder, env, output.name])
-        process.start()
+    reader, writer = _FORK_SERVER.Pipe(duplex=False)
+    process = _FORK_SERVER.Process(target=_become_the_command, args=[arguments, folder, env, writer])
+    with reader, os.fdopen(reader.fileno(), closefd=False) as pipe:
+        with writer:
+            process.start()
         try:
+            output = on_a_thread(pipe.read).result(seconds)
             process.join(seconds)
-            assert process.exitcode is not None, f"It took over {seconds} s:\n{output.read()}"
         finally:
             process.kill()
-        return process.exitcode, output.read()
+    return process.exitcode, output
 
 
 def _become_the_command(arguments, folder, env, output):
@@ -51,11 +55,11 @@ def _become_the_command(arguments, folder, env, output):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(env)
-    with Path(output).open("ab") as file:
-        os.dup2(file.fileno(), 1)
-        os.dup2(file.fileno(), 2)
+    with output:
+        os.dup2(output.fileno(), 1)
+        os.dup2(output.fileno(), 2)
     tempfile.tempdir = None
-    importlib.reload(sys.modules["tritoncheck.support.progress"])  # its clock starts with the command
+    importlib.reload(progress)  # its clock starts with the command
     sys.path.insert(0, str(folder))
     sys.argv[1:] = arguments
     runpy.run_module("tritoncheck", run_name="__main__", alter_sys=True)

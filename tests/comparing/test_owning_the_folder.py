@@ -54,7 +54,8 @@ def test_nothing_else_may_write_to_its_folder_and_a_kill_leaves_nothing(project)
     comparing.kill()
     assert project.is_clean_within(15)
     assert poll(lambda: json.loads((project.folder / "out/production/models/run.json").read_text())["finished"], 15)
-    assert "did not end, so it has no answer" in project.command("signoff", "out").output
+    # The run keeps the folder until its process has ended.
+    assert poll(lambda: "did not end, so it has no answer" in project.command("signoff", "out").output, 15)
 
 
 @pytest.mark.parametrize(("number", "arguments"), [(signal.SIGTERM, ["-n", "2"]), (signal.SIGINT, [])])
