@@ -18,7 +18,7 @@ test quick prove: export OPENBLAS_NUM_THREADS := 1
 test:
 	$(MAKE) --no-print-directory --jobs 2 --output-sync base-image lint quick
 	$(MAKE) --no-print-directory prove
-	$(BIN)/pytest tests -m slow -n 5 --maxschedchunk 1 $(ARGS)
+	$(BIN)/pytest tests -m slow -n 6 --maxschedchunk 1 $(ARGS)
 
 quick: setup
 	$(BIN)/pytest tests -m "not slow" -q -n 2 --dist worksteal --cov

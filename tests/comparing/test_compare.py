@@ -13,7 +13,7 @@ OWN = ("--model-repository", "models")
 def test_a_healthy_upgrade_is_go_and_is_judged_again_from_its_folder(project):
     rounds = "return (x.astype('f2') * 3).astype('f4') if NEW else x * 3"
     write_model(project, "rounds", SAMPLED + rounds, f"{FLOATS} max_batch_size: 16 dynamic_batching {{}}")
-    write_model(project, "leaks_on_both", "kept.append(os.urandom(1 << 20))\nreturn x")
+    write_model(project, "leaks_on_both", "kept.append(b'x' * 32768)\nreturn x")
     untimed = UNTIMED.replace('"]', '[leaks_on_both:1]"]')
     project.write("tritoncheck.toml", untimed + WIDE_LIMITS)
     answer = compare(project, *OWN)
@@ -86,7 +86,7 @@ def test_every_reply_is_judged_while_a_model_is_timed(project):
     late = "kept.append(1)\nlate = NEW and len(kept) > 40\n"
     write_model(project, "wrong", late + "return -x if late else x")
     write_model(project, "refuses", late + "assert not late\nreturn x")
-    write_model(project, "long_replies", late + "return np.resize(x, 200_000)", FLOATS[:-3] + "-1 }")
+    write_model(project, "long_replies", late + "return x.repeat(20_000)", FLOATS[:-3] + "-1 }")  # over one read
     answer = compare(project, *OWN, "-k", "model_answers")
     assert states(answer, "answers") == {"wrong": "worse", "refuses": "worse", "long_replies": "same"}
 
