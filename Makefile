@@ -6,7 +6,7 @@ BASE_IMAGE := tritoncheck-base:bookworm
 # Each run is a new Python process, which takes twice as long to start without bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test quick lint prove bench setup base-image
+.PHONY: run test quick lint prove bench setup base-image engine-images
 
 run: setup
 	$(BIN)/pytest -n auto $(ARGS)
@@ -17,7 +17,7 @@ test quick prove: export OPENBLAS_NUM_THREADS := 1
 # pip, mmdebstrap and mypy each use only one core, and a slow test spends about half of its time waiting for a server.
 test:
 	$(MAKE) --no-print-directory --jobs 2 --output-sync base-image lint quick
-	$(MAKE) --no-print-directory prove
+	$(MAKE) --no-print-directory --jobs 2 prove engine-images
 	$(BIN)/pytest tests -m slow -n 6 --maxschedchunk 1 $(ARGS)
 
 quick: setup
@@ -51,6 +51,10 @@ bench: setup base-image
 base-image:
 	@tests/base-image.sh
 
+# A test would build its own, while others wait for it.
+engine-images: setup base-image
+	@cd tests && ../$(BIN)/python -m engines.images
+
 setup: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml
@@ -59,5 +63,5 @@ $(INSTALLED): pyproject.toml
 	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv >/dev/null || \
 		{ echo "tritoncheck needs Python's venv module: apt-get install python3-venv"; exit 1; }
 	@echo "Installing tritoncheck into .venv (once)"
-	@$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable '.[dev]'
 	@touch $@

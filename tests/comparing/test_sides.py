@@ -12,6 +12,7 @@ from tensor_models import FLOATS, write_model
 
 BOTH = ("--model-repository", "old", "--candidate-repository", "new")
 SLOW_CASES = ["model_leaks", "model_survives", "server_stops"]
+WITHOUT_SLOW_CASES = ("-k", f"not ({' or '.join(SLOW_CASES)})")
 
 
 def write_plan(project, repository, is_for_the_new_release, seconds):
@@ -28,7 +29,7 @@ def test_a_plan_that_is_rebuilt_for_each_release(project):
     assert answer["answer"] == "NO-GO" and states(answer, "latency") == {"m": "worse"} and not answer["failures"]
     write_plan(project, "new", True, 0)
     project.write("tritoncheck.toml", f"{WIDE_LIMITS}[signoff]\nleave_out = {json.dumps(SLOW_CASES)}")
-    answer = compare(project, *BOTH, "-k", f"not ({' or '.join(SLOW_CASES)})")
+    answer = compare(project, *BOTH, *WITHOUT_SLOW_CASES)
     assert answer["answer"] == "GO" and answer["baseline"]["what_differs"] == [
         "Triton",
         "the models' files (m/1/model.py)",
@@ -42,7 +43,8 @@ def test_models_pair_by_name_and_by_the_version_that_clients_get(project):
     write_model(project, "added", repository="new")
     write_model(project, "shifted", "return x * 2 + 1", version=2, repository="new")
     write_model(project, "retrained", version=2, repository="new")
-    settings = f"""{UNTIMED}
+    settings = f"""[signoff]
+leave_out = {json.dumps([*SLOW_CASES, "model_under_load.is_as_fast_as_production"])}
 [requests.ranker]
 x = [1, 2, 3, 4]
 [requests.dropped]
@@ -56,7 +58,7 @@ model_repository = "new"
 names = {{ ranker = "ranker_onnx" }}
 """
     project.write("tritoncheck.toml", settings)
-    answer = compare(project, targets=[])
+    answer = compare(project, *WITHOUT_SLOW_CASES, targets=[])
     assert states(answer, "answers") == {"ranker": "same", "shifted": "worse", "retrained": "same"}
     changed = dict.fromkeys(["ranker", "added", "shifted", "retrained"], "changed")
     assert states(answer, "interface") == {"dropped": "worse", **changed}

@@ -97,3 +97,8 @@ def _compile_backend(context):
     command = ["cc", "-std=gnu11", "-shared", "-fPIC", "-o", output, context / "tensorrtllm.c", f"-I{mpi}/include"]
     command += ["-Wl,--no-as-needed", f"-L{python}", "-ltriton_python", f"-L{mpi}/lib", "-l:libmpi.so.40"]
     subprocess.run([*command, "-Wl,-rpath,/opt/tritonserver/backends/python:/opt/python/lib"], check=True)
+
+
+if __name__ == "__main__":
+    for each in IMAGES:
+        image(each)

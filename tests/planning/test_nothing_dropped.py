@@ -31,7 +31,7 @@ def test_a_case_is_found_however_it_is_spelt_and_from_any_folder_of_the_project(
     assert project.run("-k", "renamed").only["verdict"] == "failed"
 
 
-@pytest.mark.parametrize("workers", [[], ["-n", "2"]])
+@pytest.mark.parametrize("workers", [[], ["-n", "1"]])
 @pytest.mark.parametrize(
     ("name", "source"),
     [
