@@ -4,8 +4,10 @@ import importlib
 import multiprocessing
 import os
 import runpy
+import signal
 import sys
 import tempfile
+from contextlib import suppress
 
 from tritoncheck.support import progress
 from tritoncheck.support.background_thread import on_a_thread
@@ -25,6 +27,7 @@ _IMPORTED = [
     "tritoncheck.runtimes.docker",
     "google.protobuf.json_format",
     "pdb",
+    "unittest",
 ]
 _FORK_SERVER = multiprocessing.get_context("forkserver")
 _FORK_SERVER.set_forkserver_preload(_IMPORTED)
@@ -35,19 +38,41 @@ def can_stand_in(env):
     return all(env.get(name) == os.environ.get(name) for name in {*env, *os.environ} if name.startswith("PYTHON"))
 
 
-def run(arguments, folder, env, seconds):
-    """Returns the exit status and the output."""
-    reader, writer = _FORK_SERVER.Pipe(duplex=False)
-    process = _FORK_SERVER.Process(target=_become_the_command, args=[arguments, folder, env, writer])
-    with reader, os.fdopen(reader.fileno(), closefd=False) as pipe:
-        with writer:
-            process.start()
-        try:
-            output = on_a_thread(pipe.read).result(seconds)
-            process.join(seconds)
-        finally:
-            process.kill()
-    return process.exitcode, output
+class ForkedCommand:
+    """Has as much of `subprocess.Popen` as the tests use. It leads a session, and `stdout` has its errors too."""
+
+    def __init__(self, arguments, folder, env):
+        reader, writer = _FORK_SERVER.Pipe(duplex=False)
+        self._process = _FORK_SERVER.Process(target=_become_the_command, args=[arguments, folder, env, writer])
+        with reader, writer:
+            self._process.start()
+            self.stdout = os.fdopen(os.dup(reader.fileno()))
+        self.pid = self._process.pid
+
+    @property
+    def returncode(self):
+        return self._process.exitcode
+
+    def wait(self, timeout=None):
+        self._process.join(timeout)
+        assert self.returncode is not None, f"It has not ended in {timeout} s."
+
+    def communicate(self, timeout=None):
+        output = on_a_thread(self.stdout.read).result(timeout)
+        self.stdout.close()
+        self.wait(timeout)
+        return output, None
+
+    def send_signal(self, number):
+        if self.returncode is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
 
 
 def _become_the_command(arguments, folder, env, output):

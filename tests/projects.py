@@ -86,27 +86,23 @@ class Project:
         )
 
     def start(self, *arguments, report="run", env=None, program=PROGRAM):
-        """Starts a process of its own, which a test can watch and signal."""
+        command = [*program, *map(str, arguments), *(["--report-dir", report] if report else [])]
+        env = self.env | (env or {})
+        if tuple(command[:3]) == self.PROGRAM[:3] and forked.can_stand_in(env):
+            return forked.ForkedCommand(command[3:], self.folder, env)
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        command, env = _command(program, arguments, report), self.env | (env or {})
         return subprocess.Popen(command, cwd=self.folder, env=env, start_new_session=True, **pipes)
 
     def finish(self, process, report="run"):
         try:
-            output, _ = process.communicate(timeout=_SECONDS_TO_END)
+            output, _ = process.communicate(timeout=300)
         finally:
             process.kill()
-        return self._ran(process.returncode, output, report)
-
-    def run(self, *arguments, report="run", env=None, program=PROGRAM):
-        command, whole_env = _command(program, arguments, report), self.env | (env or {})
-        if tuple(command[:3]) == self.PROGRAM[:3] and forked.can_stand_in(whole_env):
-            return self._ran(*forked.run(command[3:], self.folder, whole_env, _SECONDS_TO_END), report)
-        return self.finish(self.start(*arguments, report=report, env=env, program=program), report)
-
-    def _ran(self, code, output, report):
         print(output)
-        return Ran(code, output, self.folder / (report or "reports/latest"))
+        return Ran(process.returncode, output, self.folder / (report or "reports/latest"))
+
+    def run(self, *arguments, report="run", **options):
+        return self.finish(self.start(*arguments, report=report, **options), report)
 
     def command(self, name, *arguments, **options):
         """Any subcommand but `run`."""
@@ -145,11 +141,6 @@ class Project:
         return poll(lambda: not self.leftovers(), seconds)
 
 
-def _command(program, arguments, report):
-    return [*map(str, [*program, *arguments]), *(["--report-dir", report] if report else [])]
-
-
-_SECONDS_TO_END = 300
 _AUTHORING = "Fault, Llm, NotApplicable, NotRun, affects, assert_placed, assert_right, case, needs, symptom"
 _ECHO_CONFIG = """
 backend: "python"

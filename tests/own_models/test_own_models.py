@@ -250,17 +250,6 @@ def test_an_embedded_release_gets_the_packages_that_are_named(project, runtime):
     assert project.run(*OWN, "-k", "model_answers", *RUNTIMES[runtime]).only["verdict"] == "passed"
 
 
-def test_memory_that_loading_has_freed_does_not_hide_a_leak(project):
-    body = """
-    if not state:  # 80 MiB that stay with the process, since something that is still in use lies above them
-        state["above"] = [os.urandom(65536) for _ in range(1280)][-1]
-    kept.append(os.urandom(65536))
-    return x
-    """
-    write_model(project, "m", body)
-    assert project.run(*OWN, "-k", "model_leaks").only["verdict"] == "failed"
-
-
 def test_a_soak_too_short_to_show_anything_is_no_pass(project):
     write_model(project, "m", "time.sleep(0.05)\nkept.append(os.urandom(65536))\nreturn x")
     assert project.run(*OWN, "-k", "model_leaks", "--soak", "0.1s").only["verdict"] == "not_run"
@@ -278,7 +267,7 @@ def test_an_ensemble_is_sent_sequences_if_a_step_takes_them(project):
     assert verdicts == {"passed": "passed", "failed": "failed"}
 
 
-def test_a_leak_that_shows_only_late_is_not_taken_for_slow_growth(project):
+def test_memory_that_loading_has_freed_neither_hides_a_leak_nor_makes_it_look_slow(project):
     body = """
     if not state:  # enough freed memory to hide 1,700 requests
         state["above"] = [os.urandom(65536) for _ in range(1700)][-1]
