@@ -189,6 +189,7 @@ def penalised(letters, body=lambda number: {"prompt": number}):
         ("uuu", "rrr", "worse"),
         ("cccccccc", "ccclllee", "worse"),
         ("cccccccc", "ccccllee", "same"),
+        ("cccccccc", "cccrruul", "worse"),
         ("uuu", "lll", "worse"),
         ("lll", "lll", "same"),
     ],

@@ -14,6 +14,7 @@ from tritoncheck.support.grouping import grouped
 from tritoncheck.support.wording import counted, some_of
 
 _PART = "penalties"
+_IGNORED = "does nothing to"
 
 
 class _Loss(NamedTuple):
@@ -30,22 +31,17 @@ def penalty_differences(pair: Pair, served: Sequence[Both]) -> Iterator[Differen
     has_worked, losses = False, []
     for (name, route), group in grouped(tried, lambda each: (each[0], each[1].request.route)).items():
         alike = [(was, now) for _, was, now in group]
-        telling = [now for was, now in alike if _is_changed_by(name, was)]
-        signs = {
-            "is refused for": [name not in now.with_a_penalty for _, now in alike],
-            "damages": [_is_damaged_by(name, was, now) for was, now in alike],
-        }
-        if len(telling) > len(alike) / 2:
+        telling = [(was, now) for was, now in alike if _is_changed_by(name, was)]
+        if works := len(telling) > len(alike) / 2:
             has_worked = True
-            signs["does nothing to"] = [now.with_a_penalty.get(name) in now.without_penalties for now in telling]
         else:
             text = f"it changes too few of production's replies to {route} to show whether it works"
             yield pair.difference(ANSWERS, "not_compared", text, name)
-        losses += [
-            _Loss(f"{name} {what} {sum(seen)} of {len(seen)} replies to {route}", sum(seen))
-            for what, seen in signs.items()
-            if sum(seen) > len(seen) / 2
-        ]
+        judged = telling if works else alike
+        faults = [fault for each in judged if (fault := _fault_of(name, *each)) and (works or fault != _IGNORED)]
+        if len(faults) > len(judged) / 2:
+            what = " or ".join(dict.fromkeys(faults))
+            losses.append(_Loss(f"{name} {what} {len(faults)} of {len(judged)} replies to {route}", len(faults)))
     if losses:
         yield _of_losses(pair, losses)
     elif has_worked:
@@ -69,10 +65,10 @@ def _is_changed_by(penalty: str, replayed: Replayed) -> bool:
     return common_prefix(penalised, plain[0]) < common_prefix(plain[0], plain[-1])
 
 
-def _is_damaged_by(penalty: str, was: Replayed, now: Replayed) -> bool:
-    """A strong penalty makes a model end anywhere, and one that is ignored leaves the model's own loops."""
-    text = now.with_a_penalty.get(penalty)
-    if text is None or text in now.without_penalties:
-        return False
+def _fault_of(penalty: str, was: Replayed, now: Replayed) -> str | None:
+    if (text := now.with_a_penalty.get(penalty)) is None:
+        return "is refused for"
+    if text in now.without_penalties:
+        return _IGNORED
     damage = damage_in(text, was.with_a_penalty[penalty], others=())
-    return bool(damage and damage.kind is not CutShort)
+    return "damages" if damage and damage.kind is not CutShort else None  # a strong one makes a model end anywhere
