@@ -34,6 +34,14 @@ def from_a_wheel(tmp_path_factory, slow):
     return (folder / "venv/bin/python", "-m", "tritoncheck", "run")
 
 
+def test_a_packaged_case_with_a_slip_is_refused_once_it_is_selected(project, from_a_wheel):
+    (case,) = from_a_wheel[0].parents[2].glob("site/**/test_float_parameter.py")
+    case.write_text(case.read_text() + "    assert (False, 'a tuple is always true')\n")
+    ran = project.run("-k", "float_parameter or double_content_type", program=from_a_wheel)
+    assert ran.code == 1 and ran.junit_is_red and "test_float_parameter.py:" in ran.record["problems"][0]
+    assert ran.only["case"] == "double_content_type"
+
+
 def test_a_wheel_selects_and_runs_cases_outside_the_checkout(project, from_a_wheel):
     everything = {path.stem.removeprefix("test_") for path in (CHECKOUT / "cases").rglob("test_*.py")}
     for_a_repository = {path.stem.removeprefix("test_") for path in CHECKOUT.glob("cases/own_models/test_*.py")}
