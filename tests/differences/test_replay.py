@@ -166,6 +166,9 @@ PENALISED = {
     "r": (["ab", "ab"], {}),  # refused
     "l": (["ab", "ab"], {"presence_penalty": "a" + "!" * 64}),  # it loops
     "e": (["ab", "ab"], {"presence_penalty": ""}),  # empty
+    "w": (["ab", "ab"], {"presence_penalty": "a whole reply that goes on and on, until its tokens run out"}),
+    "s": (["ab", "ab"], {"presence_penalty": "a wh"}),  # short
+    "g": (["ab", "ab"], {"presence_penalty": "a<unk>"}),  # short, and garbled
 }
 
 
@@ -191,6 +194,8 @@ def penalised(letters, body=lambda number: {"prompt": number}):
         ("cccccccc", "ccccllee", "same"),
         ("cccccccc", "cccrruul", "worse"),
         ("uuu", "lll", "worse"),
+        ("www", "sss", "same"),
+        ("www", "ggg", "worse"),
         ("lll", "lll", "same"),
     ],
 )

@@ -71,4 +71,5 @@ def _fault_of(penalty: str, was: Replayed, now: Replayed) -> str | None:
     if text in now.without_penalties:
         return _IGNORED
     damage = damage_in(text, was.with_a_penalty[penalty], others=())
-    return "damages" if damage and damage.kind is not CutShort else None  # a strong one makes a model end anywhere
+    # A strong penalty makes a model end anywhere, but that excuses no garbling.
+    return "damages" if damage and (damage.is_certain or damage.kind is not CutShort) else None
