@@ -22,8 +22,7 @@ class _Loss(NamedTuple):
     replies: int
 
 
-def penalty_differences(pair: Pair, served: Sequence[Both]) -> Iterator[Difference]:
-    on_both = [(was, now) for was, now in served if not now.reply.error]
+def penalty_differences(pair: Pair, on_both: Sequence[Both]) -> Iterator[Difference]:
     if unserved := [now for was, now in on_both if was.without_penalties and not now.without_penalties]:
         text = f"it has no reply to {counted(len(unserved), 'request')} sent again with no penalty, and production has"
         yield pair.difference(ANSWERS, "unknown", text, "repeated requests", "See its log, and compare again.")

@@ -46,8 +46,9 @@ def replay_differences(pair: Pair, before: Index, after: Index, tolerances: Give
         difference_of(pair, kind, replies, len(served) if has_drifted else 0) for kind, replies in judged.items()
     )
     yield from _of_embeddings(pair, served, tolerances)
-    yield from sampling_differences(pair, served)
-    yield from penalty_differences(pair, served)
+    on_both = [(was, now) for was, now in served if not now.reply.error]
+    yield from sampling_differences(pair, on_both)
+    yield from penalty_differences(pair, on_both)
     measured = [
         (was.request.is_built_in, each.parted.distance)
         for kind, alike in by_kind.items()

@@ -15,8 +15,7 @@ _SEVERAL = 3  # different texts, of four
 Both = tuple[Replayed, Replayed]
 
 
-def sampling_differences(pair: Pair, served: Sequence[Both]) -> Iterator[Difference]:
-    on_both = [(was, now) for was, now in served if not now.reply.error]
+def sampling_differences(pair: Pair, on_both: Sequence[Both]) -> Iterator[Difference]:
     if seeded := [(was, now) for was, now in on_both if was.with_its_seed]:
         lines = [*_lost_sampling(seeded), *_lost_seeds(seeded)]
         text = f"{len(lines)} of {counted(len(seeded), 'seeded request')} are not sampled as on production"
